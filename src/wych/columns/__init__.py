@@ -1,0 +1,1 @@
+"""The one typing step: cells from any reader or dict become rows of floats."""

@@ -1,0 +1,16 @@
+"""What the models know about the floats in a row."""
+
+from typing import NamedTuple
+
+
+class Feature(NamedTuple):
+    """One float of each row. A column gives none (an identifier), one or several (a time)."""
+
+    name: str  # unique, such as "amount" or "when.hour"; random draws hash it
+    column: str  # the user's column, for messages
+    categorical: bool = False  # the float is a category's hash, a whole number below 2**48
+    retired: bool = False  # its column changed role: NaN from now on, and best forgotten
+
+
+Layout = tuple[Feature, ...]
+"""A layout only grows at its end, and a feature changes only by being retired."""

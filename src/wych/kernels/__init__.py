@@ -1,0 +1,1 @@
+"""Numerics and plain state that several models and watchers share."""

@@ -1,0 +1,1 @@
+"""The default model and the papers' models, behind one small protocol."""

@@ -1,0 +1,1 @@
+"""Watchers tell people what changed. They never steer the model."""

@@ -1,0 +1,37 @@
+"""Drive a model and watchers over a float matrix, without the job."""
+
+import numpy as np
+
+from wych.columns.layout import Feature
+from wych.kernels.ledger import Ledger, empty_slots, empty_tape
+
+
+def numeric_layout(n_features):
+    return tuple(Feature(f"x{i}", f"x{i}") for i in range(n_features))
+
+
+def drive(learner, X, y, *, watchers=(), delay=0, learned=None, layout=None, chunk=4096):
+    """Return the slots, the events and the classes in the order of the answers' columns."""
+    n_rows, regression = len(y), learner.task == "regression"
+    labelled = np.arange(max(n_rows - delay, 0))
+    if learned is not None:
+        labelled = labelled[learned[labelled]]
+    classes = [] if regression else list(dict.fromkeys(y[labelled].tolist()))
+    targets = (
+        y[labelled] if regression else [*map({c: i for i, c in enumerate(classes)}.get, y[labelled].tolist())]
+    )
+    order = np.argsort(np.r_[np.arange(n_rows), labelled + delay + 0.5], kind="stable")
+    tape = empty_tape(len(order))
+    tape.row[:] = tape.slot[:] = np.r_[np.arange(n_rows), labelled][order]
+    tape.target[:] = np.r_[np.full(n_rows, np.nan), targets][order]
+    slots = empty_slots(n_rows, X.shape[1], 3 if regression else len(classes), learner.note_width)
+    slots.values[:] = X
+    ledger, events = Ledger(tape, slots), []
+    firsts = [int(np.argmax(tape.target == code)) for code in range(len(classes))]
+    for known, (first, last) in enumerate(zip([0, *firsts], [*firsts, len(order)], strict=True)):
+        for stage in (learner, *watchers):
+            stage.reshape(layout or numeric_layout(X.shape[1]), classes[:known])
+        for start in range(first, last, chunk):
+            for stage in (learner, *watchers):
+                events += stage.fold(ledger, start, min(start + chunk, last))
+    return slots, events, np.array(classes)
