@@ -12,14 +12,18 @@ _HOMES = {
     "WychError": "wych.errors",
 }
 
+_MODULES = ["streams"]
+
 __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"wych.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'wych' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, *_MODULES]
