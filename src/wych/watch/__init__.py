@@ -1,1 +1,27 @@
-"""Watchers tell people what changed. They never steer the model."""
+"""Stages that follow the model and tell people what changed: drift, schema, novel classes, intervals."""
+
+from collections.abc import Sequence
+
+from wych.errors import DataError
+from wych.kernels.state import Tree
+from wych.models.protocol import Stage, Task
+from wych.watch.intervals import IntervalWatcher
+
+_KINDS: dict[str, type[Stage]] = {"intervals": IntervalWatcher}
+
+
+def make_watchers(task: Task, seed: int, finds_novelty: bool) -> list[Stage]:
+    """Make the stages to fold, in this order, after a model."""
+    return [IntervalWatcher()] if task == "regression" else []
+
+
+def snapshot_watchers(watchers: Sequence[Stage]) -> list[Tree]:
+    names = {kind: name for name, kind in _KINDS.items()}
+    return [{"kind": names[type(watcher)], "state": watcher.snapshot()} for watcher in watchers]
+
+
+def restore_watchers(trees: Sequence[Tree]) -> list[Stage]:
+    """Rebuild what `snapshot_watchers` described."""
+    if unknown := [tree["kind"] for tree in trees if tree["kind"] not in _KINDS]:
+        raise DataError(f"the saved watcher {unknown[0]!r} is unknown", cure="Upgrade wych.")
+    return [_KINDS[tree["kind"]].restore(tree["state"]) for tree in trees]
