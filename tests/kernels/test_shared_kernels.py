@@ -1,0 +1,112 @@
+import copy
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+
+from wych.errors import DataError
+from wych.kernels import lanes
+from wych.kernels.distances import select_nearest, squared_distances
+from wych.kernels.hashing import hash_text, mix
+from wych.kernels.jit import kernel
+from wych.kernels.pinned import Pinned
+from wych.kernels.state import as_tree, from_tree, grown
+
+seeds = st.integers(0, 2**32)
+
+
+@kernel()
+def float_operations(a, b, out):
+    x, y = lanes.load(a, 0), lanes.load(b, 0)
+    lanes.store(out, (0, 0), (x + y) * 2 - 1.0 / y)
+    lanes.store(out, (1, 0), lanes.log(y))
+    lanes.store(out, (2, 0), lanes.exp(x))
+    lanes.store(out, (3, 0), lanes.root(y))
+    lanes.store(out, (4, 0), lanes.if_less(x, y, lanes.greater(x, 0.5), lanes.lesser(y, 2.0)))
+    lanes.store(out, (5, 0), lanes.splat(lanes.total(y)))
+
+
+@kernel()
+def integer_operations(a, b, out):
+    x, y = lanes.load(a, 0), lanes.load(b, 0)
+    lanes.store(out, 0, lanes.squared_gaps(x, y))
+    return lanes.least(((x >> 2) & -16) | lanes.ramp())
+
+
+@given(seeds)
+def test_float_lanes_match_numpy(seed):
+    rng = np.random.default_rng(seed)
+    x, y = rng.uniform(-25, 25, 16).astype("f4"), np.exp(rng.uniform(-15, 15, 16)).astype("f4")
+    out = np.zeros((6, 16), "f4")
+    float_operations(x, y, out)
+    chosen = np.where(x < y, np.maximum(x, 0.5), np.minimum(y, 2))
+    expected = [(x + y) * 2 - 1 / y, np.log(y), np.exp(x), np.sqrt(y), chosen, np.full(16, y.sum())]
+    np.testing.assert_allclose(out, expected, rtol=3e-5, atol=1e-5)
+
+
+@given(seeds)
+def test_integer_lanes_match_numpy(seed):
+    a, b = np.random.default_rng(seed).integers(-4000, 4000, (2, 16, 2)).astype("i2")
+    out, packed = np.zeros(16, "i4"), a.view("i4").ravel()
+    smallest = integer_operations(packed, b.view("i4").ravel(), out)
+    np.testing.assert_array_equal(out, ((a.astype(int) - b) ** 2).sum(1))
+    assert smallest == (((packed >> 2) & -16) | np.arange(16)).min()
+
+
+@given(seeds, st.integers(1, 64), st.integers(1, 9), st.integers(1, 12))
+def test_nearest_rows_match_a_full_sort(seed, n_rows, n_dims, k):
+    rng = np.random.default_rng(seed)
+    columns, query = rng.integers(0, 4, (n_dims, 64)).astype("f4"), np.ones(n_dims, "f4")
+    out, nearest = np.zeros(64, "f4"), np.zeros(k, np.int64)
+    squared_distances(columns, query, n_rows, out)
+    expected = cdist([query], columns.T[:n_rows], "sqeuclidean")[0]
+    np.testing.assert_allclose(out[:n_rows], expected)
+    found = select_nearest(out, n_rows, nearest)
+    np.testing.assert_array_equal(nearest[:found], np.argsort(expected, kind="stable")[:k])
+
+
+class Inner(NamedTuple):
+    cube: np.ndarray
+    flags: np.ndarray
+
+
+class Outer(NamedTuple):
+    counts: np.ndarray
+    inner: Inner
+
+
+def nested():
+    return Outer(np.arange(3), Inner(np.zeros((2, 3, 4), "f4"), np.array([False, True])))
+
+
+@kernel()
+def bump(pinned):
+    state = pinned.state
+    state.inner.cube[1, 2, 3] += state.counts[2] * state.inner.flags[1] + state.inner.cube.shape[2]
+
+
+def test_a_kernel_writes_through_a_pin_and_a_copy_is_apart():
+    pinned = Pinned(nested())
+    twin = copy.deepcopy(pinned)
+    bump(pinned)
+    bump(twin)
+    bump(twin)
+    assert (pinned.state.inner.cube.sum(), twin.state.inner.cube[1, 2, 3]) == (6, 12)
+
+
+def test_a_tree_comes_back_whole_or_is_refused():
+    state = nested()
+    state.inner.cube[:] = 7
+    assert from_tree(nested(), as_tree(state)).inner.cube.sum() == 7 * 24
+    with pytest.raises(DataError, match="counts"):
+        from_tree(nested(), as_tree(state._replace(counts=grown(state.counts, (4,)))))
+
+
+def test_hashes_are_fixed_and_spread():
+    assert hash_text("wych") == 83512395137641
+    counts = np.bincount([mix(key, 1) % 16 for key in range(16_000)])
+    assert counts.min() > 880
+    assert counts.max() < 1120
