@@ -1,0 +1,147 @@
+"""What one cell means: nothing, a number, a time or a word."""
+
+import re
+from collections.abc import Mapping
+from datetime import date, datetime, time, timedelta
+from math import nan
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from wych.errors import DataError
+
+Cell = float | int | str | None
+"""An int is a whole number that a float would round."""
+
+MAX_COLUMNS = 20_000
+MAX_DEPTH = 32
+EXACT = 2**53
+HUGE = 1e300  # From here up a number is a sentinel or an overflow, not a measurement.
+
+BLANKS = frozenset(
+    {"", "?", "NaN", "nan", "NAN", "NULL", "null", "N/A", "n/a", "<NA>", "NaT", "\\N"}
+    | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
+)
+"""Missing in any column."""
+
+GAPS = frozenset({"na", "n.a.", "n/a", "nan", "none", "null", "nil", "missing", "-", "--", "–", "—", "."})
+"""In any case, missing among numbers or times, but words like any other among words."""
+
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_MONTH_NUMBERS = {name[:size]: number for number, name in enumerate(_MONTHS, 1) for size in (3, 4, 9)}
+_CLOCK = (
+    r"(?P<hour>\d\d?)(?::|\.(?=\d\d\.))(?P<minute>[0-5]\d)(?:[:.](?P<second>[0-5]\d(?:[.,]\d+)?))?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<zone>[+-]\d\d):?(?P<zone_minutes>\d\d)?)?"
+)
+_DAYS = (
+    r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
+    r"(?P<day>\d\d?)\.?[-/ ]?(?P<month>[a-z]{3,9})\.?[-/ ]?(?P<year>\d{4}|\d\d)",
+    r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
+)
+_TIMES = [re.compile(rf"(?:[a-z]{{3,9}}, )?{day}(?:(?:[t:]|,? +){_CLOCK})?", re.I) for day in _DAYS]
+_TIMES.append(re.compile(_CLOCK, re.I))
+_EPOCH = datetime(1970, 1, 1)
+
+
+def plain(cell: Any) -> Cell:
+    """Reduce any scalar to a `Cell`. Dates and times become ISO text."""
+    if cell is None or type(cell) in (float, str):
+        return cell
+    if isinstance(cell, np.timedelta64):
+        return float(cell / np.timedelta64(1, "s"))
+    if isinstance(cell, np.datetime64):
+        return str(cell.astype("datetime64[us]"))
+    if isinstance(cell, int | np.integer | np.bool_):
+        whole = int(cell)
+        return float(whole) if abs(whole) <= EXACT else whole if abs(whole) < HUGE else None
+    if isinstance(cell, complex | np.complexfloating):
+        raise DataError("Complex data not supported", cure="Pass the real and imaginary parts as columns.")
+    if isinstance(cell, Number):
+        return float(cell)  # type: ignore[arg-type]
+    if isinstance(cell, date | time):
+        return cell.isoformat()
+    if isinstance(cell, timedelta):
+        return cell.total_seconds()
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+
+
+def column_name(key: Any) -> str:
+    """Name a column by its key. Positions are x0, x1 and so on, in arrays, frames and files alike."""
+    return f"x{key}" if isinstance(key, int | np.integer) else str(key)
+
+
+def flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict[str, Any]:
+    """Give nested objects and lists dotted names.
+
+    >>> flatten({"user": {"age": 31, "scores": [4, 5]}})
+    {'user.age': 31, 'user.scores.0': 4, 'user.scores.1': 5}
+    """
+    if depth > MAX_DEPTH:
+        raise DataError(f"values are nested more than {MAX_DEPTH} deep", cure="Flatten the record.")
+    flat = {}
+    for key, cell in record.items():
+        name = f"{prefix}{key}" if prefix else key if type(key) is str else column_name(key)
+        if type(cell) in (float, int, str) or not isinstance(cell, Mapping | list | tuple | np.ndarray):
+            flat[name] = cell
+        else:
+            inner = cell if isinstance(cell, Mapping) else dict(enumerate(cell))
+            flat.update(flatten(inner, f"{name}.", depth + 1))
+    return flat
+
+
+def check_width(n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise DataError(
+            f"there are {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}",
+            cure="Select or hash the columns first.",
+        )
+
+
+def is_gap(text: str) -> bool:
+    return text in BLANKS or text.lower() in GAPS
+
+
+def parse_number(text: str) -> float | None:
+    """Read a number as programs write it. True and false are 1 and 0."""
+    try:
+        return None if "_" in text else float(text)
+    except ValueError:
+        return _TRUTHS.get(text.lower())
+
+
+def parse_time(text: str) -> float:
+    """Read a date or a time of day as seconds since 1970, in UTC if it names no zone. NaN if neither.
+
+    >>> parse_time("1970-01-02T01:00:00+01:00"), parse_time("2 Jan 1970"), parse_time("1:30 pm")
+    (86400.0, 86400.0, 48600.0)
+    """
+    try:
+        if text[4:5] == text[7:8] == "-" and text[13:14] in ("", ":"):
+            moment = datetime.fromisoformat(text)
+            return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
+    except ValueError:
+        pass
+    match = next(filter(None, (pattern.fullmatch(text) for pattern in _TIMES)), None)
+    try:
+        return _seconds(match.groupdict("")) if match else nan
+    except ValueError:
+        return nan
+
+
+def full_year(year: str) -> int:
+    """Two digits mean 1969 to 2068, as in POSIX."""
+    return int(year) if len(year) > 2 else 1969 + (int(year) - 69) % 100
+
+
+def _seconds(parts: dict[str, str]) -> float:
+    hour, minute = int(parts["hour"] or 0), int(parts["minute"] or 0)
+    if parts["half"]:
+        hour = hour % 12 + 12 * (parts["half"].lower() == "pm")
+    moment = _EPOCH.replace(hour=hour, minute=minute)
+    if "year" in parts:
+        month = _MONTH_NUMBERS.get(parts["month"].lower()) or int(parts["month"])
+        moment = moment.replace(full_year(parts["year"]), month, int(parts["day"]))
+    zone = int(parts["zone"] or 0) * 60 + int(parts["zone"][:1] + (parts["zone_minutes"] or "0"))
+    return (moment - _EPOCH).total_seconds() + float(parts["second"].replace(",", ".") or 0) - 60 * zone

@@ -1,0 +1,266 @@
+"""The one typing step, which learns each column's role as rows go by."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from typing import Any, Self
+
+import numpy as np
+
+from wych.columns.cells import Cell, check_width, flatten, plain
+from wych.columns.layout import Feature, Layout
+from wych.columns.options import ColumnOptions
+from wych.columns.plan import Floats, Plan
+from wych.columns.roles import Column, Role
+from wych.columns.table import Table
+from wych.columns.values import features_of, reader
+from wych.errors import DataError
+from wych.kernels.state import Stateful, Tree
+
+_FIRST_REVIEW = 4
+_LONGEST_WAIT = 1024
+_LAST_ROWS = 8  # before each review, which keep an eye on columns that seem settled
+_UNCOUNTED = 256  # Small blocks wait to be counted together.
+
+
+class Columns(Stateful):
+    """Turn cells into floats that are finite or NaN, without looking ahead.
+
+    A column's features exist from its first value. Roles are reviewed after 4, 8, 16 rows and so
+    on, then every 1,024, so the floats never depend on how the rows are split or passed.
+
+    Examples
+    --------
+    >>> columns = Columns()
+    >>> columns.observe_one({"load": 0.5, "when": "2027-01-04 06:30"})[:3].tolist()
+    [0.5, 6.5, 0.0]
+    >>> [feature.name for feature in columns.layout]
+    ['load', 'when.hour', 'when.weekday', 'when.season']
+    """
+
+    def __init__(self, options: ColumnOptions | None = None) -> None:
+        self.options = options or ColumnOptions()
+        self.layout: Layout = ()
+        self.n_rows = 0
+        self._columns: dict[str, Column] = {}
+        self._last_review, self._next_review = 0, _FIRST_REVIEW
+        self._plans: dict[tuple[str, ...], Plan] = {}
+        self._dict_plan: Plan | None = None
+        self._watched: Plan | None = None  # the plan that the next three fields refer to
+        self._uncounted: list[Floats] = []
+        self._sampled: list[int] = []
+        self._sampled_late: list[int] = []
+
+    def observe(self, table: Table) -> list[tuple[Floats, Layout]]:
+        """Type a table and learn from it. Gives C-ordered blocks, split wherever the layout changes."""
+        if table.names not in self._plans:
+            self._meet(table.names)
+        pieces: list[tuple[list[Floats], Layout]] = []
+        start, stride = 0, _LONGEST_WAIT
+        while start < len(table):
+            if self.n_rows == self._next_review:
+                self._review()
+            plan = self._plan(table.names)
+            piece = table[start : start + min(stride, self._next_review - self.n_rows)]
+            raw = plan.read(piece)
+            stride *= 2
+            if plan.unborn and (found := ~np.isnan(raw[:, plan.unborn])).any():
+                first = int(found.any(axis=1).argmax())
+                if first == 0:
+                    row = piece[:1]
+                    born = np.array(plan.unborn)[found[0]].tolist()
+                    self._begin({plan.names[at]: row.column(at)[0] for at in born}, row.untyped, row.declared)
+                    stride = 16  # More may follow soon, and each costs a new reading of the piece.
+                    continue
+                piece, raw = piece[:first], raw[:first]
+            self._watch(plan, piece, raw)
+            if not pieces or pieces[-1][1] is not self.layout:
+                pieces.append(([], self.layout))
+            pieces[-1][0].append(plan.expand(raw, piece))
+            start += len(raw)
+        return [(blocks[0] if len(blocks) == 1 else np.vstack(blocks), layout) for blocks, layout in pieces]
+
+    def peek(self, table: Table) -> Floats:
+        """Type rows under the present layout, each on its own, and change nothing."""
+        plan = self._plan(table.names)
+        return plan.expand(plan.read(table), table)
+
+    def peek_one(self, x: Mapping[Any, Any]) -> Floats:
+        """`peek` for one dict."""
+        plan = self._dict_plan or self._plan_for_dicts()
+        raw = plan.read_usual(x)
+        if raw is None:
+            raw = plan.read_any(x := _flat(x))
+        return plan.expand_one(raw, x)
+
+    def observe_one(self, x: Mapping[Any, Any]) -> Floats:
+        """`observe` for one dict. The row follows `layout` as it is afterwards."""
+        plan = self._dict_plan
+        raw = plan.read_usual(x) if plan and self.n_rows != self._next_review else None
+        if plan is None or raw is None or plan.has_doubts:
+            plan, raw, x = self._observe_unusual(x, raw)
+        if plan is not self._watched or len(self._uncounted) == _UNCOUNTED:
+            self._turn_to(plan)
+        self._uncounted.append(raw)
+        self.n_rows += 1
+        for at in self._sampled_late if self.n_rows + _LAST_ROWS > self._next_review else self._sampled:
+            self._take(plan.columns[at], [plain(x.get(plan.names[at]))], untyped=False)
+        return plan.expand_one(raw, x)
+
+    def describe(self) -> list[dict[str, Any]]:
+        """Each column's name, role and reason, and its counts of missing and stray cells."""
+        self._count()
+        return [column.describe(self.n_rows) for column in self._columns.values()]
+
+    def snapshot(self) -> Tree:
+        self._count()
+        return {
+            "options": {name: list(names) for name, names in asdict(self.options).items()},
+            "layout": [list(feature) for feature in self.layout],
+            "rows": [self.n_rows, self._last_review, self._next_review],
+            "columns": [column.snapshot() for column in self._columns.values()],
+        }
+
+    @classmethod
+    def restore(cls, tree: Tree) -> Self:
+        self = cls(ColumnOptions(**{name: tuple(names) for name, names in tree["options"].items()}))
+        self.layout = tuple(Feature(*feature) for feature in tree["layout"])
+        self.n_rows, self._last_review, self._next_review = tree["rows"]
+        for saved in tree["columns"]:
+            self._columns[saved["name"]] = Column(**saved | {"sample": list(saved["sample"])})
+        return self
+
+    def _observe_unusual(
+        self, x: Mapping[Any, Any], raw: Floats | None
+    ) -> tuple[Plan, Floats, Mapping[str, Any]]:
+        """Deal with reviews, new columns and stray cells."""
+        if raw is None:
+            x = _flat(x)
+            x = {name: plain(cell) for name, cell in x.items()}
+            self._meet(x)
+            if self.n_rows == self._next_review:
+                self._review()
+        plan = self._dict_plan or self._plan_for_dicts()
+        raw = plan.read_any(x) if raw is None else raw
+        if born := [plan.names[at] for at in plan.unborn if raw[at] == raw[at]]:
+            self._begin({name: plain(x[name]) for name in born}, False, {})
+            plan = self._plan_for_dicts()
+            raw = plan.read_any(x)
+        for at in np.flatnonzero(np.isnan(raw)).tolist():
+            if (cell := x.get(plan.names[at])) is not None:
+                self._check_stray(plan.columns[at], self.n_rows, plain(cell))
+        return plan, raw, x
+
+    def _plan(self, names: tuple[str, ...]) -> Plan:
+        plan = self._plans.get(names)
+        if plan is None:
+            columns = [self._columns.get(name) or Column(name, "ignored") for name in names]
+            plan = Plan(columns, self.layout, self.options.missing)
+            if all(name in self._columns for name in names):
+                self._plans = {names: plan} if len(self._plans) > 3 else self._plans | {names: plan}
+        return plan
+
+    def _plan_for_dicts(self) -> Plan:
+        # In the layout's order, a row of plain columns needs no second step.
+        order = [feature.column for feature in self.layout if not feature.retired]
+        self._dict_plan = self._plan(tuple(dict.fromkeys([*order, *self._columns])))
+        return self._dict_plan
+
+    def _meet(self, names: Iterable[str]) -> None:
+        if new := [name for name in names if name not in self._columns]:
+            check_width(len(self._columns) + len(new))
+            self._columns |= {name: Column(name) for name in new}
+            self._dict_plan = None
+
+    def _begin(self, cells: Mapping[str, Cell], untyped: bool, declared: Mapping[str, Any]) -> None:
+        self._count()
+        told: dict[str, tuple[Role, str]] = {
+            name: (role, "its type says so") for name, role in declared.items()
+        }
+        told |= dict.fromkeys(self.options.categorical, ("category", "it was named as categorical"))
+        told |= dict.fromkeys(self.options.numeric, ("number", "it was named as numeric"))
+        told |= dict.fromkeys(self.options.ignore, ("ignored", "it was named to be ignored"))
+        for name, cell in cells.items():
+            self._columns[name].begin(self.n_rows, cell, untyped, told.get(name))
+        self._lay_out(cells)
+
+    def _review(self) -> None:
+        self._count()
+        changed = []
+        for column in self._columns.values():
+            if not column.fixed and (column.sampling != "none" or column.stray) and column.role != "empty":
+                role = column.role
+                column.review(self.n_rows - self._last_review)
+                if column.role != role:
+                    changed.append(column.name)
+        self._last_review, self._next_review = self.n_rows, self.n_rows + min(self.n_rows, _LONGEST_WAIT)
+        self._watched = None
+        if changed:
+            self._lay_out(changed)
+
+    def _lay_out(self, changed: Iterable[str]) -> None:
+        """Retire the features of columns whose role changed, and append their new ones."""
+        names = set(changed)
+        layout = [old._replace(retired=True) if old.column in names else old for old in self.layout]
+        taken = {feature.name for feature in layout}
+        for name in sorted(names):
+            for feature in features_of(name, self._columns[name].role):
+                while feature.name in taken:
+                    feature = feature._replace(name=feature.name + "'")
+                taken.add(feature.name)
+                layout.append(feature)
+        if tuple(layout) != self.layout:
+            self.layout = tuple(layout)
+        self._plans, self._dict_plan, self._watched = {}, None, None
+
+    def _watch(self, plan: Plan, table: Table, raw: Floats) -> None:
+        """Sample and count a block that ends at or before the next review."""
+        if plan is not self._watched:
+            self._turn_to(plan)
+        late = max(self._next_review - _LAST_ROWS - self.n_rows, 0)
+        for at in self._sampled_late if late < len(raw) else self._sampled:
+            column = plan.columns[at]
+            rows = table if column.sampling == "all" else table[late:]
+            self._take(column, rows.column(at), table.untyped)
+        if len(table.coded):
+            for row, place in np.argwhere(np.isnan(raw[:, table.coded]) & (table.codes > 0)).tolist():
+                cell = table.words[table.codes[row, place]]
+                self._check_stray(plan.columns[table.coded[place]], self.n_rows + row, cell)
+        self._uncounted.append(raw)
+        self.n_rows += len(raw)
+        if len(self._uncounted) * len(raw) >= _UNCOUNTED:
+            self._count()
+
+    def _take(self, column: Column, cells: list[Cell], untyped: bool) -> None:
+        presence = reader("identifier", self.options.missing)
+        column.take([cell for cell in cells if cell == cell and presence[cell] == 0], untyped)
+
+    def _check_stray(self, column: Column, row: int, cell: Cell) -> None:
+        """Count a cell that was read as missing, unless it is a usual way to write that."""
+        if reader("identifier" if column.role == "empty" else "empty", self.options.missing)[cell] == 0:
+            column.note_stray(row, cell)
+
+    def _turn_to(self, plan: Plan) -> None:
+        self._count()
+        if plan is not self._watched:
+            self._watched = plan
+            self._sampled_late = [at for at, column in enumerate(plan.columns) if column.sampling != "none"]
+            self._sampled = [at for at in self._sampled_late if plan.columns[at].sampling == "all"]
+
+    def _count(self) -> None:
+        blocks, self._uncounted = self._uncounted, []
+        if not (blocks and self._watched and self._watched.columns):
+            return
+        raw = np.concatenate(blocks, axis=None).reshape(-1, len(self._watched.columns))
+        counts = (raw == raw).sum(axis=0).tolist()
+        lows, highs = np.fmin.reduce(raw).tolist(), np.fmax.reduce(raw).tolist()
+        for column, count, low, high in zip(self._watched.columns, counts, lows, highs, strict=True):
+            column.present += count
+            if count and not column.varies:
+                column.varies = low != high or column.lone_value not in (None, low)
+                column.lone_value = None if column.varies else low
+
+
+def _flat(x: Any) -> dict[str, Any]:
+    if not hasattr(x, "items"):
+        raise DataError(f"a row must be a dict of columns, got {type(x).__name__}", cure="Name its values.")
+    return flatten(x)

@@ -1,0 +1,180 @@
+"""Arrays, frames and records as a `Table`."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from wych.columns.cells import EXACT, check_width, column_name, flatten
+from wych.columns.table import Table
+from wych.errors import DataError
+
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_NUMBERS = {
+    pa.type_for_alias(name).id for name in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "float", "double")
+}
+_STRINGS = {pa.string().id, pa.large_string().id, pa.string_view().id}
+
+
+def as_table(X: Any) -> Table:
+    """Take a NumPy or SciPy array, a pandas, Polars or Arrow frame, rows, dicts, or a dict of columns.
+
+    The table may share memory with `X`, and never changes it.
+
+    >>> as_table([{"a": 1, "b": {"c": "red"}}, {"a": 2.5}]).cells("b.c")
+    ['red', None]
+    """
+    if isinstance(X, Table):
+        return X
+    if isinstance(X, np.ndarray):
+        return _of_array(X)
+    if hasattr(X, "iloc") and X.ndim == 2:
+        return _of_pandas(X)
+    if hasattr(X, "__arrow_c_stream__") and len(getattr(X, "shape", "??")) == 2:
+        return of_arrow(pa.table(X))
+    if isinstance(X, Mapping):
+        if len({len(column) for column in X.values()}) > 1:
+            raise DataError("the columns differ in length", cure="Fill the gaps with None.")
+        return as_table([dict(zip(X, row, strict=True)) for row in zip(*X.values(), strict=True)])
+    if isinstance(X, Sequence):
+        if all(isinstance(row, Mapping) for row in X):
+            return of_records([flatten(row) for row in X])
+        return _of_array(np.array(X, object))
+    return _of_array(X.toarray() if hasattr(X, "toarray") else np.asarray(X))
+
+
+def of_records(records: Sequence[Mapping[str, Any]]) -> Table:
+    """Hold flat dicts, whose keys may differ."""
+    names = tuple(dict.fromkeys(chain.from_iterable(records)))
+    check_width(len(names))
+    cells = list(chain.from_iterable(map(record.get, names) for record in records))
+    return Table.of_cells(names, cells, len(records))
+
+
+def of_arrow(table: pa.Table) -> Table:
+    table = flat_arrow(table)
+    names = distinct_names(table.column_names)
+    groups = defaultdict(list)
+    for at, kind in enumerate(table.schema.types):
+        groups["numbers" if kind.id in _NUMBERS else "strings" if kind.id in _STRINGS else ""].append(at)
+    parts = [_of_column(names[at], table.column(at)) for at in groups[""]]
+    if strings := groups["strings"]:
+        parts.append(of_strings(tuple(names[at] for at in strings), table.select(strings).columns))
+    if (numeric := groups["numbers"]) and len(table):
+        block = table.select(numeric).combine_chunks().to_batches()[0]
+        numbers = block.to_tensor(null_to_nan=True).to_numpy().astype(np.float64, copy=False)
+        parts.append(Table.of_numbers(tuple(names[at] for at in numeric), numbers))
+        # Join places later parts over earlier ones, so long integers keep their digits.
+        rounded = [numeric[at] for at in _too_long(numbers) if block.schema.types[at] == pa.int64()]
+        parts += [Table.of_cells((names[at],), table.column(at).to_pylist(), len(table)) for at in rounded]
+    spread = {names[at]: part.names for at, part in zip(groups[""], parts, strict=False)}  # Lists widen.
+    order = dict.fromkeys(inner for name in names for inner in spread.get(name, (name,)))
+    return Table.join(order, parts, len(table))
+
+
+def of_strings(names: tuple[str, ...], columns: Sequence[pa.ChunkedArray]) -> Table:
+    """Code text columns against one dictionary, in one pass."""
+    chunks = [chunk for column in columns for chunk in column.chunks]
+    if {chunk.type for chunk in chunks} != {pa.string()}:
+        chunks = [chunk.cast(pa.large_string()) for chunk in chunks] or [pa.array([], pa.string())]
+    coded = pa.concat_arrays(chunks).dictionary_encode()
+    codes = (coded.indices.fill_null(-1).to_numpy() + 1).reshape(len(names), -1).T
+    words = [None, *coded.dictionary.to_pylist()]
+    return Table(names, np.full(codes.shape, np.nan), np.arange(len(names)), codes, words)
+
+
+def flat_arrow(table: pa.Table) -> pa.Table:
+    """Give the fields of structs dotted names."""
+    while any(isinstance(kind, pa.StructType) for kind in table.schema.types):
+        table = table.flatten()
+    return table
+
+
+def distinct_names(names: Sequence[str]) -> tuple[str, ...]:
+    """Number repeated names as pandas does, and name the unnamed by position.
+
+    >>> distinct_names(["a", "", "a", "a.1"])
+    ('a', 'x1', 'a.2', 'a.1')
+    """
+    taken = set(names)
+    if len(taken) == len(names) and "" not in taken:
+        return tuple(names)
+    used: dict[str, None] = {}
+    repeats: dict[str, int] = defaultdict(int)
+    for at, given in enumerate(names):
+        name = stem = given or column_name(at)
+        while name in used or (name != given and name in taken):
+            repeats[stem] += 1
+            name = f"{stem}.{repeats[stem]}"
+        used[name] = None
+    return tuple(used)
+
+
+def _of_column(name: str, column: pa.ChunkedArray) -> Table:
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        if kind.value_type == pa.string_view():  # Arrow cannot decode these directly.
+            column = column.cast(pa.dictionary(kind.index_type, pa.large_string()))
+        decoded = column.cast(column.type.value_type)
+        return replace(of_arrow(pa.table({name: decoded})), declared={name: "category"})
+    if pa.types.is_nested(kind):
+        return of_records([flatten({name: cell}) if cell is not None else {} for cell in column.to_pylist()])
+    if pa.types.is_date(kind):
+        column, kind = column.cast(pa.timestamp("ms")), pa.timestamp("ms")
+    if pa.types.is_temporal(kind):
+        ticks = column.cast(pa.int32() if kind.bit_width == 32 else pa.int64()).to_numpy()
+        seconds = Table.of_numbers((name,), (ticks / _PER_SECOND[kind.unit])[:, None])
+        return seconds if pa.types.is_duration(kind) else replace(seconds, declared={name: "time"})
+    if pa.types.is_boolean(kind) or pa.types.is_floating(kind) or pa.types.is_null(kind):
+        return Table.of_numbers((name,), column.cast(pa.float64()).to_numpy()[:, None])
+    return Table.of_cells((name,), column.to_pylist(), len(column))
+
+
+def _of_pandas(frame: Any) -> Table:
+    names = distinct_names([column_name(key) for key in frame.columns.tolist()])
+    if all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in set(frame.dtypes.tolist())):
+        numbers = frame.to_numpy(np.float64)
+        if not len(_too_long(numbers)):
+            return Table.of_numbers(names, numbers)
+    typed, parts = {}, []
+    for name, (_, series) in zip(names, frame.items(), strict=True):
+        try:
+            typed[name] = pa.array(series)
+        except (pa.ArrowException, TypeError, OverflowError):  # Mixed types, or sparse.
+            parts.append(of_records([flatten({name: cell}) for cell in series.tolist()]))
+    parts += [of_arrow(pa.table(typed))] if typed else []
+    found = dict.fromkeys(name for part in parts for name in part.names)
+    return Table.join({name: None for name in names if name in found} | found, parts, len(frame))
+
+
+def _of_array(array: NDArray[Any]) -> Table:
+    if array.dtype.names:
+        return as_table({name: array[name] for name in array.dtype.names})
+    if array.ndim != 2:
+        raise DataError(
+            f"expected rows of equal length, got an array of shape {array.shape}",
+            cure="Reshape your data with reshape(-1, 1) for one column, or reshape(1, -1) for one row.",
+        )
+    names = _positions(array.shape[1])
+    if np.ma.isMaskedArray(array):
+        return Table.of_cells(names, array.ravel().tolist(), len(array))
+    if array.dtype.kind in "fb" or (array.dtype.kind in "iu" and not len(_too_long(array))):
+        return Table.of_numbers(names, np.asarray(array, np.float64))
+    return Table.of_cells(names, list(array.flat), len(array))
+
+
+@lru_cache(maxsize=16)
+def _positions(n_columns: int) -> tuple[str, ...]:
+    check_width(n_columns)
+    return tuple(map(column_name, range(n_columns)))
+
+
+def _too_long(numbers: NDArray[Any]) -> NDArray[np.intp]:
+    """The columns in which a float may have rounded a whole number."""
+    return np.flatnonzero(np.fmax.reduce(np.abs(numbers), axis=0, initial=0) >= EXACT)

@@ -1,0 +1,134 @@
+"""How rows with given column names become floats, for as long as no role changes."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from math import hypot, nan
+from operator import itemgetter
+from struct import Struct
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wych.columns.cells import HUGE
+from wych.columns.layout import Layout
+from wych.columns.roles import Column
+from wych.columns.table import Table
+from wych.columns.values import N_BUCKETS, bag_of_words, calendar, reader
+
+Floats = NDArray[np.float64]
+
+
+class Plan:
+    """Two steps: cells give one raw float a column, and raw floats give the layout's features."""
+
+    def __init__(self, columns: Sequence[Column], layout: Layout, missing: tuple[str, ...]) -> None:
+        self.columns = columns
+        self.names = tuple(column.name for column in columns)
+        self.unborn = [at for at, column in enumerate(columns) if column.role == "empty"]
+        self._roles = np.array([column.role for column in columns], "U10")
+        readers = {role: reader(role, missing) for role in {column.role for column in columns}}
+        self._readers = [readers[column.role] for column in columns]
+        self._looked_up = [(at, read) for at, read in enumerate(self._readers) if read.role != "number"]
+        self._categories = np.flatnonzero(self._roles == "category")
+        self._blank_numbers = reader("number", missing).blank_numbers
+        self._getter = itemgetter(*self.names) if len(columns) > 1 else self._get_few
+        self._pack = Struct(f"{len(columns)}d").pack_into
+
+        starts: dict[str, int] = {}
+        for at, feature in enumerate(layout):
+            if not feature.retired:
+                starts.setdefault(feature.column, at)
+        places = defaultdict(list)
+        sources = [-1] * len(layout)
+        for at, column in enumerate(columns):
+            if column.name in starts:
+                places[column.role].append((at, starts[column.name]))
+                sources[starts[column.name]] = at
+        self._times, self._texts = places["time"], places["text"]
+        self.has_doubts = bool(
+            self.unborn or self._times
+        )  # Even a usual dict may hold a first or stray cell.
+        self._is_identity = sources == list(range(len(columns)))
+        self._sources = np.array(sources, np.intp)
+        self._unfilled = np.flatnonzero(self._sources < 0)
+
+    def read(self, table: Table) -> Floats:
+        """Give a fresh (n_rows, n_columns) array of raw floats, each finite or NaN."""
+        raw = self._clean(table.numbers.copy())
+        if len(self._categories) and (found := ~np.isnan(numbers := raw[:, self._categories])).any():
+            distinct, inverse = np.unique(numbers[found], return_inverse=True)
+            numbers[found] = _look_up(self._readers[self._categories[0]], distinct.tolist())[inverse]
+            raw[:, self._categories] = numbers
+        roles = self._roles[table.coded]
+        for role in set(roles.tolist()):
+            columns, codes = table.coded[roles == role], table.codes[:, roles == role]
+            counts = np.bincount(codes.ravel("K"), minlength=1)
+            used = np.flatnonzero(counts)
+            values = np.empty(len(counts))
+            values[used] = _look_up(self._readers[columns[0]], [table.words[code] for code in used.tolist()])
+            raw[:, columns] = np.where(codes, values[codes], raw[:, columns])
+        return raw
+
+    def read_usual(self, x: Mapping[Any, Any]) -> Floats | None:
+        """Read a dict that has just these keys, and numbers where numbers belong. None for any other."""
+        if type(x) is not dict or len(x) != len(self.names):
+            return None
+        try:
+            cells = self._getter(x)
+            if self._looked_up:
+                cells = list(cells)
+                for at, read in self._looked_up:
+                    cells[at] = read[cells[at]]
+            clean = hypot(*cells) < HUGE and not self._blank_numbers
+        except (KeyError, TypeError, OverflowError):
+            return None
+        raw = np.empty(len(cells))
+        self._pack(raw, 0, *cells)
+        return raw if clean else self._clean(raw)
+
+    def read_any(self, flat: Mapping[str, Any]) -> Floats:
+        cells = zip(map(flat.get, self.names), self._readers, strict=True)
+        raw = [cell if type(cell) is float and read.role == "number" else read[cell] for cell, read in cells]
+        return self._clean(np.array(raw))
+
+    def expand(self, raw: Floats, table: Table) -> Floats:
+        """Give the features of a block."""
+        if self._is_identity:
+            return raw
+        values = raw.take(self._sources, axis=1) if self.names else np.empty((len(raw), len(self._sources)))
+        values[:, self._unfilled] = nan
+        for at, start in self._times:
+            values[:, start : start + 3] = np.transpose(calendar(raw[:, at]))
+        for at, start in self._texts:
+            cells = table.column(at)
+            for row in np.flatnonzero(~np.isnan(raw[:, at])).tolist():
+                values[row, start : start + N_BUCKETS] = bag_of_words(cells[row])
+        return values
+
+    def expand_one(self, raw: Floats, flat: Mapping[str, Any]) -> Floats:
+        """Give the features of one row."""
+        if self._is_identity:
+            return raw
+        values = raw[self._sources]
+        if len(self._unfilled):
+            values[self._unfilled] = nan
+            for at, start in self._times:
+                values[start : start + 3] = calendar(raw.item(at))
+            for at, start in self._texts:
+                if raw[at] == raw[at]:
+                    values[start : start + N_BUCKETS] = bag_of_words(flat[self.names[at]])
+        return values
+
+    def _get_few(self, x: Mapping[str, Any]) -> list[Any]:
+        return [x[name] for name in self.names]
+
+    def _clean(self, raw: Floats) -> Floats:
+        raw[np.abs(raw) >= HUGE] = nan
+        for marker in self._blank_numbers:
+            raw[raw == marker] = nan
+        return raw
+
+
+def _look_up(read: Mapping[Any, float], cells: Sequence[Any]) -> Floats:
+    return np.fromiter(map(read.__getitem__, cells), np.float64, len(cells))

@@ -1,0 +1,173 @@
+"""A column's role, judged from a sample of its cells."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, Literal
+
+from wych.columns.cells import Cell, is_gap, parse_number, parse_time
+
+Role = Literal["empty", "number", "category", "time", "text", "identifier", "ignored"]
+
+SHORT_SAMPLE = 32  # enough to tell numbers, times and words apart
+LONG_SAMPLE = 1024  # to see whether words ever repeat
+_MAX_CHANGES = 6  # Each change retires features for good, so a wavering column must come to rest.
+_KEY = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12,}", re.I)
+_ID_NAME = re.compile(r"(^|[\W_])(?i:id|index)$|[a-z]I[dD]$")
+
+
+@dataclass(slots=True)
+class Column:
+    """All that is known of one column. Every field is a JSON value."""
+
+    name: str
+    role: Role = "empty"
+    reason: str = "it has no values"
+    fixed: bool = False
+    changes: int = 0
+    sampling: Literal["all", "some", "none"] = "none"  # "some" takes the last rows before a review
+    sample: list[Any] = field(default_factory=list)
+    born: int = 0
+    present: int = 0
+    lone_value: float | None = None
+    varies: bool = False
+    stray: int = 0  # Before the first value, this counts gaps such as "NA", which may yet be words.
+    stray_at_review: int = 0
+    first_stray_row: int | None = None
+    first_stray: str | None = None
+
+    def begin(self, row: int, cell: Cell, untyped: bool, told: tuple[Role, str] | None) -> None:
+        """Take a first role, from the first value unless an option or the source's type tells it."""
+        self.role, self.reason = told or judge(self.name, [self._evidence(cell, untyped)], "empty")
+        self.born, self.fixed, self.sampling = row, bool(told), "none" if told else "all"
+        self._forget_strays(as_values=self.role not in ("number", "time"))
+
+    def take(self, cells: Sequence[Cell], untyped: bool) -> None:
+        """Add cells that are not missing to the sample."""
+        if self.role in ("number", "time") and self.sampling == "all":
+            cells = cells[: max(SHORT_SAMPLE - len(self.sample), 0)]
+        self.sample += [cell if type(cell) is float else self._evidence(cell, untyped) for cell in cells]
+
+    def note_stray(self, row: int, cell: Cell) -> None:
+        self.stray += 1
+        if self.first_stray_row is None:
+            self.first_stray_row, self.first_stray = row, str(cell)[:80]
+
+    def review(self, n_new_rows: int) -> None:
+        """Judge the role again, and choose what to sample until the next review."""
+        many_strays = 4 * (self.stray - self.stray_at_review) > n_new_rows
+        young = len(self.sample) < SHORT_SAMPLE and self.sampling == "all"
+        if self.sample and self.sampling != "none":
+            self._become(*judge(self.name, self.sample, self.role))
+        unsure = self.role == "category" and _repeats(self.sample) < 0.005
+        if self.changes == _MAX_CHANGES:
+            self.fixed, self.sampling = True, "none"
+        elif young or unsure or self.role == "identifier":
+            self.sampling = "all"
+        else:
+            self.sampling = "some" if self.role == "category" or many_strays else "none"
+        kept = {"all": LONG_SAMPLE, "some": SHORT_SAMPLE, "none": 0}[self.sampling]
+        del self.sample[: max(len(self.sample) - kept, 0)]
+        self.stray_at_review = self.stray
+
+    def snapshot(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__slots__}  # type: ignore[attr-defined]
+
+    def describe(self, n_rows: int) -> dict[str, Any]:
+        constant = self.role in ("number", "category", "time") and self.present > 1 and not self.varies
+        strays = self.role in ("number", "time") and self.stray
+        return {
+            "name": self.name,
+            "role": "constant" if constant else self.role,
+            "reason": "it has had one value so far" if constant else self.reason,
+            "missing": n_rows - self.present,
+            "stray": strays or 0,
+            "first_stray_row": self.first_stray_row if strays else None,
+            "first_stray": self.first_stray if strays else None,
+        }
+
+    def _evidence(self, cell: Cell, untyped: bool) -> Cell:
+        if not isinstance(cell, str):
+            return cell
+        number = parse_number(cell) if untyped or self.role == "number" else None
+        return cell.strip()[:200] if number is None else number
+
+    def _become(self, role: Role, reason: str) -> None:
+        was, self.role, self.reason = self.role, role, reason
+        if role == was:
+            return
+        self.changes += 1
+        self._forget_strays(as_values=True)
+        if role in ("number", "time") and was != "identifier" and self.changes == 1:
+            # The first guess was misled by stray words, so count them as such after all.
+            words = [cell for cell in self.sample if isinstance(cell, str) and parse_number(cell) is None]
+            for word in words:
+                if role == "number" or parse_time(word) != parse_time(word):
+                    self.present -= was in ("category", "text")
+                    if not is_gap(word):
+                        self.note_stray(self.born, word)
+
+    def _forget_strays(self, as_values: bool) -> None:
+        self.present += self.stray * as_values
+        self.stray, self.stray_at_review, self.first_stray_row, self.first_stray = 0, 0, None, None
+
+
+def judge(name: str, sample: Sequence[Any], role: Role) -> tuple[Role, str]:
+    """Choose a role and give the reason. The present `role` wins close calls.
+
+    >>> judge("load", [0.5, "offline", 0.7, 0.2], "category")
+    ('number', 'it holds numbers')
+    >>> judge("n", list(range(40)), "number")
+    ('identifier', 'it counts the rows')
+    """
+    recent = sample[-SHORT_SAMPLE:]
+    numbers = [cell for cell in recent if not isinstance(cell, str)]
+    if len(numbers) < len(recent):
+        words = [cell for cell in recent if isinstance(cell, str) and not is_gap(cell)]
+        if role == "category" and len(recent) == SHORT_SAMPLE:
+            numeric = len(set(numbers)) > 3 * len(set(words) or "?")
+        else:
+            numeric = len(set(numbers)) >= 2 * len(set(words)) or 3 * len(words) <= len(numbers)
+        if not (numeric and numbers):
+            return _judge_words(sample, words or [str(cell) for cell in recent], role)
+    reason = _why_identifier(name, [cell for cell in sample if not isinstance(cell, str)])
+    return ("identifier", reason) if reason else ("number", "it holds numbers")
+
+
+def _why_identifier(name: str, numbers: Sequence[float]) -> str:
+    """A measurement may rise for ever too, so only a clock, a step of one or a name can tell."""
+    if len(numbers) < SHORT_SAMPLE or numbers[0] == numbers[-1]:
+        return ""
+    low, high = min(numbers), max(numbers)
+    if any(low / scale >= 1e9 and high / scale < 2.2e9 for scale in (1, 1e3, 1e6, 1e9)):
+        if sum(after >= before for before, after in pairwise(numbers)) >= 0.9 * len(numbers):
+            return "it only counts up, like a clock in seconds since 1970"
+    if _repeats(numbers) or any(number % 1 for number in numbers):
+        return ""
+    steps = [after - before for before, after in pairwise(numbers)]
+    if min(steps) * max(steps) > 0 and steps.count(1) + steps.count(-1) >= 0.8 * len(steps):
+        return "it counts the rows"
+    return "it is named like one, and never repeats" if _ID_NAME.search(name) else ""
+
+
+def _judge_words(sample: Sequence[Any], words: Sequence[str], role: Role) -> tuple[Role, str]:
+    distinct = set(words)
+    times = {word for word in distinct if parse_time(word) == parse_time(word)}
+    if 3 * sum(word in times for word in words) > 2 * len(words):
+        return "time", "it holds dates or times"
+    numerals = [number for word in distinct if (number := parse_number(word)) is not None]
+    if len(numerals) >= max(8, len(words) / 2) and any(number % 1 > 0 for number in numerals):
+        return "number", "it holds varied fractions, though stored as text"
+    hint = "; if its digits are amounts, name it under --numeric" if len(numerals) > 2 else ""
+    length = sum(len(word.split()) for word in words) / len(words)
+    if length >= 4 and len(distinct) > (0.5 if role == "text" else 0.9) * len(words):
+        return "text", "it holds sentences"
+    enough = len(sample) >= 256 or role == "identifier" or all(map(_KEY.fullmatch, distinct))
+    if enough and _repeats(sample) < (0.02 if role == "identifier" else 0.005):
+        return ("text", "it holds phrases") if length > 2 else ("identifier", "it never repeats" + hint)
+    return "category", "it holds words or codes" + hint
+
+
+def _repeats(cells: Sequence[Any]) -> float:
+    return 1 - len(set(cells)) / max(len(cells), 1)

@@ -1,0 +1,112 @@
+"""A block of cells, held so that no step pays for each column."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wych.columns.cells import EXACT, Cell, check_width, plain
+
+_NOTHING: NDArray[Any] = np.empty(0, np.intp)
+
+
+@dataclass(slots=True)
+class Table:
+    """Numbers lie in one matrix. Every other cell is a code into one list of distinct words."""
+
+    names: tuple[str, ...]
+    numbers: NDArray[np.float64]  # (n_rows, n_columns), NaN where a cell is not a number
+    coded: NDArray[np.intp]  # the columns that may hold words
+    codes: NDArray[np.int32]  # (n_rows, len(coded)), 0 where a cell is not a word
+    words: list[Cell]  # starts with None
+    declared: Mapping[str, str] = field(default_factory=dict)  # roles that the source's types fix
+    untyped: bool = False  # the words come from a text file, where "12" is a number
+
+    @classmethod
+    def of_numbers(cls, names: tuple[str, ...], numbers: NDArray[np.float64]) -> "Table":
+        return cls(names, numbers, _NOTHING, np.empty((len(numbers), 0), np.int32), [None])
+
+    @classmethod
+    def of_cells(cls, names: tuple[str, ...], cells: Sequence[Any], n_rows: int) -> "Table":
+        """Hold any scalars, given row after row."""
+        shape = (n_rows, len(names))
+        if set(map(type, cells)) <= {float, bool, type(None)}:
+            return cls.of_numbers(names, np.array(cells, np.float64).reshape(shape))
+        index: dict[Cell, int] = {None: 0}
+        numbers, codes = list(cells), [0] * len(cells)
+        for at, cell in enumerate(cells):
+            if type(cell) is float or (type(cell) is int and -EXACT <= cell <= EXACT):
+                continue
+            numbers[at] = cell = plain(cell)
+            if type(cell) is not float:
+                numbers[at], codes[at] = None, index.setdefault(cell, len(index))
+        grid = np.array(codes, np.int32).reshape(shape)
+        coded = np.flatnonzero(grid.any(axis=0))
+        return cls(names, np.array(numbers, np.float64).reshape(shape), coded, grid[:, coded], list(index))
+
+    @classmethod
+    def join(cls, names: Iterable[str], parts: Sequence["Table"], n_rows: int) -> "Table":
+        """Put tables side by side, with their columns in the order of `names`."""
+        names = tuple(names)
+        check_width(len(names))
+        if len(parts) == 1 and parts[0].names == names:
+            return parts[0]
+        places = {name: at for at, name in enumerate(names)}
+        joined = cls.of_numbers(names, np.empty((n_rows, len(names))))
+        coded, codes, declared = [joined.coded], [joined.codes], dict[str, str]()
+        for part in parts:
+            at = np.array([places[name] for name in part.names], np.intp)
+            joined.numbers[:, at] = part.numbers
+            coded.append(at[part.coded])
+            codes.append(np.where(part.codes, part.codes + (len(joined.words) - 1), 0))
+            joined.words += part.words[1:]
+            declared |= part.declared
+        return replace(joined, coded=np.concatenate(coded), codes=np.hstack(codes), declared=declared)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> "Table":
+        numbers, codes = self.numbers[rows], self.codes[rows]
+        return Table(self.names, numbers, self.coded, codes, self.words, self.declared, self.untyped)
+
+    def without(self, names: Collection[str | None]) -> "Table":
+        if not any(name in self.names for name in names):
+            return self
+        kept = np.array([name not in names for name in self.names])
+        return replace(
+            self,
+            names=tuple(name for name in self.names if name not in names),
+            numbers=self.numbers.compress(kept, axis=1),
+            coded=(np.cumsum(kept) - 1)[self.coded[kept[self.coded]]],
+            codes=self.codes[:, kept[self.coded]],
+        )
+
+    def column(self, at: int) -> list[Cell]:
+        """The cells of one column, by position. NaN stands for an empty cell."""
+        numbers = self.numbers[:, at].tolist()
+        if at not in self.coded:
+            return numbers
+        codes = self.codes[:, self.coded == at][:, 0].tolist()
+        return [self.words[code] if code else number for number, code in zip(numbers, codes, strict=True)]
+
+    def cells(self, name: str) -> list[Cell]:
+        """The cells of one column, with None where empty or absent, and whole numbers as ints."""
+        if name not in self.names:
+            return [None] * len(self)
+        return [
+            cell
+            if type(cell) is not float
+            else int(cell)
+            if cell.is_integer()
+            else cell
+            if cell == cell
+            else None
+            for cell in self.column(self.names.index(name))
+        ]
+
+    def has_values(self) -> NDArray[np.bool_]:
+        """Tell the rows that hold anything at all."""
+        return ~np.isnan(self.numbers).all(axis=1) | self.codes.any(axis=1)

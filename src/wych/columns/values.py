@@ -1,0 +1,88 @@
+"""The floats that a cell gives under each role."""
+
+import re
+import unicodedata
+import zlib
+from functools import lru_cache
+from math import nan
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wych.columns.cells import BLANKS, HUGE, Cell, is_gap, parse_number, parse_time, plain
+from wych.columns.layout import Feature
+from wych.columns.roles import Role
+from wych.kernels.hashing import hash_text
+
+N_BUCKETS = 64
+_MEMO_SIZE = 20_000
+_DAY = 86_400.0
+_YEAR = 365.2425 * _DAY
+_WORD = re.compile(r"[\u3040-\u9fff]|\w+")  # Chinese and Japanese put no space between words.
+_SUFFIXES = {
+    "number": [""],
+    "category": [""],
+    "time": [".hour", ".weekday", ".season"],
+    "text": [f".words{bucket}" for bucket in range(N_BUCKETS)],
+}
+
+
+class Reader(dict[Any, float]):
+    """Maps any cell to one float under one role, NaN if missing, and remembers recent answers.
+
+    The float is a number, a category's hash or a time's seconds. Other roles give 0 for a value.
+    """
+
+    def __init__(self, role: Role, missing: tuple[str, ...]) -> None:
+        self.role = role
+        self.blanks = BLANKS.union(marker.strip() for marker in missing)
+        self.blank_numbers = frozenset(map(parse_number, missing)) - {None}
+
+    def __missing__(self, cell: Any) -> float:
+        value = self._read(plain(cell))
+        if len(self) > _MEMO_SIZE:
+            self.clear()
+        if type(cell) is not str or len(cell) < 200:
+            self[cell] = value
+        return value
+
+    def _read(self, cell: Cell) -> float:
+        if cell is None:
+            return nan
+        text = cell.strip(" \t\r\n\0\xa0") if isinstance(cell, str) else None
+        number: Any = cell if text is None else parse_number(text)
+        if text in self.blanks or (
+            number is not None and (number in self.blank_numbers or not abs(number) < HUGE)
+        ):
+            return nan
+        if self.role == "category":
+            name = repr(int(number) if number % 1 == 0 else number) if text is None else text
+            return float(hash_text(unicodedata.normalize("NFKC", name)))
+        if self.role in ("number", "time") and number is not None:
+            return float(number)
+        if self.role == "time":
+            return parse_time(text or "")
+        return nan if self.role == "number" or (self.role == "empty" and text and is_gap(text)) else 0.0
+
+
+reader = lru_cache(maxsize=32)(Reader)
+"""One `Reader` serves all columns of a role, in every job."""
+
+
+def features_of(column: str, role: Role) -> list[Feature]:
+    return [Feature(column + suffix, column, role == "category") for suffix in _SUFFIXES.get(role, [])]
+
+
+def calendar(seconds: Any) -> tuple[Any, Any, Any]:
+    """The hour, the weekday from Monday as 0, and the share of the year gone, of a float or an array."""
+    whole = seconds // 1
+    return whole % _DAY / 3600, (whole // _DAY + 3) % 7, whole % _YEAR / _YEAR
+
+
+def bag_of_words(cell: Any) -> NDArray[np.float64]:
+    """Mark the buckets into which a text's words hash."""
+    words = set(_WORD.findall(unicodedata.normalize("NFKC", str(plain(cell))).casefold()))
+    bag = np.zeros(N_BUCKETS)
+    bag[[zlib.crc32(word.encode()) % N_BUCKETS for word in words]] = 1.0
+    return bag
