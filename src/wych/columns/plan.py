@@ -31,7 +31,8 @@ class Plan:
         self._readers = [readers[column.role] for column in columns]
         self._looked_up = [(at, read) for at, read in enumerate(self._readers) if read.role != "number"]
         self._categories = np.flatnonzero(self._roles == "category")
-        self._blank_numbers = reader("number", missing).blank_numbers
+        self._clean = reader("number", missing).clean
+        self._has_markers = bool(reader("number", missing).blank_numbers)
         self._getter = itemgetter(*self.names) if len(columns) > 1 else self._get_few
         self._pack = Struct(f"{len(columns)}d").pack_into
 
@@ -80,7 +81,7 @@ class Plan:
                 cells = list(cells)
                 for at, read in self._looked_up:
                     cells[at] = read[cells[at]]
-            clean = hypot(*cells) < HUGE and not self._blank_numbers
+            clean = hypot(*cells) < HUGE and not self._has_markers
         except (KeyError, TypeError, OverflowError):
             return None
         raw = np.empty(len(cells))
@@ -122,12 +123,6 @@ class Plan:
 
     def _get_few(self, x: Mapping[str, Any]) -> list[Any]:
         return [x[name] for name in self.names]
-
-    def _clean(self, raw: Floats) -> Floats:
-        raw[np.abs(raw) >= HUGE] = nan
-        for marker in self._blank_numbers:
-            raw[raw == marker] = nan
-        return raw
 
 
 def _look_up(read: Mapping[Any, float], cells: Sequence[Any]) -> Floats:

@@ -47,6 +47,13 @@ class Reader(dict[Any, float]):
             self[cell] = value
         return value
 
+    def clean(self, numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Blank, in place, the numbers that stand for no value."""
+        numbers[np.abs(numbers) >= HUGE] = nan
+        for marker in self.blank_numbers:
+            numbers[numbers == marker] = nan
+        return numbers
+
     def _read(self, cell: Cell) -> float:
         if cell is None:
             return nan

@@ -1,0 +1,149 @@
+"""ARFF, dense and sparse: a header of types, then rows that are rewritten as plain delimited text."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from wych.columns.cells import check_width
+from wych.columns.frames import distinct_names
+from wych.errors import DataError
+from wych.read.delimited import DelimitedReader
+from wych.read.feed import Chunk, Feed
+from wych.read.reader import PREFIX_ROWS, BadRow, Block
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{|\w+)\s*(.*)", re.I)
+_VALUE = re.compile(rf"\s*+({_QUOTED}|[^,%'\"{{}}][^,%]*+|)\s*+(,|%.*|$)")
+_PAIR = re.compile(rf"\s*+(\d{{1,9}})\s++({_QUOTED}|[^,}}'\"]++)\s*+(?:,|(?=\}}))")
+_WEIGHT = re.compile(r",\s*\{[^{}]*\}$")
+_ESCAPES = {"n": " ", "r": " ", "t": " "}
+_DATE_PARTS = {
+    "yyyy": "%Y",
+    "yy": "%y",
+    "MMMM": "%B",
+    "MMM": "%b",
+    "MM": "%m",
+    "M": "%m",
+    "dd": "%d",
+    "d": "%d",
+}
+_DATE_PARTS |= {"HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "ss": "%S", "a": "%p", "'": ""}
+
+
+class ArffReader(DelimitedReader):
+    quoting: ClassVar[dict[str, Any]] = {"quotechar": "'", "escapechar": "\\"}
+
+    def __init__(self, feed: Feed) -> None:
+        attributes = _read_header(feed)
+        names = distinct_names([name for name, _, _ in attributes])
+        kinds = dict(zip(names, (kind for _, kind, _ in attributes), strict=True))
+        self._declared = {name: "category" for name in names if kinds[name] == "{"}
+        self._date_formats = {
+            name: re.sub("|".join(_DATE_PARTS), lambda part: _DATE_PARTS[part[0]], _unquote(rest))
+            for name, (_, kind, rest) in zip(names, attributes, strict=True)
+            if kind == "date" and rest
+        }
+        # What a sparse row leaves out is zero, or the first of the declared values.
+        self._omitted = [
+            _requote(_values(rest.rpartition("}")[0])[0])
+            if kind == "{"
+            else "0"
+            if kind == "numeric"
+            else "?"
+            for _, kind, rest in attributes
+        ]
+        marks = {name: "." for name in names if kinds[name] == "numeric"}
+        layout = {"delimiter": ",", "header": None, "first_line": feed.line, "row_names": False, "units": []}
+        super().__init__(feed, layout | {"width": len(names), "names": names, "decimal_marks": marks}, ())
+        self.target = names[-1]
+
+    def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
+        data, bad = chunk.data, []
+        if any(sign in data for sign in (b"%", b"{", b'"', b"\\")):
+            rows = []
+            for line, text in enumerate(chunk.lines(), chunk.line):
+                try:
+                    rows.append(self._as_dense(text.strip()) + "\n")
+                except ValueError as error:
+                    rows.append("\n")
+                    bad.append(BadRow(self.name, line, str(error), text))
+            data = "".join(rows).encode()
+        block = super().parse(chunk._replace(data=data.replace(b",\n", b"\n")), written)  # MOA ends rows so.
+        bad += [row._replace(text=chunk.lines()[row.line - chunk.line]) for row in block.bad]
+        table = replace(block.table, declared=self._declared, untyped=False)
+        return replace(block, table=table, bad=sorted(row for row in bad if row.line < block.end))
+
+    def _block(self, cells: pa.Table, written: Collection[str], lines: NDArray[np.int64], end: int) -> Block:
+        times = cells
+        for name, pattern in self._date_formats.items():
+            parsed = pc.strptime(pc.utf8_trim_whitespace(cells[name]), pattern, "s", error_is_null=True)
+            times = times.set_column(
+                self.names.index(name), name, pc.coalesce(parsed.cast(pa.string()), cells[name])
+            )
+        block = super()._block(times, written, lines, end)
+        dates = {name: cells[name].combine_chunks() for name in self._date_formats if name in written}
+        return replace(block, written=block.written | dates)
+
+    def _as_dense(self, text: str) -> str:
+        if not text or text[0] == "%":
+            return ""
+        if text[0] != "{":
+            return ",".join(map(_requote, _values(_WEIGHT.sub("", text))))
+        cells, at = self._omitted.copy(), 1
+        while pair := _PAIR.match(text, at):
+            if int(pair[1]) >= len(cells):
+                raise ValueError(f"there is no attribute {pair[1]}")
+            cells[int(pair[1])], at = _requote(pair[2].strip()), pair.end()
+        if not text[at:].lstrip().startswith("}"):
+            raise ValueError("a sparse row must look like {0 1.5, 3 red}")
+        return ",".join(cells)
+
+
+def _read_header(feed: Feed) -> list[tuple[str, str, str]]:
+    """Give each attribute's name, its kind (numeric, string, date or an opening brace) and the rest."""
+    attributes: list[tuple[str, str, str]] = []
+    while (chunk := feed.look(PREFIX_ROWS)).n_lines:
+        for at, text in enumerate(map(str.strip, chunk.lines())):
+            if text[:5].lower() == "@data" and attributes:
+                feed.advance(chunk.head(at + 1))
+                return attributes
+            if attributes and attributes[-1][1] == "{" and "}" not in attributes[-1][2] and text[:1] != "@":
+                attributes[-1] = (*attributes[-1][:2], attributes[-1][2] + text)
+            elif text and not text.lower().startswith(("%", "@relation", "@input", "@output")):
+                match = _ATTRIBUTE.match(text)
+                kind = re.sub("real|integer", "numeric", match[2].lower()) if match else ""
+                if not match or kind not in ("numeric", "string", "date", "{"):
+                    cause = f"expected a numeric, nominal, string or date attribute, found {text[:60]!r}"
+                    raise DataError(cause, source=feed.name, row=chunk.line + at, cure="Mend the header.")
+                attributes.append((_unquote(match[1]), kind, match[3]))
+                check_width(len(attributes))
+        feed.advance(chunk)
+    raise DataError("the file ends before its @data line", source=feed.name, cure="Check that it is whole.")
+
+
+def _values(text: str) -> list[str]:
+    values, at = [], 0
+    while value := _VALUE.match(text, at):
+        values.append(value[1].strip())
+        if value[2] != ",":
+            return values
+        at = value.end()
+    raise ValueError(f"a quote or brace is out of place near {text[at : at + 20]!r}")
+
+
+def _unquote(value: str) -> str:
+    if value[:1] not in ("'", '"') or len(value) < 2:
+        return value
+    return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), value[1:-1])
+
+
+def _requote(value: str) -> str:
+    if value.isalnum() or not value:
+        return value
+    return "'" + _unquote(value).replace("\\", "\\\\").replace("'", "''") + "'"

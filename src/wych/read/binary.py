@@ -1,0 +1,138 @@
+"""Parquet and Arrow files, whose columns have types, and workbooks, which are read as text."""
+
+import io
+import zlib
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wych.columns.cells import check_width
+from wych.columns.frames import distinct_names, flat_arrow, of_arrow
+from wych.errors import DataError, UsageError
+from wych.read.reader import PREFIX_ROWS, Block, Dialect, Reader, rows_per_block
+
+
+class TypedReader(Reader):
+    def __init__(self, name: str, file: pa.NativeFile, dialect: Dialect) -> None:
+        self.name, self.dialect, self.notes = name, dialect, []
+        self._file, self._line, self._resume_line, self._n_rows = file, 1, 1, 0
+        try:
+            schema, self._batches = (
+                self._open_parquet() if dialect["format"] == "parquet" else self._open_arrow()
+            )
+        except (pa.ArrowException, OSError) as error:
+            raise self._damaged(error) from None
+        self._stored = distinct_names(schema.names)
+        # pandas stores an index that has no name as a column.
+        self._shown = [name for name in self._stored if not name.startswith("__index_level_")]
+        self.names = tuple(self._tidy(schema.empty_table()).column_names)
+
+    def blocks(self, written: Collection[str]) -> Iterator[Block]:
+        try:
+            for cells in _in_blocks(self._batches, rows_per_block(len(self.names))):
+                start, self._line = max(self._line, self._resume_line), self._line + len(cells)
+                if start < self._line:
+                    cells = self._tidy(cells.slice(len(cells) - (self._line - start)))
+                    as_written = {
+                        name: cells[name].combine_chunks() for name in written if name in self.names
+                    }
+                    yield Block(of_arrow(cells), as_written, np.arange(start, self._line), self._line)
+        except (pa.ArrowException, OSError) as error:
+            raise self._damaged(error) from None
+
+    def skip_to(self, line: int) -> int:
+        self._resume_line = line
+        return self._crc
+
+    def checksum(self, block: Block) -> Callable[[int], int]:
+        return lambda line: self._crc
+
+    def share_read(self) -> float:
+        return (self._line - 1) / self._n_rows if self._n_rows else self._file.tell() / self._file.size()
+
+    @cached_property
+    def _crc(self) -> int:
+        return checksum_of(self._file.get_stream(0, self._file.size()))
+
+    def _open_parquet(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        from pyarrow import parquet
+
+        file = parquet.ParquetFile(self._file, buffer_size=1 << 16, pre_buffer=False)
+        check_width(file.metadata.num_columns)
+        self._n_rows = file.metadata.num_rows
+        return file.schema_arrow, file.iter_batches(
+            rows_per_block(file.metadata.num_columns), use_threads=False
+        )
+
+    def _open_arrow(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        if self._file.read_at(6, 0) != b"ARROW1":
+            stream = pa.ipc.open_stream(self._file)
+            return stream.schema, iter(stream)
+        file = pa.ipc.open_file(self._file)
+        self._n_rows = file.count_rows() if hasattr(file, "count_rows") else 0
+        return file.schema, map(file.get_batch, range(file.num_record_batches))
+
+    def _tidy(self, cells: pa.Table) -> pa.Table:
+        return flat_arrow(cells.rename_columns(self._stored).select(self._shown))
+
+    def _damaged(self, error: Exception) -> DataError:
+        cause = f"it cannot be read as {self.dialect['format']} ({str(error).splitlines()[0][:200]})"
+        return DataError(cause, source=self.name, cure="Check that it is whole, or name its --format.")
+
+
+def _in_blocks(batches: Iterator[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
+    """Join small batches and cut large ones. The first block is the prefix."""
+    waiting: list[pa.RecordBatch] = []
+    n_waiting, wanted = 0, PREFIX_ROWS
+    for batch in batches:
+        while len(batch):
+            waiting.append(batch[: wanted - n_waiting])
+            batch, n_waiting = batch[len(waiting[-1]) :], n_waiting + len(waiting[-1])
+            if n_waiting == wanted:
+                yield pa.Table.from_batches(waiting)
+                waiting, n_waiting, wanted = [], 0, size
+    if waiting:
+        yield pa.Table.from_batches(waiting)
+
+
+def checksum_of(stream: BinaryIO) -> int:
+    crc = 0
+    while piece := stream.read(1 << 20):
+        crc = zlib.crc32(piece, crc)
+    return crc
+
+
+def sheet_as_text(name: str, content: bytes, sheet: str | None) -> tuple[io.BufferedReader, list[str]]:
+    """Write a sheet as tab-separated text, a line for each row. Also gives a note on other sheets."""
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(content)
+        if sheet is not None and sheet not in book.sheet_names:
+            raise UsageError(f"{name} has no sheet {sheet!r}. Its sheets are {book.sheet_names}.")
+        chosen = book.sheet_names[0] if sheet is None else sheet
+        # As text, numbers lose digits, so they are loaded a second time.
+        texts, floats = (
+            book.load_sheet(chosen, header_row=None, skip_rows=0, dtypes=kind).to_arrow()  # type: ignore[call-overload]
+            for kind in ("string", "float")
+        )
+    except fastexcel.FastExcelError as error:
+        cause = f"it cannot be read as a workbook ({str(error).splitlines()[0][:200]})"
+        raise DataError(cause, source=name, cure="Unpack it if it is an archive, or save it again.") from None
+    columns = []
+    for text, number in zip(texts.columns, floats.columns, strict=True):
+        rounded = pc.and_(pc.match_substring_regex(text, r"^-?(\d+\.\d{4,}|0(\.\d+)?)$"), pc.is_valid(number))
+        cells = pc.replace_substring_regex(
+            pc.if_else(rounded, number.cast(pa.string()), text), r"[\t\r\n]", " "
+        )
+        if cells.null_count < len(cells) or columns:
+            quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+            columns.append(quoted.fill_null(""))
+    lines = pc.binary_join_element_wise(*columns, "\t").to_pylist() if columns else []
+    others = [other for other in book.sheet_names if other != chosen and sheet is None]
+    notes = [f"read the sheet {chosen!r} of {name}; --sheet picks one of {others}"] if others else []
+    return io.BufferedReader(io.BytesIO("".join(line + "\n" for line in lines).encode())), notes  # type: ignore[type-var]

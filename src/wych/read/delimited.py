@@ -1,0 +1,138 @@
+"""CSV and its kin. Arrow parses clean stretches, and the csv module says what is wrong with others."""
+
+import csv
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyarrow import csv as arrow_csv
+
+from wych.columns.frames import of_arrow
+from wych.columns.table import Table
+from wych.read.dialect import split_cells
+from wych.read.feed import MAX_LINE, Chunk, Feed
+from wych.read.reader import MAX_CELL, BadRow, Block, Dialect, LineReader
+from wych.read.spellings import read_numbers
+
+_END = "\x1e"  # Parsed after the last line, it shows whether a quote is still open.
+
+csv.field_size_limit(2 * MAX_LINE)
+
+
+class DelimitedReader(LineReader):
+    quoting: ClassVar[dict[str, Any]] = {"quotechar": '"', "escapechar": None}
+
+    def __init__(self, feed: Feed, dialect: Dialect, as_text: Collection[str]) -> None:
+        super().__init__(feed, dialect)
+        self.names = tuple(dialect["names"])
+        self._marks = {name: mark for name, mark in dialect["decimal_marks"].items() if name not in as_text}
+        self._usual_mark = "," if 2 * [*self._marks.values()].count(",") > len(self._marks) else "."
+        self._first = int(dialect["row_names"])
+        fillers = [f"\0{at}" for at in range(dialect["width"])]
+        self._fields = [*fillers[: self._first], *self.names, *fillers[self._first + len(self.names) :]]
+        blank = rb'[ \t"%s]*' % re.escape(dialect["delimiter"].encode())
+        header = b"|" + re.escape(dialect["header"].encode()) if dialect["header"] else b""
+        self._no_row = re.compile(rb"\n(?:%s%s)(?=\n)" % (blank, header))
+        self.skip_to(dialect["first_line"])
+
+    def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
+        data, lines = chunk.data, np.arange(chunk.line, chunk.line + chunk.n_lines)
+        if self._no_row.search(b"\n" + data):
+            split = data.split(b"\n")[:-1]
+            kept = [at for at, line in enumerate(split) if not self._no_row.match(b"\n" + line + b"\n")]
+            data, lines = b"".join(split[at] + b"\n" for at in kept), lines[kept]
+        table = self._parse_clean(data, len(lines), written)
+        if table is None:
+            return self._parse_with_care(chunk, written)
+        return self._block(table, written, lines, chunk.line + chunk.n_lines)
+
+    def _parse_clean(self, data: bytes, n_rows: int, written: Collection[str]) -> pa.Table | None:
+        """Parse lines that each hold one whole row, if they all do."""
+        delimiter, quote = self.dialect["delimiter"], self.quoting["quotechar"].encode()
+        if quote in data:
+            padded = b" " + quote in data and re.search(
+                b"(?:%s|\n) +%s" % (re.escape(delimiter.encode()), quote), data
+            )
+            if padded or data.count(quote, data.rfind(b"\n", 0, -1) + 1) % 2:
+                return None
+        elif delimiter == " ":
+            data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
+        types = dict.fromkeys(self._fields, pa.null()) | dict.fromkeys(
+            self._fields[: self._first + len(self.names)], pa.string()
+        )
+        numbers = {
+            name: pa.float64()
+            for name, mark in self._marks.items()
+            if (mark or ".") == self._usual_mark and name not in written
+        }
+        for column_types in (types | numbers, types):
+            with suppress(pa.ArrowInvalid):
+                table = arrow_csv.read_csv(
+                    pa.BufferReader(data),
+                    arrow_csv.ReadOptions(
+                        column_names=self._fields, use_threads=False, block_size=len(data) + 1
+                    ),
+                    arrow_csv.ParseOptions(
+                        delimiter=delimiter, quote_char=quote.decode(), escape_char=self.quoting["escapechar"] or False
+                    ),
+                    arrow_csv.ConvertOptions(
+                        column_types=column_types,
+                        null_values=["", "NA", "?"],  # Text columns keep these.
+                        decimal_point=self._usual_mark,
+                        check_utf8=False,
+                    ),
+                )
+                return table.select(self.names) if len(table) == n_rows else None
+        return None
+
+    def _parse_with_care(self, chunk: Chunk, written: Collection[str]) -> Block:
+        texts = chunk.lines()
+        *rows, (open_at, open_cells) = split_cells([*texts, _END], self.dialect["delimiter"], **self.quoting)
+        ends = [at for at, _ in rows[1:]] + [open_at]
+        good, lines, bad = [], [], []
+        last = self._first + len(self.names)
+        for (at, cells), end in zip(rows, ends, strict=False):
+            if not any(cells) or texts[at] == self.dialect["header"]:
+                continue
+            if len(cells) >= last and not any(cells[last:]):
+                good.append(cells[self._first : last])
+                lines.append(chunk.line + at)
+            else:
+                cause = f"expected {last} cells, found {len(cells)}"
+                bad.append(BadRow(self.name, chunk.line + at, cause, "\n".join(texts[at:end])))
+        if open_at < len(texts) and (self.feed.is_last(chunk) or len(open_cells[-1]) > MAX_CELL):
+            if self.feed.holds_last_line and len(open_cells[-1]) <= MAX_CELL:
+                self.feed.hold(chunk.line + open_at)
+            else:
+                bad.append(BadRow(self.name, chunk.line + open_at, "a quote is never closed", texts[open_at]))
+                open_at += 1
+        columns = zip(*good, strict=True) if good else [()] * len(self.names)
+        table = pa.table([pa.array(column, pa.string()) for column in columns], self.names)
+        return replace(self._block(table, written, np.array(lines, np.int64), chunk.line + open_at), bad=bad)
+
+    def _block(self, cells: pa.Table, written: Collection[str], lines: NDArray[np.int64], end: int) -> Block:
+        """Finish typing: what Arrow left as text may hold numbers in other spellings."""
+        by_mark = defaultdict(list)
+        for name, kind in zip(self.names, cells.schema.types, strict=True):
+            by_mark[self._marks.get(name) if kind != pa.float64() else None].append(name)
+        parts = [
+            of_arrow(cells.select(names))
+            if mark is None or not len(cells)
+            else read_numbers(tuple(names), cells.select(names).columns, mark, self.dialect["units"])
+            for mark, names in by_mark.items()
+        ]
+        table = replace(Table.join(self.names, parts, len(cells)), untyped=True)
+        trimmed = {
+            name: pc.utf8_trim_whitespace(cells[name].combine_chunks())
+            for name in written
+            if name in self.names
+        }
+        as_written = {name: pc.if_else(pc.equal(text, ""), None, text) for name, text in trimmed.items()}
+        return Block(table, as_written, lines, end)

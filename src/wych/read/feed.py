@@ -1,0 +1,174 @@
+"""Bytes from a file or a pipe, as whole lines of UTF-8."""
+
+import codecs
+import io
+import queue
+import sys
+import threading
+import time
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from wych.errors import DataError, UsageError
+
+MAX_LINE = 16 << 20
+_CHUNK = 4 << 20
+_PIECE = 1 << 18
+_PATIENCE = 1.0  # seconds for which a pipe may delay its first rows, so that they settle the dialect
+_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+
+
+class Chunk(NamedTuple):
+    data: bytes  # whole lines, each ending in \n
+    line: int  # the number of the first, from 1
+    n_lines: int
+    crc: int  # of all lines before
+
+    def head(self, n_lines: int) -> "Chunk":
+        if n_lines >= self.n_lines:
+            return self
+        ends = np.flatnonzero(np.frombuffer(self.data, np.uint8) == 10)
+        return self._replace(data=self.data[: ends[n_lines - 1] + 1 if n_lines else 0], n_lines=n_lines)
+
+    def lines(self) -> list[str]:
+        return self.data.decode().split("\n")[:-1]
+
+    def crc_before(self, line: int) -> int:
+        return zlib.crc32(self.head(line - self.line).data, self.crc)
+
+
+class Feed:
+    """Look at the next lines, then move past them. Undoes compression, encoding and line ends."""
+
+    def __init__(self, name: str, stream: io.BufferedReader, encoding: str, *, is_pipe: bool = False) -> None:
+        self.name, self.stream, self.is_pipe = name, stream, is_pipe
+        self.holds_last_line = False  # A writer may be in the middle of it.
+        self.ended = self.live = False
+        self.tail = b""
+        try:
+            self._encoding = codecs.lookup(encoding).name
+            "".encode(encoding)
+        except LookupError:
+            raise UsageError(f"unknown encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from None
+        self._decoder = codecs.getincrementaldecoder("utf-8-sig" if self._encoding == "utf-8" else encoding)()
+        self._waiting = Chunk(b"", 1, 0, 0)
+        self._pieces = self._decompress()
+        self._arrived: queue.Queue[bytes | Exception] = queue.Queue(64)
+        self._started = False
+        self._read_size, self._share_fetched = 0, 0.0
+
+    @classmethod
+    def open(cls, path: Path, encoding: str) -> "Feed":
+        if str(path) == "-":
+            raw = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+            return cls("standard input", io.BufferedReader(raw), encoding, is_pipe=True)  # type: ignore[type-var]
+        try:
+            return cls(str(path), path.open("rb"), encoding, is_pipe=not path.is_file())
+        except OSError as error:
+            raise UsageError(f"cannot read {path}: {error.strerror}.") from None
+
+    @property
+    def line(self) -> int:
+        return self._waiting.line
+
+    def look(self, n_lines: int, *, at_least: int = 1, patient: bool = False) -> Chunk:
+        """Up to `n_lines` lines, and fewer than `at_least` only at the end.
+
+        A pipe gives what has arrived. If `patient`, it is first given a moment, and is `live` if it lags.
+        """
+        pieces, count, size = [self._waiting.data], self._waiting.n_lines, len(self._waiting.data)
+        deadline = None
+        while not self.ended and (count < at_least or (count < n_lines and size < _CHUNK)):
+            if count >= at_least:
+                deadline = deadline or time.monotonic() + _PATIENCE * (patient and not self.live)
+            try:
+                piece = self._next_piece(deadline)
+            except queue.Empty:
+                self.live |= patient
+                break
+            pieces.append(lines := self._whole_lines(piece, self.line + count))
+            count, size = count + lines.count(b"\n"), size + len(lines)
+        self._waiting = self._waiting._replace(data=b"".join(pieces), n_lines=count)
+        return self._waiting.head(max(n_lines, at_least))
+
+    def advance(self, chunk: Chunk) -> None:
+        """Move past lines that `look` gave."""
+        data, line, n_lines, crc = self._waiting
+        crc = zlib.crc32(chunk.data, crc)
+        self._waiting = Chunk(data[len(chunk.data) :], line + chunk.n_lines, n_lines - chunk.n_lines, crc)
+
+    def hold(self, line: int) -> None:
+        """Leave the last lines, from `line` on, unread like an unfinished one."""
+        kept = self._waiting.head(line - self.line)
+        self._waiting, self.tail = kept, self._waiting.data[len(kept.data) :] + self.tail
+
+    def is_last(self, chunk: Chunk) -> bool:
+        return self.ended and chunk.n_lines == self._waiting.n_lines
+
+    def share_read(self) -> float:
+        if self.ended and not self._waiting.data:
+            return 1.0
+        return (self._read_size - len(self._waiting.data)) / max(self._read_size, 1) * self._share_fetched
+
+    def _decompress(self) -> Iterator[bytes]:
+        start = self.stream.peek(4)
+        size = 1 if self.is_pipe else max(self.stream.seek(0, io.SEEK_END), 1)
+        if not self.is_pipe:
+            self.stream.seek(0)
+        codec = next((codec for magic, codec in _CODECS.items() if start.startswith(magic)), None)
+        read = pa.CompressedInputStream(self.stream, codec).read if codec else self.stream.read1
+        try:
+            while piece := read(_PIECE):
+                if not self.is_pipe:
+                    self._read_size += len(piece)
+                    self._share_fetched = self.stream.tell() / size
+                yield piece
+        except OSError as error:
+            raise DataError(f"it cannot be read ({error})", source=self.name, cure="Copy it again.") from None
+
+    def _next_piece(self, deadline: float | None) -> bytes:
+        if not self.is_pipe:
+            return next(self._pieces, b"")
+        if not self._started:
+            self._started = True
+            threading.Thread(target=self._listen, daemon=True).start()
+        piece = self._arrived.get(timeout=None if deadline is None else max(deadline - time.monotonic(), 0))
+        if isinstance(piece, Exception):
+            raise piece
+        return piece
+
+    def _listen(self) -> None:
+        try:
+            for piece in self._pieces:
+                self._arrived.put(piece)
+            self._arrived.put(b"")
+        except Exception as error:
+            self._arrived.put(error)
+
+    def _whole_lines(self, piece: bytes, line: int) -> bytes:
+        self.ended = not piece
+        finished = self.ended and not self.holds_last_line
+        try:
+            data = self.tail + self._decoder.decode(piece, finished).encode()
+        except UnicodeError as error:
+            before = piece[: getattr(error, "start", 0)].count(b"\n")
+            raise DataError(
+                f"this is not {self._encoding} text",
+                source=self.name,
+                row=line + before,
+                cure="Name its encoding, such as --encoding cp1252 or --encoding utf-16.",
+            ) from None
+        if finished and data and not data.endswith(b"\n"):
+            data += b"\n"
+        # A final \r waits, as \n may follow it.
+        end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+        data, self.tail = data[:end], data[end:]
+        if len(self.tail) > MAX_LINE:
+            cause = f"the line is longer than {MAX_LINE >> 20} MB, which is the limit"
+            raise DataError(cause, source=self.name, row=line, cure="Write one row a line.")
+        return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data

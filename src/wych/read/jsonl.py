@@ -1,0 +1,129 @@
+"""JSON Lines. Python reads the first rows and all surprises, and Arrow the rows that look like those."""
+
+import io
+import json
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import json as arrow_json
+
+from wych.columns.cells import MAX_DEPTH, flatten
+from wych.columns.frames import flat_arrow, of_arrow, of_records
+from wych.errors import DataError
+from wych.read.feed import Chunk, Feed
+from wych.read.reader import BadRow, Block, Dialect, LineReader
+
+_FEW_LINES = 32  # Fewer are quicker without Arrow.
+_ARROW_TYPES = {
+    frozenset(kinds): kind
+    for kinds, kind in [
+        ((), pa.null()),
+        ((str,), pa.string()),
+        ((bool,), pa.bool_()),
+        ((int,), pa.int64()),
+        ((float,), pa.float64()),
+        ((int, float), pa.float64()),
+    ]
+}
+
+
+class JsonReader(LineReader):
+    has_more_names = True
+
+    def __init__(self, feed: Feed, dialect: Dialect) -> None:
+        super().__init__(feed, dialect)
+        self._kinds: dict[str, Any] = {}  # for each key, the types seen, or the same again for an object
+        self._schema: pa.Schema | None = None
+        _, records, _, _ = self._load(feed.look(_FEW_LINES))
+        self.names = of_records(records).names
+
+    def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
+        end = chunk.line + chunk.n_lines
+        if (cells := self._parse_alike(chunk)) is not None:
+            as_written = {
+                name: cells[name].combine_chunks() for name in written if name in cells.column_names
+            }
+            return Block(of_arrow(cells), as_written, np.arange(chunk.line, end), end)
+        objects, records, lines, bad = self._load(chunk)
+        table = of_records(records)
+        if chunk.n_lines >= _FEW_LINES:
+            self._schema = _widen(self._kinds, objects)
+        if not set(table.names) <= set(self.names):
+            self.names = tuple(dict.fromkeys(self.names + table.names))
+        as_written = {name: _as_array([record.get(name) for record in records]) for name in written}
+        return Block(table, as_written, np.array(lines, np.int64), end, bad)
+
+    def _parse_alike(self, chunk: Chunk) -> pa.Table | None:
+        if self._schema is None or chunk.n_lines < _FEW_LINES:
+            return None
+        try:
+            cells = arrow_json.read_json(
+                io.BytesIO(chunk.data),
+                arrow_json.ReadOptions(use_threads=False, block_size=len(chunk.data) + 1),
+                arrow_json.ParseOptions(explicit_schema=self._schema, unexpected_field_behavior="error"),
+            )
+        except pa.ArrowException:
+            return None
+        return flat_arrow(cells) if len(cells) == chunk.n_lines else None
+
+    def _load(self, chunk: Chunk) -> tuple[list[Any], list[dict[str, Any]], list[int], list[BadRow]]:
+        objects, records, lines, bad = [], [], [], []
+        for line, text in enumerate(chunk.lines(), chunk.line):
+            if not text or text.isspace():
+                continue
+            try:
+                loaded = json.loads(text)
+                if type(loaded) is not dict:
+                    raise DataError("the line is not one JSON object")
+                records.append(flatten(loaded) if text.count("{") > 1 or "[" in text else loaded)
+                objects.append(loaded)
+                lines.append(line)
+            except (ValueError, RecursionError) as error:
+                bad.append(self._bad_row(line, text, error))
+        return objects, records, lines, bad
+
+    def _bad_row(self, line: int, text: str, error: Exception) -> BadRow:
+        if isinstance(error, RecursionError):
+            return BadRow(self.name, line, f"values are nested more than {MAX_DEPTH} deep", text)
+        if line == 1 and (text.lstrip().startswith("[") or text.strip() == "{"):
+            cause = "this is one JSON document, not JSON Lines"
+            return BadRow(self.name, line, cause, text, "Write one object a line, as jq -c '.[]' does.")
+        if isinstance(error, json.JSONDecodeError):
+            return BadRow(
+                self.name, line, f"this is not JSON: {error.msg.lower()}, character {error.colno}", text
+            )
+        return BadRow(self.name, line, getattr(error, "cause", "a number is too long"), text)
+
+
+def _widen(kinds: dict[str, Any], objects: list[dict[str, Any]]) -> pa.Schema | None:
+    """Add the objects' keys and types to `kinds`. Gives their schema, unless some key mixes types."""
+    for key in dict.fromkeys(key for one in objects for key in one):
+        cells = [one.get(key) for one in objects]
+        types, inner = kinds.setdefault(key, (set(), {}))
+        types |= set(map(type, cells)) - {type(None)}
+        if types == {dict}:
+            _widen(inner, [cell for cell in cells if cell])
+    fields = _fields(kinds)
+    return None if fields is None else pa.schema(fields)
+
+
+def _fields(kinds: dict[str, Any]) -> list[pa.Field] | None:
+    fields = []
+    for key, (types, inner) in kinds.items():
+        nested = _fields(inner) if types == {dict} else None
+        kind = pa.struct(nested) if nested else _ARROW_TYPES.get(frozenset(types))
+        if kind is None or not key.isprintable() or not key:
+            return None
+        fields.append(pa.field(key, kind))
+    return fields
+
+
+def _as_array(cells: list[Any]) -> pa.Array:
+    """Keep the cells' type where they share one that Arrow has, and else write them as text."""
+    try:
+        return pa.array(cells, _ARROW_TYPES[frozenset(map(type, cells)) - {type(None)}])
+    except (KeyError, OverflowError, ValueError):
+        texts = [cell if cell is None or isinstance(cell, str) else json.dumps(cell) for cell in cells]
+        return pa.array([text and text.encode(errors="replace") for text in texts], pa.string())

@@ -1,0 +1,125 @@
+"""What the source asks of each format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from wych.columns.table import Table
+from wych.errors import DataError
+from wych.read.feed import Chunk, Feed
+
+PREFIX_ROWS = 1_000
+MAX_CELL = 1 << 20  # characters
+Dialect = dict[str, Any]
+"""JSON values: all that was settled from the start of a file, so that a resumed run need not guess."""
+
+
+class BadRow(NamedTuple):
+    source: str
+    line: int
+    cause: str
+    text: str
+    cure: str = ""
+    column: str | None = None
+
+    def error(self) -> DataError:
+        cure = self.cure or "Mend the row, or set such rows aside with --bad-rows FILE."
+        return DataError(self.cause, cure=cure, source=self.source, row=self.line, column=self.column)
+
+
+@dataclass
+class Block:
+    """Rows of one file. Lines count from 1, and in a file without lines they are its rows."""
+
+    table: Table
+    written: dict[str, pa.Array]  # columns asked for as the user wrote them
+    lines: NDArray[np.int64]  # where each row starts
+    end: int  # the line after the block
+    bad: list[BadRow] = field(default_factory=list)
+    chunk: Chunk | None = None
+
+    def __getitem__(self, rows: NDArray[np.bool_]) -> "Block":
+        written = {name: cells.filter(pa.array(rows)) for name, cells in self.written.items()}
+        return replace(self, table=self.table[rows], written=written, lines=self.lines[rows])
+
+    def text_at(self, line: int) -> str:
+        return self.chunk.lines()[line - self.chunk.line] if self.chunk else ""
+
+
+class Reader(ABC):
+    """One open file."""
+
+    name: str
+    names: tuple[str, ...]
+    dialect: Dialect
+    notes: list[str]
+    target: str | None = None  # where the format names it
+    has_more_names = False  # whether later rows may bring columns that are not in `names`
+    live = False
+
+    @abstractmethod
+    def blocks(self, written: Collection[str]) -> Iterator[Block]:
+        """Read on to the end. The first block is the prefix."""
+
+    @abstractmethod
+    def skip_to(self, line: int) -> int:
+        """Go to a line, and give the checksum that `checksum` gave for it."""
+
+    @abstractmethod
+    def checksum(self, block: Block) -> Callable[[int], int]:
+        """Give a function from a line of the block to a checksum of at least all before that line."""
+
+    @abstractmethod
+    def share_read(self) -> float: ...
+
+
+class LineReader(Reader):
+    """A text format. Its constructor leaves the feed at the first row."""
+
+    def __init__(self, feed: Feed, dialect: Dialect) -> None:
+        self.feed, self.name, self.dialect, self.notes = feed, feed.name, dialect, []
+
+    @abstractmethod
+    def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
+        """Parse whole rows. The block may end early, before a row that goes on past the chunk."""
+
+    def blocks(self, written: Collection[str]) -> Iterator[Block]:
+        chunk = self.feed.look(PREFIX_ROWS, patient=True)
+        self.live = self.feed.live
+        while chunk.n_lines:
+            block = self.parse(chunk, written)
+            block.chunk = chunk.head(block.end - chunk.line)
+            self.feed.advance(block.chunk)
+            yield block
+            unfinished = chunk.n_lines - block.chunk.n_lines
+            chunk = self.feed.look(unfinished + rows_per_block(len(self.names)), at_least=unfinished + 1)
+        if self.feed.tail.strip():
+            self.notes.append(
+                f"line {self.feed.line} of {self.name} has no line end yet, so it waits for the next run"
+            )
+
+    def skip_to(self, line: int) -> int:
+        while (chunk := self.feed.look(max(line - self.feed.line, 0), at_least=0)).n_lines:
+            self.skip(chunk)
+            self.feed.advance(chunk)
+        return chunk.crc
+
+    def skip(self, chunk: Chunk) -> None:
+        """Hear of lines that an earlier run has read."""
+
+    def checksum(self, block: Block) -> Callable[[int], int]:
+        assert block.chunk is not None
+        return block.chunk.crc_before
+
+    def share_read(self) -> float:
+        return self.feed.share_read()
+
+
+def rows_per_block(n_columns: int) -> int:
+    """Enough to spread the cost of each call and column, and few enough to keep memory flat."""
+    return min(max(2**20 // max(n_columns, 1), 128), 8192)
