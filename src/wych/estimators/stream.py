@@ -1,0 +1,196 @@
+"""Estimators that keep learning. Each is a face of one `Job`."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+
+from wych.columns.cells import flatten
+from wych.columns.table import Table
+from wych.estimators.base import Estimator
+from wych.estimators.inputs import (
+    Header,
+    check_column,
+    check_fit_amounts,
+    check_fit_labels,
+    check_fit_weights,
+    check_rows,
+    sort_labels,
+)
+from wych.job.answers import Answers
+from wych.job.engine import Job
+from wych.kernels.jit import Floats, Ints
+from wych.kernels.state import Tree
+from wych.models.protocol import Event, Task
+
+Row = Mapping[Any, Any]
+
+
+class StreamEstimator(Estimator):
+    """Runs the catalogue's model `_model`, whose keywords are this estimator's parameters."""
+
+    _model: ClassVar[str]
+    _task: ClassVar[Task]
+    _watches: ClassVar[bool] = False
+    """Whether the drift and novelty watchers run beside the model."""
+
+    _job: Job
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Start afresh, and learn a table whose order means nothing."""
+        table, header = check_rows(X, None, type(self).__name__)
+        weights = check_fit_weights(sample_weight, len(table))
+        y, job = self._check_fit_targets(y, len(table)), self._new_job()
+        job.fit(table, y, self._weigh(y, weights))
+        self._adopt(job, header)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn further rows in order. Rows with no target or a weight of 0 teach nothing."""
+        job, header, table, y, weights = self._prepare(X, y, sample_weight)
+        job.learn(table, y, weights)
+        if self._header is None:
+            self._adopt(job, header)
+        return self
+
+    def learn_one(self, x: Row, y: Any, sample_weight: float = 1.0) -> None:
+        """Learn one row, given as a dict from column names to values."""
+        if self._header is not None:
+            self._job.learn_one(x, y, sample_weight)
+        else:
+            job = self._new_job()
+            job.learn_one(x, y, sample_weight)
+            self._adopt(job, Header(tuple(flatten(x)), named=True))
+
+    def predict_one(self, x: Row) -> Any:
+        """Predict the stream's next row, or return None before the first label."""
+        return None if self._header is None else self._job.predict_one(x)
+
+    @property
+    def events_(self) -> list[Event]:
+        """What has changed in the stream: a dict for each event, with `kind`, `row` and `message`."""
+        return self._fitted_job().events
+
+    def _job_settings(self) -> dict[str, Any]:
+        parameters = self.get_params(deep=False)
+        parameters.pop("random_state", None)
+        return {"parameters": parameters}
+
+    def _new_job(self) -> Job:
+        settings = self._job_settings()
+        return Job(task=self._task, model=self._model, seed=self._seed(), watch=self._watches, **settings)
+
+    def _fitted_job(self) -> Job:
+        self._fitted_header()
+        return self._job
+
+    def _adopt(self, job: Job, header: Header) -> None:
+        self._job, self._header = job, header
+
+    def _prepare(self, X: Any, y: Any, weights: Any) -> tuple[Job, Header, Table, Any, Any]:
+        """Check a batch of the stream, and find or make the job that is to learn it."""
+        table, header = check_rows(X, self._header, type(self).__name__)
+        y = check_column(y, len(table))
+        if weights is not None:
+            weights = check_column(weights, len(table), "sample_weight")
+        job = self._new_job() if self._header is None else self._job
+        return job, header, table, y, self._weigh(y, weights)
+
+    def _answer(self, X: Any) -> Answers:
+        table = self._rows_to_answer(X)
+        answers = self._job.predict(table)
+        if len(table) and (
+            answers.choice[0] < 0 if self._task == "classification" else np.isnan(answers.amount[0])
+        ):
+            raise NotFittedError(f"this {type(self).__name__} has seen rows, but no target yet.")
+        return answers
+
+    def _check_fit_targets(self, y: Any, n_rows: int) -> Any:
+        return check_fit_amounts(y, n_rows)
+
+    def _weigh(self, y: Any, weights: Any) -> Any:
+        return weights
+
+    def _names(self) -> tuple[str, ...]:
+        late = (column["name"] for column in self._fitted_job().columns.describe())
+        return tuple(dict.fromkeys([*super()._names(), *late]))
+
+    def _snapshot_fitted(self) -> Tree:
+        return {"job": self._job.snapshot()}
+
+    def _restore_fitted(self, tree: Tree) -> None:
+        self._job = Job.restore(tree["job"])
+
+
+class StreamClassifier(ClassifierMixin, StreamEstimator):
+    """A classifier to which classes, categories and named columns may come at any row."""
+
+    _task = "classification"
+    _declared: tuple[Any, ...] = ()
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Start afresh, and learn a table whose order means nothing."""
+        super().fit(X, y, sample_weight)
+        self._declared = ()
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn further rows in order. Rows with no label or a weight of 0 teach nothing.
+
+        `classes` is never needed. Those that it lists join `classes_` at once, with probability 0.
+        """
+        declared = () if classes is None else np.asarray(classes, object).tolist()
+        super().partial_fit(X, y, sample_weight)
+        self._declared = tuple(dict.fromkeys([*self._declared, *declared]))
+        return self
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The labels so far, sorted."""
+        return self._sorted_classes()[0]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Give each row, on its own, a probability for each of `classes_`."""
+        answers = self._answer(X)
+        classes, places = self._sorted_classes()
+        probabilities = np.zeros((len(answers.choice), len(classes)))
+        probabilities[:, places[: len(answers.classes)]] = answers.probabilities
+        return probabilities
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Predict each row on its own."""
+        if self._fitted_job().settings.balance:
+            classes, places = self._sorted_classes()
+            return classes[places[self._answer(X).choice]]
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    def predict_proba_one(self, x: Row) -> dict[Any, float]:
+        """Give the probability of each label so far, for the stream's next row."""
+        return {} if self._header is None else self._job.predict_proba_one(x)
+
+    def _sorted_classes(self) -> tuple[NDArray[Any], Ints]:
+        return sort_labels(list(dict.fromkeys([*self._fitted_job().classes, *self._declared])))
+
+    def _check_fit_targets(self, y: Any, n_rows: int) -> Any:
+        classes, numbers = check_fit_labels(y, n_rows)
+        return classes[numbers]
+
+    def _snapshot_fitted(self) -> Tree:
+        return {**super()._snapshot_fitted(), "declared": list(self._declared)}
+
+    def _restore_fitted(self, tree: Tree) -> None:
+        super()._restore_fitted(tree)
+        self._declared = tuple(tree["declared"])
+
+
+class StreamRegressor(RegressorMixin, StreamEstimator):
+    """A regressor to which categories and named columns may come at any row."""
+
+    _task = "regression"
+
+    def predict(self, X: Any) -> Floats:
+        """Predict each row on its own."""
+        return self._answer(X).amount
