@@ -8,6 +8,10 @@ __version__ = "0.1.0"
 # Public names load on first use, so that `wych --help` pays for neither Numba nor scikit-learn.
 _HOMES = {
     "DataError": "wych.errors",
+    "Job": "wych.job.engine",
+    "KeyedJobs": "wych.job.keyed",
+    "load": "wych.job.saving",
+    "save": "wych.job.saving",
     "UsageError": "wych.errors",
     "WychError": "wych.errors",
 }

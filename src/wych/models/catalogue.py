@@ -17,4 +17,13 @@ CATALOGUE = {
         "wych.models.default.learner:MixtureClassifier",
         "wych.models.default.learner:MixtureRegressor",
     ),
+    "no-change": Entry(
+        "A baseline: the newest label", "", "wych.models.baselines:NoChange", "wych.models.baselines:LastValue"
+    ),
+    "majority": Entry(
+        "A baseline: the most common class, or the mean",
+        "",
+        "wych.models.baselines:Majority",
+        "wych.models.baselines:Mean",
+    ),
 }

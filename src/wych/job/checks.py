@@ -1,0 +1,87 @@
+"""Check what comes with a batch of rows, before anything changes."""
+
+import math
+from collections.abc import Iterable, Sized
+from typing import Any
+
+import numpy as np
+
+from wych.columns.targets import as_list, to_amounts, to_seconds
+from wych.errors import DataError
+from wych.job.join import Given, Label
+from wych.kernels.jit import Bools, Floats
+
+MAX_WEIGHT = 1e30
+
+
+def check_length(what: str, cells: Sized, n_rows: int) -> None:
+    if len(cells) != n_rows:
+        raise DataError(f"there are {len(cells)} {what} for {n_rows} rows", cure="Give one for each row.")
+
+
+def refuse_weight(weight: Any, row: int | None = None) -> DataError:
+    found = "none" if weight != weight else repr(weight)
+    cause = f"a weight must be a number from 0 to {MAX_WEIGHT:g}, found {found}"
+    return DataError(cause, cure="Use 0 to skip a row.", row=row)
+
+
+def as_weights(cells: Any, n_rows: int, optional: Bools | None = None) -> Floats:
+    """Read weights. Where `optional`, a missing one is 1."""
+    if cells is None:
+        return np.ones(n_rows)
+    check_length("weights", cells, n_rows)
+    weights = to_amounts(cells)
+    if optional is not None:
+        weights[optional & np.isnan(weights)] = 1
+    for row in np.flatnonzero(~((weights >= 0) & (weights <= MAX_WEIGHT)))[:1].tolist():
+        raise refuse_weight(float(weights[row]), row)
+    return weights
+
+
+def as_times(cells: Any, n_rows: int, optional: Bools | None = None) -> Floats | None:
+    if cells is None:
+        return None
+    check_length("times", cells, n_rows)
+    times = to_amounts(cells) if getattr(cells, "dtype", None) is np.dtype(float) else to_seconds(cells)
+    for row in np.flatnonzero(np.isnan(times) if optional is None else np.isnan(times) & ~optional)[:1].tolist():
+        raise DataError("the time is missing", cure="Give every row a time.", row=row)
+    return times
+
+
+def as_keys(ids: Any, n_rows: int | None = None) -> list[str]:
+    """Make ids into text, so that 7, 7.0 and "7" name one row."""
+    if isinstance(ids, str | bytes) or not isinstance(ids, Sized):
+        raise DataError("ids come as a list", cure="Put a single id in brackets.")
+    check_length("ids", ids, len(ids) if n_rows is None else n_rows)
+    keys = [cell.strip() if type(cell) is str else as_key(cell) for cell in as_list(ids)]
+    if not all(keys):
+        raise DataError("the id is missing", cure="Give every row an id.", row=keys.index(""))
+    return keys
+
+
+def as_key(cell: Any) -> str:
+    """Name a row or a stream. A missing cell gives the empty name."""
+    if isinstance(cell, float):
+        return "" if math.isnan(cell) else str(int(cell) if cell.is_integer() else float(cell))
+    return "" if cell is None or str(cell) == "<NA>" else str(cell).strip()
+
+
+def labels_of(given: Given, positions: Iterable[int]) -> list[Label]:
+    """Pick out labels by id, without the empty ones."""
+    assert given.keys is not None
+    truth, weight = given.truth.tolist(), given.weight.tolist()
+    times = [None] * len(truth) if given.times is None else [t if t == t else None for t in given.times.tolist()]
+    return [(given.keys[at], truth[at], weight[at], times[at]) for at in positions if truth[at] == truth[at]]
+
+
+def part_labels(given: Given, label_only: Bools) -> tuple[Given, list[Label]]:
+    """Keep the rows, each with the labels that came just before it. Also return the labels after the last."""
+    assert given.keys is not None
+    rows, positions = np.flatnonzero(~label_only), np.flatnonzero(label_only & ~np.isnan(given.truth))
+    carriers = np.flatnonzero(given.weight[rows])  # A row of weight 0 is no part of the stream.
+    places = np.append(carriers, len(rows))[np.searchsorted(rows[carriers], positions)]
+    before: list[list[Label]] = [[] for _ in range(len(rows) + 1)]
+    for place, label in zip(places.tolist(), labels_of(given, positions.tolist()), strict=True):
+        before[place].append(label)
+    keys, times = [given.keys[at] for at in rows.tolist()], None if given.times is None else given.times[rows]
+    return Given(given.truth[rows], given.weight[rows], keys, times, before[:-1]), before[-1]

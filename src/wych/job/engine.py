@@ -1,0 +1,410 @@
+"""The job: the one object that every front feeds and reads."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from wych.columns.encoder import Columns
+from wych.columns.frames import as_table
+from wych.columns.options import ColumnOptions
+from wych.columns.table import Table
+from wych.columns.targets import Classes, to_amount, to_amounts
+from wych.errors import UsageError
+from wych.job import checks
+from wych.job.answers import Answers
+from wych.job.backlog import Backlog
+from wych.job.decisions import choose
+from wych.job.join import Given, Label
+from wych.job.loop import Loop
+from wych.job.metrics import classification_metrics, regression_metrics
+from wych.job.result import Result, expert_weights_of, history_of
+from wych.job.scores import Scores
+from wych.job.settings import Settings
+from wych.job.tally import Tally
+from wych.kernels.jit import Bools, Floats
+from wych.kernels.ledger import NO_GROUP
+from wych.kernels.state import Stateful, Tree
+from wych.models.protocol import OLDEST, Event, Learner
+
+_FIXED = {"task", "model", "parameters", "seed", "watch"}
+_CELLS_AT_ONCE = 1 << 21
+
+
+class Job(Stateful):
+    """Predict rows as they come, and learn from their labels whenever those do.
+
+    The same calls give the same results in any batches, and across `wych.save` and `wych.load`.
+    A batch that is refused changes nothing. `rows` may be a NumPy, pandas, Polars or Arrow table,
+    or a list of dicts.
+
+    Parameters
+    ----------
+    task : {"classification", "regression"}
+    model : str, default="default"
+        A name from `wych models`.
+    parameters : dict
+        The model's own, such as `{"preset": "fast"}`.
+    seed : int, default=0
+    delay : int or duration, default=0
+        In `replay`, a label is learned this many rows after its own, or this long after ("3d").
+    label_fraction : float, default=1
+        Learn only this seeded share of the labels. All are scored.
+    label_timeout : duration, optional
+        Stop waiting for a row's label after this long, by the rows' `times`.
+    default_label : optional
+        What such a row is then learned as.
+    waiting_mb : float, default=256
+        Memory for the rows that wait for a label. Past it, the oldest expire.
+    positive, threshold : optional
+        Decide for the class `positive` when its probability is at least `threshold`.
+    balance : bool, default=False
+        Decide as if all classes were equally common.
+    watch : bool, default=True
+        Look for drift and novel classes, and give amounts their intervals.
+    columns : ColumnOptions, optional
+        Roles that override the inferred ones.
+    merge_spellings : bool, default=False
+        Take labels such as "Yes" and "yes " as one class.
+    threads : int, default=1
+        Never changes a result.
+
+    Examples
+    --------
+    >>> job = Job()
+    >>> job.observe([{"amount": 12.0}, {"amount": 950.0}], ids=["p", "q"]).predictions
+    [None, None]
+    >>> job.label(["q", "q"], ["fraud", "fraud"])
+    {'joined': 1, 'duplicate': 1}
+    >>> job.observe([{"amount": 990.0}], ids=["r"]).predictions
+    ['fraud']
+    """
+
+    def __init__(
+        self,
+        *,
+        columns: ColumnOptions | None = None,
+        merge_spellings: bool = False,
+        threads: int = 1,
+        **settings: Any,
+    ) -> None:
+        self.columns = Columns(columns or ColumnOptions())
+        self.targets = Classes(merge_spellings=merge_spellings)
+        self._loop = Loop(Settings(**settings), self.targets)
+        self._backlog = Backlog()
+        self.configure(threads=threads)
+
+    @property
+    def settings(self) -> Settings:
+        return self._loop.settings
+
+    @property
+    def learner(self) -> Learner:
+        return self._loop.stages.learner
+
+    @property
+    def n_rows(self) -> int:
+        return self._loop.n_rows
+
+    @property
+    def classes(self) -> list[Any]:
+        """The labels that have been learned, by first appearance."""
+        return list(self._loop.stages.classes)
+
+    @property
+    def events(self) -> list[Event]:
+        """The newest 1,000 events, oldest first."""
+        return self.events_since(0)
+
+    @property
+    def n_events(self) -> int:
+        self._loop.settle()
+        return self._loop.stages.n_events
+
+    def events_since(self, n_events: int) -> list[Event]:
+        """Return the events that came after the job had `n_events`."""
+        n_new = self.n_events - n_events
+        return list(self._loop.stages.events)[-n_new:] if n_new > 0 else []
+
+    def configure(self, *, threads: int | None = None, **settings: Any) -> None:
+        """Change how labels are timed or decisions made, from the next row on."""
+        if threads is not None:
+            if threads < 1:
+                raise UsageError(f"threads must be 1 or more, not {threads!r}.")
+            self.learner.threads = threads
+        for name in _FIXED & settings.keys():
+            if settings[name] != (fixed := getattr(self.settings, name)):
+                raise UsageError(f"this model was started with {name} {fixed!r}, which cannot change.")
+        if settings:
+            self._loop.configure(replace(self.settings, **settings))
+            self._loop.measure_room()
+
+    def observe(self, rows: Any, ids: Any = None, times: Any = None, *, probabilities: bool = True) -> Answers:
+        """Predict rows, and keep them until `label` names them. The default ids are row numbers."""
+        table = as_table(rows)
+        ids = range(self.n_rows, self.n_rows + len(table)) if ids is None else ids
+        return self.replay(table, None, ids=ids, times=times, probabilities=probabilities)
+
+    def label(self, ids: Any, y: Any, weights: Any = None, times: Any = None) -> dict[str, int]:
+        """Score and learn the labels of waiting rows, and count what became of them.
+
+        The first label for an id stands. One whose row has not come is kept until it does.
+        With `times`, the clock moves on to each, so that earlier timeouts fall first.
+        """
+        join, before = self._loop.join, dict(self._loop.join.counts)
+        join.receive(self._check_labels(ids, y, weights, times), self._loop.timing)
+        self._loop.deliver()
+        return {fate: n - before[fate] for fate, n in join.counts.items() if n > before[fate]}
+
+    def schedule(self, ids: Any, y: Any, times: Any, weights: Any = None) -> None:
+        """Hand over labels early. Each is delivered once the clock has passed its time."""
+        for key, label, weight, moment in self._check_labels(ids, y, weights, times):
+            self._loop.join.schedule(-math.inf if moment is None else moment, key, label, weight)
+
+    def advance(self, time: Any) -> None:
+        """Move the clock on without a row, delivering the labels and timeouts before `time`."""
+        self._loop.join.advance(float(checks.as_times([time], 1)[0]), self._loop.timing)  # type: ignore[index]
+        self._loop.deliver()
+
+    def knows(self, ids: Any) -> list[bool]:
+        """Say which ids belong to a row that waits, or did so lately."""
+        return [self._loop.join.knows(key) for key in checks.as_keys(ids)]
+
+    def _check_labels(self, ids: Any, y: Any, weights: Any, times: Any) -> list[Label]:
+        keys = checks.as_keys(ids)
+        importance, moments = checks.as_weights(weights, len(keys)), checks.as_times(times, len(keys))
+        return checks.labels_of(Given(self._encode(y, len(keys)), importance, keys, moments), range(len(keys)))
+
+    def _encode(self, y: Any, n_rows: int) -> Floats:
+        if y is None:
+            return np.full(n_rows, np.nan)
+        checks.check_length("labels", y, n_rows)
+        if self._loop.stages.regression:
+            return to_amounts(y)
+        codes = self.targets.encode(y)
+        return np.where(codes < 0, np.nan, codes)
+
+    def replay(
+        self,
+        rows: Any,
+        y: Any,
+        weights: Any = None,
+        ids: Any = None,
+        times: Any = None,
+        *,
+        probabilities: bool = True,
+        label_only: Bools | None = None,
+    ) -> Answers:
+        """Predict each row, score the answer, and learn the label after the job's `delay`.
+
+        A row without a label is only predicted, and waits for `label` if it has an id. A row of
+        weight 0 is predicted as if it were no part of the stream. Records marked in `label_only`
+        are not rows but labels by id, and get no answer.
+        """
+        table = as_table(rows)
+        n_rows = len(table)
+        if times is None and self.settings.needs_times:
+            raise UsageError("a delay or timeout given as a duration needs the rows' times. Add --time COLUMN.")
+        if ids is None and self.settings.needs_times:
+            ids = range(self.n_rows, self.n_rows + n_rows)
+        keys = None if ids is None else checks.as_keys(ids, n_rows)
+        weight, moments = checks.as_weights(weights, n_rows, label_only), checks.as_times(times, n_rows, label_only)
+        given, last_labels = Given(self._encode(y, n_rows), weight, keys, moments), list[Label]()
+        if label_only is not None and label_only.any():
+            given, last_labels = checks.part_labels(given, label_only)
+            table, weight, n_rows = table[~label_only], given.weight, len(given.weight)
+        edges = [] if weights is None else (np.flatnonzero(np.diff(weight > 0)) + 1).tolist()
+        parts = []
+        for start, stop in pairwise([0, *edges, n_rows]):
+            if stop > start and weight[start] > 0:
+                parts += self._play(table[start:stop], given.part(start, stop), probabilities)
+            else:
+                parts.append(self._answer_aside(table[start:stop], probabilities))
+        if last_labels:
+            self._loop.join.receive(last_labels, self._loop.timing)
+            self._loop.deliver()
+        return Answers.joined(parts)
+
+    def _play(self, table: Table, given: Given, probabilities: bool | None) -> list[Answers]:
+        parts, start = [], 0
+        for values, layout in self.columns.observe(table):
+            self._loop.adopt(layout)
+            if probabilities is None and len(values) == 1:
+                self._loop.learn_one(values[0], given.truth.item(start), given.weight.item(start))
+            else:
+                parts += self._loop.play(values, given.part(start, start + len(values)), probabilities)
+            start += len(values)
+        self._backlog.restart()
+        return parts
+
+    def _answer_aside(self, table: Table, probabilities: bool) -> Answers:
+        answers, n_rows = self.predict(table, self.n_rows - self._loop.released, probabilities), len(table)
+        if answers.choice is None:
+            answers.lower = answers.upper = np.full(n_rows, np.nan)
+        else:
+            answers.novelty, answers.novel = np.zeros(n_rows, np.float32), np.zeros(n_rows, np.bool_)
+            answers.group = np.full(n_rows, NO_GROUP)
+        return answers
+
+    def _check_examples(self, rows: Any, y: Any, weights: Any) -> tuple[Table, Given]:
+        """Drop the rows of weight 0."""
+        table = as_table(rows)
+        weight = checks.as_weights(weights, len(table))
+        truth = self._encode(y, len(table))
+        if weights is None or weight.all():
+            return table, Given(truth, weight)
+        kept = np.flatnonzero(weight)
+        return table[kept], Given(truth[kept], weight[kept])
+
+    def learn(self, rows: Any, y: Any, weights: Any = None) -> None:
+        """Learn labelled rows in order, with no delay and no scoring."""
+        self._play(*self._check_examples(rows, y, weights), None)
+
+    def fit(self, rows: Any, y: Any, weights: Any = None) -> None:
+        """Learn a table whose order means nothing. The job must be new."""
+        if self.n_rows:
+            raise UsageError("only a new job can fit a table. Use learn, or make another job.")
+        table, given = self._check_examples(rows, y, weights)
+        order = np.random.default_rng(self.settings.seed).permutation(len(table))
+        table, given = table[order], Given(given.truth[order], given.weight[order])
+        for start in range(0, len(table), 4096):  # Every row is then learned with the final roles.
+            self.columns.observe(table[start : start + 4096])
+        self._loop.adopt(self.columns.layout)
+        self.learner.begin_table(int(np.count_nonzero(given.truth == given.truth)))
+        for start, stop in self._spans(len(table)):
+            self._loop.play(self.columns.peek(table[start:stop]), given.part(start, stop), None)
+        self.learner.end_table()
+        self._loop.stages.events.clear()
+        self._loop.stages.n_events = 0
+        self._backlog.restart(OLDEST)
+
+    def _spans(self, n_rows: int) -> list[tuple[int, int]]:
+        step = max(_CELLS_AT_ONCE // max(len(self.columns.layout), len(self._loop.codes), 1), 1)
+        return [(start, min(start + step, n_rows)) for start in range(0, max(n_rows, 1), step)]
+
+    def predict(self, rows: Any, age: int = OLDEST, probabilities: bool = True) -> Answers:
+        """Answer rows independently of each other, changing nothing.
+
+        `age` counts the rows since the newest labelled one. By default, the answers owe nothing
+        to the order of the stream.
+        """
+        table = as_table(rows)
+        spans = self._spans(len(table))
+        blocks = (self.learner.answer(self.columns.peek(table[start:stop]), age) for start, stop in spans)
+        return Answers.joined([self._decide(block, probabilities) for block in blocks])
+
+    def _decide(self, answered: Floats, probabilities: bool = False) -> Answers:
+        stages = self._loop.stages
+        if stages.regression:
+            return Answers(amount=answered[:, 0].copy())
+        if stages.rule.balance:
+            stages.drain()
+        choices = np.empty(len(answered))
+        choose(np.ascontiguousarray(answered), stages.rule, choices)
+        return Answers.decided(stages.classes, choices, answered, probabilities)
+
+    def _answer_one(self, x: Mapping[Any, Any]) -> Floats:
+        return self._loop.stages.learner.answer(self.columns.peek_one(x)[None], self._backlog.ask(x))
+
+    def predict_one(self, x: Mapping[Any, Any]) -> Any:
+        """Predict a row's label or amount, or None before any is known. Learns nothing."""
+        answered, stages = self._answer_one(x), self._loop.stages
+        if stages.regression:
+            amount = answered.item(0)
+            return amount if amount == amount else None
+        if stages.rule.balance or stages.rule.positive >= 0 or not stages.classes:
+            return self._decide(answered).predictions[0]
+        best = answered.argmax()
+        return stages.classes[best] if answered.item(best) > 0 else None
+
+    def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Any, float]:
+        """Give each known class its probability."""
+        return dict(zip(self._loop.stages.classes, self._answer_one(x)[0].tolist(), strict=False))
+
+    def learn_one(self, x: Mapping[Any, Any], y: Any, weight: float = 1.0) -> None:
+        """Learn one labelled row, as `learn` does."""
+        if not 0 < weight <= checks.MAX_WEIGHT:
+            if weight == 0:
+                return
+            raise checks.refuse_weight(weight)
+        loop = self._loop
+        if loop.stages.regression:
+            truth = to_amount(y)
+        elif (truth := self.targets.encode_one(y)) < 0:
+            truth = math.nan
+        values = self.columns.observe_one(x)
+        if self.columns.layout is not loop.stages.layout:
+            loop.adopt(self.columns.layout)
+        loop.learn_one(values, truth, weight)
+        if truth == truth:
+            self._backlog.learn(x)
+
+    @property
+    def tally(self) -> Tally:
+        """The live sums behind the metrics."""
+        self._loop.scores.make_room(self.n_rows, len(self.targets.labels))
+        return self._loop.scores.tally
+
+    def metrics(self, tally: Tally | None = None) -> dict[str, Any]:
+        """Compute the metrics of all scored rows, or of another tally of this job's classes."""
+        tally = self.tally if tally is None else tally
+        if self._loop.stages.regression:
+            return regression_metrics(tally)
+        positive = -1 if self.settings.positive is None else self.targets.find(self.settings.positive)
+        return classification_metrics(tally, self.targets.labels, positive if positive >= 0 else None)
+
+    def reset_scores(self) -> None:
+        """Start the metrics and their history afresh. The model stays as it is."""
+        self._loop.settle()
+        self._loop.scores = Scores(self.n_rows, self._loop.stages.regression)
+        self._loop.join.counts = dict.fromkeys(self._loop.join.counts, 0)
+
+    def summary(self) -> dict[str, Any]:
+        """Return the metrics and counts as JSON values."""
+        scores, join = self._loop.scores, self._loop.join
+        summary = {"rows": self.n_rows - scores.origin, "task": self.settings.task, "model": self.settings.model}
+        summary |= self.metrics()
+        if not scores.regression:
+            summary["novel_rows"] = scores.novel_rows
+        if join.waiting or any(join.counts.values()):
+            summary["labels"] = join.counts | {"waiting_rows": len(join.waiting), "waiting_limit": join.limit}
+        return summary
+
+    def result(self) -> Result:
+        """Gather the metrics, their history, the events and the columns."""
+        scores, tally, n_classes = self._loop.scores, self.tally, len(self.targets.labels)
+        shares: Counter[str] = Counter()
+        if (importances := self.learner.importances()) is not None:
+            for feature, share in zip(self._loop.stages.layout, importances.tolist(), strict=True):
+                shares[feature.column] += share
+        return Result(
+            summary=self.summary(),
+            history=history_of(scores, self.n_rows),
+            events=[event for event in self.events if event["row"] >= scores.origin],
+            confusion=tally.confusion[:n_classes, :n_classes].copy(),
+            calibration=tally.calibration.copy(),
+            residuals=scores.past.samples[~np.isnan(scores.past.samples[:, 0])],
+            expert_weights=expert_weights_of(scores),
+            importances=dict(shares.most_common()),
+            columns=self.columns.describe(),
+        )
+
+    def snapshot(self) -> Tree:
+        return {
+            "settings": asdict(self.settings),
+            "columns": self.columns.snapshot(),
+            "targets": self.targets.snapshot(),
+            **self._loop.snapshot(),
+        }
+
+    @classmethod
+    def restore(cls, tree: Tree) -> Self:
+        job = cls.__new__(cls)
+        job.columns, job.targets = Columns.restore(tree["columns"]), Classes.restore(tree["targets"])
+        job._loop = Loop(Settings(**tree["settings"]), job.targets, tree)
+        job._backlog = Backlog()
+        return job

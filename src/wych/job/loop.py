@@ -1,0 +1,276 @@
+"""Test then train: lay rows and the labels that fall due among them on the tape, in blocks."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from wych.columns.layout import Layout
+from wych.columns.targets import Classes, to_amount
+from wych.errors import UsageError
+from wych.job.answers import Answers
+from wych.job.join import ID_BYTES, Given, Join, Labels, Timing
+from wych.job.metrics import sounds_positive
+from wych.job.ring import Ring
+from wych.job.scores import Scores
+from wych.job.settings import Settings, seconds
+from wych.job.stages import Stages
+from wych.job.tally import score
+from wych.kernels.jit import Floats
+from wych.kernels.state import Tree, grown
+
+_BLOCK_ROWS = 4096
+_BLOCK_BYTES = 1 << 24
+_LAZY_ROWS = 512  # how far the watchers may lag behind single rows
+
+
+class Loop:
+    """The job below its checks, where rows are floats and labels are numbers."""
+
+    def __init__(self, settings: Settings, targets: Classes, tree: Tree | None = None) -> None:
+        self.targets = targets
+        self.stages = Stages(settings, tree and tree["stages"])
+        self.join = Join.restore(tree["join"]) if tree else Join()
+        self.scores = Scores.restore(tree["scores"]) if tree else Scores(0, self.stages.regression)
+        self.n_rows: int = tree["n_rows"] if tree else 0
+        self.released: int = tree["released"] if tree else 0  # No earlier row's own label is held back.
+        # The targets number every class, and the model only those that were delivered.
+        self.codes = np.array(tree["codes"] if tree else [], np.int64)
+        self.numbers = np.full(max(len(targets.labels), 1), -1)
+        self.numbers[self.codes] = np.arange(len(self.codes))
+        self._laid = 0  # records that lie ready on the tape for `learn_one`
+        self.configure(settings)
+        if tree:
+            self.stages.ring = Ring.restore(tree["ring"], self.n_rows - self._oldest())
+        else:
+            self.measure_room()
+
+    def configure(self, settings: Settings) -> None:
+        self.settle()
+        self.settings = settings
+        default = math.nan
+        if settings.default_label is not None:
+            default = (to_amount if self.stages.regression else self.targets.encode_one)(settings.default_label)
+        self.timing = Timing(
+            delay=seconds(settings.delay) if isinstance(settings.delay, str) else None,
+            timeout=seconds(settings.label_timeout) if settings.label_timeout is not None else math.inf,
+            default=float(default),
+        )
+        self._aim()
+
+    def _aim(self) -> None:
+        """Point the decision rule at the positive class, once that has been delivered."""
+        settings, classes, positive = self.settings, self.stages.classes, -1
+        if settings.threshold is not None and settings.positive is not None:
+            code = self.targets.find(settings.positive)
+            positive = self.codes.tolist().index(code) if code in self.codes else -1
+        elif settings.threshold is not None:
+            positive = next((n for n, label in enumerate(classes) if sounds_positive(label)), -1)
+            if positive < 0 and len(classes) > 1:
+                raise UsageError(f"say which class the threshold is for, as in --positive {classes[1]!r}.")
+        threshold = 0.5 if settings.threshold is None else float(settings.threshold)
+        rule = self.stages.rule
+        self.stages.rule = rule._replace(positive=positive, threshold=threshold, balance=bool(settings.balance))
+
+    def measure_room(self) -> None:
+        """Set how many rows may wait. Called at fixed row counts, so that chunks change nothing."""
+        row_bytes = self.stages.ring.slot_bytes + ID_BYTES
+        self.join.limit = max(int(self.settings.waiting_mb * 1e6) // row_bytes, 1)
+        if self.n_rows - self.released > self.join.limit:
+            needed = math.ceil(int(self.settings.delay) * row_bytes / 1e6)
+            raise UsageError(f"so long a delay needs more room for waiting rows. Add --waiting-mb {needed}.")
+
+    def settle(self) -> None:
+        """Bring every stage up to date."""
+        self._laid = 0
+        self.stages.drain()
+
+    def _oldest(self) -> int:
+        waiting = self.join.oldest
+        return self.released if waiting is None else min(waiting, self.released)
+
+    def _rows_to_cut(self) -> int:
+        spacing = min(self.scores.stride, _BLOCK_ROWS)
+        to_cut = spacing - (self.n_rows - self.scores.origin) % spacing
+        return min(to_cut, max(_BLOCK_BYTES // self.stages.ring.slot_bytes, 1))
+
+    def _cut(self) -> None:
+        rows = self.n_rows - self.scores.origin
+        if rows % min(self.scores.stride, _BLOCK_ROWS) == 0:
+            self.measure_room()
+        if rows % self.scores.stride == 0:
+            self.scores.stop(self.n_rows, self.stages.learner.expert_weights())
+
+    def adopt(self, layout: Layout) -> None:
+        if layout is not self.stages.layout and layout != self.stages.layout:
+            self.settle()
+            self.stages.reshape(layout)
+            self.measure_room()
+        self.stages.layout = layout  # The very object, so that `is` spots a change.
+
+    def play(self, values: Floats, given: Given, probabilities: bool | None) -> list[Answers]:
+        """Predict and learn rows. With `probabilities` None, learn every label at once and say nothing."""
+        parts, start = [], 0
+        while start < len(values):
+            stop = min(start + self._rows_to_cut(), len(values))
+            where = self._play_block(values[start:stop], given.part(start, stop), probabilities is not None)
+            if probabilities is not None:
+                parts.append(self._read(where, probabilities))
+            self._cut()
+            start = stop
+        return parts
+
+    def _admit(self, n_rows: int) -> Any:
+        self.settle()
+        most = self.join.limit + _BLOCK_ROWS
+        where = self.stages.ring.admit(self._oldest(), self.n_rows, self.n_rows + n_rows, most)
+        if self.stages.regression:
+            self.stages.ring.ledger.slots.answers[where] = np.nan
+        return where
+
+    def _play_block(self, values: Floats, given: Given, tested: bool) -> Any:
+        first, stop, ring, join = self.n_rows, self.n_rows + len(values), self.stages.ring, self.join
+        where = self._admit(len(values))
+        ring.ledger.slots.values[where] = values
+        ring.stubs.learnable[where] = self._draw(len(values)) if tested else True
+        truth, joined = given.truth, None
+        if given.keys is not None:
+            join.newest = first - 1
+            if repeats := join.arrive(given, self.timing):
+                truth = truth.copy()
+                truth[repeats] = np.nan
+            joined = join.take_due()
+        elif join.waiting:
+            join.newest = stop - 1
+            join.expire()
+        if self.timing.delay is None or not tested:
+            ring.stubs.truth[where] = truth
+            ring.stubs.weight[where] = given.weight * (truth == truth)
+        delay = self.settings.delay if tested and self.timing.delay is None else 0
+        rows = np.arange(self.released, stop - int(delay))
+        self.released += len(rows)
+        slots = rows % ring.capacity
+        own = Labels(np.maximum(rows + int(delay), first - 1), rows, ring.stubs.truth[slots], ring.stubs.weight[slots])
+        self._fold(_interleaved(own, joined), len(values))
+        if tested:
+            rows = np.arange(first, stop)
+            self._score(_interleaved(Labels(rows, rows, truth, given.weight), joined))
+            if given.times is not None:
+                self.scores.note_times(first, given.times)
+        return where
+
+    def _draw(self, n_rows: int) -> Any:
+        """Draw the next rows of `default_rng(seed).random(n) < label_fraction`."""
+        if self.settings.label_fraction == 1:
+            return True
+        bits = np.random.PCG64(self.settings.seed).advance(self.n_rows)
+        return np.random.Generator(bits).random(n_rows) < self.settings.label_fraction
+
+    def deliver(self) -> None:
+        """Learn and score the labels that the join has matched since the last block."""
+        if labels := self.join.take_due():
+            self.settle()
+            labels.after[:] = self.n_rows - 1
+            self._fold(labels, 0)
+            self._score(labels)
+
+    def _fold(self, labels: Labels, n_arrivals: int) -> None:
+        stages, ring, first = self.stages, self.stages.ring, self.n_rows
+        learned = ring.stubs.learnable[labels.row % ring.capacity] & (labels.weight > 0)
+        after, rows, targets, weights = labels if learned.all() else (column[learned] for column in labels)
+        n_records = n_arrivals + len(rows)
+        stages.rewind(n_records)
+        tape = ring.ledger.tape
+        places = after + np.arange(1 - first, 1 - first + len(rows))
+        arrivals = np.ones(n_records, np.bool_)
+        arrivals[places] = False
+        tape.row[:n_records][arrivals] = np.arange(first, first + n_arrivals)
+        tape.row[places], tape.weight[places], tape.target[:n_records] = rows, weights, np.nan
+        np.remainder(tape.row[:n_records], ring.capacity, out=tape.slot[:n_records])
+        self.n_rows += n_arrivals
+        firsts = []
+        if not stages.regression:
+            codes = targets.astype(np.int64)
+            self.numbers = grown(self.numbers, (max(len(self.targets.labels), 1),), -1)
+            if len(unknown := np.flatnonzero(self.numbers[codes] < 0)):
+                firsts = np.sort(unknown[np.unique(codes[unknown], return_index=True)[1]]).tolist()
+                self.numbers[codes[firsts]] = np.arange(len(firsts)) + len(self.codes)
+            targets = self.numbers[codes]
+        tape.target[places] = targets
+        for position in firsts:
+            stages.fold(int(places[position]))
+            stages.reshape(stages.layout, [self.targets.labels[codes[position]]])
+            self.codes = np.append(self.codes, codes[position])
+            self._aim()
+        stages.fold(n_records)
+        stages.drain()
+
+    def _score(self, labels: Labels) -> None:
+        ring, regression = self.stages.ring, self.stages.regression
+        self.scores.make_room(self.n_rows, 0 if regression else len(self.targets.labels))
+        numbers = self.numbers[:0] if regression else self.numbers
+        score(ring.ledger.pinned, ring.pinned_stubs, self.scores.books, labels.row, labels.truth, self.codes, numbers)
+
+    def _read(self, where: Any, probabilities: bool) -> Answers:
+        slots, stubs = self.stages.ring.ledger.slots, self.stages.ring.stubs
+        if self.stages.regression:
+            amount, lower, upper = slots.answers[where].T.copy()
+            return Answers(amount=amount, lower=lower, upper=upper)
+        answers = Answers.decided(self.stages.classes, stubs.choice[where], slots.answers[where], probabilities)
+        answers.novelty, answers.novel = slots.novelty[where].copy(), slots.novel[where].copy()
+        answers.group = slots.group[where].copy()
+        self.scores.novel_rows += int(np.count_nonzero(answers.novel))
+        return answers
+
+    def learn_one(self, values: Floats, truth: float, weight: float) -> None:
+        """Do as `play` does, but on a tape that is laid ahead for many rows."""
+        stages = self.stages
+        target = truth
+        if not stages.regression and truth == truth:
+            target = self.numbers[int(truth)] if truth < len(self.numbers) else -1
+            target = target if target >= 0 else math.nan
+        if target != target or (stages.folded >= self._laid and not self._lay_ahead()):
+            self.play(values[None], Given(np.array([truth], np.float64), np.array([weight], np.float64)), None)
+            return
+        ring, record = stages.ring, stages.folded
+        ledger = ring.ledger
+        ledger.slots.values[self.n_rows % ring.capacity] = values
+        ledger.tape.target[record + 1] = target
+        ledger.tape.weight[record + 1] = weight
+        stages.fold(record + 2)
+        self.released = self.n_rows = self.n_rows + 1
+        if record + 2 == self._laid:
+            self._cut()
+
+    def _lay_ahead(self) -> bool:
+        if self._oldest() < self.n_rows:
+            return False
+        n_rows = min(self._rows_to_cut(), _LAZY_ROWS, self.n_rows // 2 + 8)
+        self._admit(n_rows)
+        self.stages.rewind(2 * n_rows)
+        self._laid, ring = 2 * n_rows, self.stages.ring
+        rows, tape = np.arange(self.n_rows, self.n_rows + n_rows).repeat(2), ring.ledger.tape
+        tape.row[: self._laid], tape.slot[: self._laid] = rows, rows % ring.capacity
+        tape.target[: self._laid] = np.nan
+        return True
+
+    def snapshot(self) -> Tree:
+        self.settle()
+        waiting = np.fromiter((entry[0] for entry in self.join.waiting.values()), np.int64)
+        return {
+            "n_rows": self.n_rows,
+            "released": self.released,
+            "codes": self.codes,
+            "stages": self.stages.snapshot(),
+            "ring": self.stages.ring.snapshot(np.union1d(waiting, np.arange(self.released, self.n_rows))),
+            "join": self.join.snapshot(),
+            "scores": self.scores.snapshot(),
+        }
+
+
+def _interleaved(labels: Labels, others: Labels | None) -> Labels:
+    if others is None:
+        return labels
+    both = [np.concatenate(pair) for pair in zip(labels, others, strict=True)]
+    order = np.argsort(both[0], kind="stable")
+    return Labels(*(column[order] for column in both))

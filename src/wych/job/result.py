@@ -1,0 +1,94 @@
+"""How a job has done, as plain values that no longer change."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from wych.job import tally as t
+from wych.job.answers import Answers
+from wych.job.scores import Scores
+from wych.kernels.jit import Floats
+from wych.models.protocol import Event
+
+
+@dataclass(repr=False)
+class Result:
+    """What `Job.result` and `wych.evaluate` return. The summary's keys are attributes too.
+
+    Attributes
+    ----------
+    summary : dict
+        The JSON values that `wych run --json` prints, such as `rows` and `accuracy`.
+    history : dict of arrays
+        At most 512 windows of equal length: each one's first `row`, its `time` in seconds (or NaN),
+        the rows `scored`, and the mean `error` beside `no_change_error` and `majority_error`. An
+        error is a wrong class or an absolute error, and for amounts the baselines are the last
+        value and the mean. Regression adds the interval's `coverage`.
+    events : list of dict
+        The newest 1,000.
+    confusion : ndarray of shape (n_classes, n_classes)
+        Rows counted by truth and prediction, in the order of `summary["classes"]`.
+    calibration : ndarray of shape (10, 3)
+        For each tenth of confidence: the rows, the sum of their confidences, and the right ones.
+    residuals : ndarray of shape (n_samples, 2)
+        True and predicted amounts of up to 2,048 rows, spread evenly over the stream.
+    expert_weights : dict of arrays
+        `row`, and the weight of each of the model's experts there.
+    importances : dict
+        How much the model relies on each column, most first.
+    columns : list of dict
+        Each column's role and the reason, with its missing and stray cells.
+    answers : Answers or None
+        The predictions, where the caller kept them.
+    """
+
+    summary: dict[str, Any]
+    history: dict[str, Any]
+    events: list[Event]
+    confusion: Floats
+    calibration: Floats
+    residuals: Floats
+    expert_weights: dict[str, Any]
+    importances: dict[str, float]
+    columns: list[dict[str, Any]] = field(default_factory=list)
+    answers: Answers | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return vars(self)["summary"][name]
+        except KeyError:
+            raise AttributeError(f"this result has no {name!r}") from None
+
+    def __repr__(self) -> str:
+        shown = ("rows", "accuracy", "balanced_accuracy", "mae", "rmse", "r2")
+        figures = {name: self.summary[name] for name in shown if self.summary.get(name) is not None}
+        return f"Result({', '.join(f'{name}={round(value, 4)}' for name, value in figures.items())})"
+
+    def to_frame(self) -> Any:
+        """Return the history as a pandas data frame."""
+        return pa.table(self.history).to_pandas()
+
+
+def history_of(scores: Scores, n_rows: int) -> dict[str, Any]:
+    scores.make_room(n_rows, 0)
+    rows = np.arange(scores.origin, n_rows, scores.width)
+    windows = scores.past.windows[: len(rows)]
+    means = windows / np.where(windows[:, [t.SCORED]] > 0, windows[:, [t.SCORED]], np.nan)
+    history = {
+        "row": rows,
+        "time": scores.past.times[: len(rows)].copy(),
+        "scored": windows[:, t.SCORED].astype(np.int64),
+        "error": means[:, t.LOSS],
+        "no_change_error": means[:, t.LAST_LOSS],
+        "majority_error": means[:, t.USUAL_LOSS],
+    }
+    return history | ({"coverage": means[:, t.COVERED]} if scores.regression else {})
+
+
+def expert_weights_of(scores: Scores) -> dict[str, Any]:
+    names = dict.fromkeys(name for weights in scores.experts for name in weights)
+    rows = scores.origin + scores.stride * np.arange(1, len(scores.experts) + 1)
+    weights = {name: np.array([stop.get(name, 0.0) for stop in scores.experts]) for name in names}
+    return {"row": rows, **weights} if names else {}

@@ -1,0 +1,99 @@
+"""The ledger's memory: a ring of slots that holds each row for as long as its label may come."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wych.kernels.jit import Bools, Floats, Ints
+from wych.kernels.ledger import NO_GROUP, Ledger, Slots, empty_slots, empty_tape
+from wych.kernels.pinned import Pinned
+from wych.kernels.state import Tree, as_tree, from_tree
+
+
+class Stubs(NamedTuple):
+    """What the job alone keeps beside each slot."""
+
+    truth: Floats  # the label that came with the row, or NaN
+    weight: Floats  # of that label, while it is held back by a delay in rows; else 0
+    learnable: Bools  # the row is among the label fraction
+    scored: Bools
+    choice: Floats  # the class number or amount that was answered, or NaN
+    last: Floats  # what the no-change rule would have answered
+    usual: Floats  # what the majority class, or the mean, was
+
+
+class Widths(NamedTuple):
+    features: int
+    answers: int
+    notes: int
+
+
+def _empty(n_slots: int, widths: Widths) -> tuple[Slots, Stubs]:
+    dtypes = (np.bool_ if kind is Bools else np.float64 for kind in Stubs.__annotations__.values())
+    return empty_slots(n_slots, *widths), Stubs(*(np.zeros(n_slots, dtype) for dtype in dtypes))  # type: ignore[arg-type]
+
+
+class Ring:
+    """Row number `r` lives in slot `r % capacity`, so growing moves the rows."""
+
+    def __init__(self, widths: Widths, capacity: int = 1) -> None:
+        self.widths, self.capacity = widths, capacity
+        slots, self.stubs = _empty(capacity, widths)
+        self.pinned_stubs = Pinned(self.stubs)
+        self.ledger = Ledger(empty_tape(0), slots)
+
+    @property
+    def slot_bytes(self) -> int:
+        return sum(array.nbytes for array in (*self.ledger.slots, *self.stubs)) // self.capacity
+
+    def slots_of(self, first: int, stop: int) -> slice | Ints:
+        """Index the slots of a run of rows, by a slice unless they wrap around."""
+        start = first % self.capacity
+        if start + stop - first <= self.capacity:
+            return slice(start, start + stop - first)
+        return np.arange(first, stop) % self.capacity
+
+    def admit(self, oldest: int, first: int, stop: int, most: int) -> slice | Ints:
+        """Clear slots for rows `first` to `stop`, keeping those from `oldest`. Double up to `most`."""
+        if stop - oldest > self.capacity:
+            self._move(oldest, first, max(stop - oldest, min(2 * self.capacity, most)), self.widths)
+        where, slots = self.slots_of(first, stop), self.ledger.slots
+        slots.novelty[where], slots.novel[where], slots.group[where] = 0, False, NO_GROUP
+        self.stubs.weight[where], self.stubs.scored[where] = 0, False
+        return where
+
+    def widen(self, widths: Widths) -> None:
+        """Make room for more features, classes or notes. No row changes its slot."""
+        if widths != self.widths:
+            self._move(0, self.capacity, self.capacity, widths)
+
+    def lengthen_tape(self, n_records: int) -> None:
+        if n_records > len(self.ledger.tape.row):
+            self.ledger = Ledger(empty_tape(n_records + n_records // 4), self.ledger.slots)
+
+    def _move(self, first: int, stop: int, capacity: int, widths: Widths) -> None:
+        slots, stubs = _empty(capacity, widths)
+        while first < stop:  # by slices, as an index array would copy the whole ring once more
+            source, target = first % self.capacity, first % capacity
+            count = min(stop - first, self.capacity - source, capacity - target)
+            for old, new in zip((*self.ledger.slots, *self.stubs), (*slots, *stubs), strict=True):
+                new[(slice(target, target + count), *map(slice, old.shape[1:]))] = old[source : source + count]
+            first += count
+        self.widths, self.capacity, self.stubs = widths, capacity, stubs
+        self.ledger, self.pinned_stubs = Ledger(self.ledger.tape, slots), Pinned(stubs)
+
+    def snapshot(self, rows: Ints) -> Tree:
+        """Describe the slots of these rows alone."""
+        where = rows % self.capacity
+        parts = {"slots": as_tree(self.ledger.slots), "stubs": as_tree(self.stubs)}
+        kept = {part: {name: array[where] for name, array in tree.items()} for part, tree in parts.items()}
+        return {"widths": list(self.widths), "rows": rows, **kept}
+
+    @classmethod
+    def restore(cls, tree: Tree, span: int) -> "Ring":
+        ring = cls(Widths(*tree["widths"]), max(span, 1))
+        slots, stubs = _empty(len(tree["rows"]), ring.widths)
+        saved = (*from_tree(slots, tree["slots"]), *from_tree(stubs, tree["stubs"]))
+        for array, rows in zip((*ring.ledger.slots, *ring.stubs), saved, strict=True):
+            array[tree["rows"] % ring.capacity] = rows
+        return ring

@@ -1,0 +1,98 @@
+"""The model, the decisions and the watchers, folded over one tape."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from wych.columns.layout import Feature, Layout
+from wych.job.decisions import Rule, decide
+from wych.job.ring import Ring, Widths
+from wych.job.settings import Settings
+from wych.kernels.state import Tree, grown
+from wych.models.build import build_learner, learner_class
+from wych.models.protocol import Event
+from wych.watch import make_watchers, restore_watchers, snapshot_watchers
+
+KEPT_EVENTS = 1000
+
+
+class Stages:
+    """The model folds each record at once. The rest may lag, until `drain` is called."""
+
+    def __init__(self, settings: Settings, tree: Tree | None = None) -> None:
+        self.regression = settings.task == "regression"
+        self.layout: Layout = ()
+        self.classes: list[Any] = []
+        self.rule = Rule(np.zeros(0), np.array([np.nan, np.nan, 0.0]), -1, 0.5, False)
+        self.events: deque[Event] = deque(maxlen=KEPT_EVENTS)
+        self.n_events = 0
+        self.folded = 0  # the model's place on the tape
+        self._drained = 0  # everyone else's
+        self._unsorted: list[Event] = []
+        if tree is None:
+            self.learner = build_learner(settings.model, settings.task, settings.seed, settings.parameters)
+            finds_novelty = self.learner.finds_novelty
+            self.watchers = make_watchers(settings.task, settings.seed, finds_novelty) if settings.watch else []
+        else:
+            self.learner = learner_class(settings.model, settings.task).restore(tree["learner"])
+            self._restore(tree)
+        self.ring = Ring(self._widths())
+
+    def _widths(self) -> Widths:
+        # Answers widen in steps, so that hundreds of classes copy the ledger only a few times.
+        n_answers = 3 if self.regression else 1 << max(len(self.classes) - 1, 1).bit_length()
+        return Widths(len(self.layout), n_answers, self.learner.note_width)
+
+    def reshape(self, layout: Layout, new_classes: Sequence[Any] = ()) -> None:
+        self.drain()
+        self.layout = layout
+        self.classes += new_classes
+        self.rule = self.rule._replace(seen=grown(self.rule.seen, (len(self.classes),)))
+        for stage in (self.learner, *self.watchers):
+            stage.reshape(layout, tuple(self.classes))
+        self.ring.widen(self._widths())
+
+    def rewind(self, n_records: int) -> None:
+        """Get ready for a new tape."""
+        self.drain()
+        self.folded = self._drained = 0
+        self.ring.lengthen_tape(n_records)
+
+    def fold(self, stop: int) -> None:
+        if stop > self.folded:
+            self._unsorted += self.learner.fold(self.ring.ledger, self.folded, stop)
+            self.folded = stop
+
+    def drain(self) -> None:
+        start, stop, ledger = self._drained, self.folded, self.ring.ledger
+        if start == stop:
+            return
+        decide(ledger.pinned, self.ring.pinned_stubs, start, stop, self.rule, self.regression)
+        for watcher in self.watchers:
+            self._unsorted += watcher.fold(ledger, start, stop)
+        self.events += sorted(self._unsorted, key=lambda event: event["row"])
+        self.n_events += len(self._unsorted)
+        self._drained, self._unsorted = stop, []
+
+    def snapshot(self) -> Tree:
+        self.drain()
+        return {
+            "layout": [list(feature) for feature in self.layout],
+            "seen": self.rule.seen,
+            "past": self.rule.past,
+            "events": list(self.events),
+            "n_events": self.n_events,
+            "classes": list(self.classes),
+            "learner": self.learner.snapshot(),
+            "watchers": snapshot_watchers(self.watchers),
+        }
+
+    def _restore(self, tree: Tree) -> None:
+        self.layout = tuple(Feature(*feature) for feature in tree["layout"])
+        self.classes, self.n_events = list(tree["classes"]), tree["n_events"]
+        self.events += tree["events"]
+        self.watchers = restore_watchers(tree["watchers"])
+        seen = np.array(tree["seen"], np.float64).reshape(len(self.classes))
+        self.rule = self.rule._replace(seen=seen, past=np.array(tree["past"], np.float64).reshape(3))

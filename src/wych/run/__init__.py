@@ -1,0 +1,1 @@
+"""A job between files: what `wych run` and `wych predict` do, apart from the terminal."""
