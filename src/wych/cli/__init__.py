@@ -1,1 +1,56 @@
-"""The `wych` command."""
+"""The `wych` command. Each command imports what it needs as it runs, so that `--help` is quick."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+import wych
+from wych.errors import WychError
+
+app = App(
+    name="wych",
+    help="Learn from data that keeps arriving and keeps changing.",
+    version=wych.__version__,
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+
+# name: (home, the line in `wych --help`), in that order
+COMMANDS = {
+    "run": ("wych.cli.run:run", "Predict each row of a stream, then learn from it."),
+    "demo": ("wych.cli.demo:demo", "Run on a generated stream with drift."),
+    "predict": ("wych.cli.predict:predict", "Score rows with a saved model, without learning."),
+    "rollback": ("wych.cli.rollback:rollback", "Go back to an earlier checkpoint's model."),
+}
+
+for _place, (_name, (_home, _help)) in enumerate(COMMANDS.items()):
+    app.command(_home, name=_name, help=_help, sort_key=_place)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status: 2 for anything that the user can put right."""
+    try:
+        status = app(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains as it exits.
+        return 0
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except (WychError, CycloptsError) as error:
+        return _fail(str(error))
+    return status or 0
+
+
+def _fail(message: str) -> int:
+    print(f"error: {printable(message)}", file=sys.stderr)
+    return 2
+
+
+def printable(text: str) -> str:
+    """Escape the characters that a terminal would act on."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

@@ -1,0 +1,22 @@
+"""Arguments that several commands share. Each group's fields become options of their own."""
+
+from typing import Annotated
+
+from cyclopts import Group, Parameter
+
+from wych.columns.options import ColumnOptions
+from wych.read.options import ReadOptions
+from wych.run.options import LabelOptions, ModelOptions, OutputOptions, PredictionOptions
+
+
+def _flattened(title: str) -> Parameter:
+    return Parameter(name="*", group=Group.create_ordered(title), allow_leading_hyphen=False)
+
+
+File = Annotated[str, Parameter(name="FILE")]
+Outputs = Annotated[OutputOptions | None, _flattened("Outputs")]
+Predictions = Annotated[PredictionOptions | None, _flattened("Outputs")]
+Labels = Annotated[LabelOptions | None, _flattened("Labels")]
+Model = Annotated[ModelOptions | None, _flattened("Model")]
+Columns = Annotated[ColumnOptions | None, _flattened("Columns")]
+Reading = Annotated[ReadOptions | None, _flattened("Reading")]

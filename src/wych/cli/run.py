@@ -1,0 +1,52 @@
+"""`wych run`."""
+
+from wych.cli.options import Columns, File, Labels, Model, Outputs, Reading
+from wych.run.options import Request
+
+
+def run(
+    *files: File,
+    target: str | None = None,
+    limit: int | None = None,
+    by: str | None = None,
+    json: bool = False,
+    outputs: Outputs = None,
+    labels: Labels = None,
+    model: Model = None,
+    columns: Columns = None,
+    reading: Reading = None,
+) -> int:
+    """Predict each row of a stream, then learn from it.
+
+    Parameters
+    ----------
+    files
+        Files or folders to read in order, or - for standard input.
+    target
+        The column to predict: its name, or its position (-1 is the last).
+    limit
+        Stop after this many rows.
+    by
+        Keep one model for each value of this column.
+    json
+        Print the summary as one JSON object.
+    """
+    groups = {"outputs": outputs, "labels": labels, "model": model, "columns": columns, "reading": reading}
+    given = {name: group for name, group in groups.items() if group is not None}
+    return execute(Request(files=files, target=target, limit=limit, by=by, **given), json)  # type: ignore[arg-type]
+
+
+def execute(request: Request, json: bool) -> int:
+    from wych.cli import terminal
+    from wych.run.runner import Run
+
+    with terminal.announcing_compiles(), Run(request) as running, terminal.progress(running) as show_progress:
+        summary = running.execute(show_progress)
+    piped = any(str(path) in ("-", "/dev/stdout") for path in vars(request.outputs).values())
+    terminal.show_summary(summary, running.recent_events, json=json, on_stderr=piped)
+    if running.signals.received is None:
+        return 0
+    if not running.source.live:
+        resume = " The same command resumes it." if request.outputs.checkpoint else ""
+        terminal.say(f"Stopped after {running.rows:,} rows. Any outputs so far end in .partial.{resume}")
+    return 128 + running.signals.received

@@ -1,0 +1,140 @@
+"""What the commands show: progress, and the summary."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from json import dumps
+from typing import TYPE_CHECKING, Any
+
+from wych.cli import printable
+from wych.run.compiling import on_first_compile
+
+if TYPE_CHECKING:
+    from wych.run.runner import Run
+
+_RARE = 0.02
+_LISTED = 8
+_PERCENTAGES = {"accuracy", "balanced_accuracy", "coverage", "recall", "precision"}
+_TITLES = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "macro_f1": "macro F1",
+    "kappa": "kappa",
+    "log_loss": "log loss",
+    "calibration_error": "calibration error",
+    "roc_auc": "ROC-AUC",
+    "average_precision": "average precision",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "r2": "R2",
+    "coverage": "90% interval's coverage",
+}
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def announcing_compiles() -> AbstractContextManager[None]:
+    return on_first_compile(lambda: say("wych is compiling its kernels. This takes up to a minute, once."))
+
+
+@contextmanager
+def progress(run: "Run") -> Iterator[Callable[[], None]]:
+    """Give a function that updates a bar, which only a terminal gets."""
+    if not sys.stderr.isatty() or (run.source.live and sys.stdout.isatty()):
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    columns = BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), TextColumn("{task.description}")
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=4) as bar:
+        task = bar.add_task("", total=None if run.source.progress is None else 1)
+
+        def update() -> None:
+            done = max(run.source.progress or 0, run.rows / (run.request.limit or float("inf")))
+            bar.update(task, completed=done, description=f"{run.rows:,} rows, {run.n_events:,} events")
+
+        yield update
+
+
+def show_summary(summary: Mapping[str, Any], events: Iterable[Mapping[str, Any]], json: bool, on_stderr: bool) -> None:
+    file = sys.stderr if on_stderr else sys.stdout
+    if json:
+        print(dumps(summary), file=file)
+        return
+    text = "\n".join(map(printable, _lines(summary, list(events))))
+    print(text.encode(file.encoding or "utf-8", "backslashreplace").decode(file.encoding or "utf-8"), file=file)
+
+
+def _figure(name: str, value: float | None) -> str:
+    if value is None:
+        return "-"
+    if name in _PERCENTAGES:
+        return f"{value:.2%}"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:#.4g}".rstrip(".")
+
+
+def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    cells = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows)
+    return ["", *(("  " + "   ".join(row)).rstrip() for row in cells)]
+
+
+def _lines(summary: Mapping[str, Any], events: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    speed = f"{summary['rows']:,} rows in {summary['seconds']:.2f} s ({summary['rows_per_second']:,.0f} rows/s)"
+    if "task" not in summary:
+        yield f"Predicted {speed}."
+    else:
+        yield f"{summary['task'].capitalize()} of {summary['target']!r}: {speed}, {summary['scored']:,} scored."
+        yield from _metrics(summary)
+        yield from _rare_classes(summary)
+        yield from _keys(summary.get("keys", ()))
+    if events:
+        yield from ("", f"Events (the latest {len(events)} of {summary['events']:,}):")
+        for event in events:
+            key = "" if event.get("key") is None else f" of {event['key']!r}"
+            yield f"  row {event['row']:,}, {event['kind']}{key}: {event['message']}"
+    notes = list(summary["notes"])
+    if counts := {fate: n for fate, n in summary.get("labels", {}).items() if n and fate != "waiting_limit"}:
+        notes.insert(0, f"Labels by id: {', '.join(f'{n:,} {fate}' for fate, n in counts.items())}.".replace("_", " "))
+    if summary.get("bad_rows"):
+        notes.insert(0, f"Set {summary['bad_rows']:,} malformed rows aside.")
+    if notes:
+        yield from ("", *notes)
+
+
+def _metrics(summary: Mapping[str, Any]) -> list[str]:
+    baselines = summary["baselines"]
+    rows = [["", summary["model"].replace("default", "wych"), *(name.replace("_", " ") for name in baselines)]]
+    for name, title in _TITLES.items():
+        if name in summary:
+            about = f" for {summary['positive']!r}" if name == "average_precision" else ""
+            beside = (_figure(name, figures[name]) if name in figures else "" for figures in baselines.values())
+            rows.append([title + about, _figure(name, summary[name]), *beside])
+    return _table(rows)
+
+
+def _rare_classes(summary: Mapping[str, Any]) -> list[str]:
+    rare = [entry for entry in summary.get("classes", ()) if 0 < entry["rows"] < _RARE * summary["scored"]]
+    rows = [["rare class", "rows", "recall", "precision"]]
+    for entry in sorted(rare, key=lambda entry: -entry["rows"])[:_LISTED]:
+        figures = (_figure(name, entry[name]) for name in ("recall", "precision"))
+        rows.append([printable(str(entry["label"]))[:40], f"{entry['rows']:,}", *figures])
+    more = [f"  and {len(rare) - _LISTED:,} more, which --json lists"] if len(rare) > _LISTED else []
+    return _table(rows) + more if rare else []
+
+
+def _keys(keys: Sequence[Mapping[str, Any]]) -> list[str]:
+    if not keys:
+        return []
+    name = "accuracy" if "accuracy" in keys[0] else "mae"
+    baseline = next(iter(keys[0]["baselines"]))
+    rows = [["key", "rows", _TITLES[name], baseline.replace("_", " ")]]
+    for entry in sorted(keys, key=lambda entry: -entry["rows"])[:_LISTED]:
+        figures = _figure(name, entry[name]), _figure(name, entry["baselines"][baseline][name])
+        rows.append([printable(entry["key"])[:40] or "(none)", f"{entry['rows']:,}", *figures])
+    more = [f"  and {len(keys) - _LISTED:,} more, which --json and --metrics list"] if len(keys) > _LISTED else []
+    return _table(rows) + more

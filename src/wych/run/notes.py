@@ -1,0 +1,49 @@
+"""What the summary tells about the data, in sentences."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from wych.columns.targets import Classes
+from wych.job.engine import Job
+
+_NAMED = 8
+
+
+def _some(items: Sequence[str]) -> str:
+    more = f" and {len(items) - _NAMED:,} more" if len(items) > _NAMED else ""
+    return ", ".join(items[:_NAMED]) + more
+
+
+def job_notes(job: Job) -> list[str]:
+    notes, columns = [], job.columns.describe()
+    unused = {"identifier": "an identifier", "constant": "constant", "empty": "empty", "ignored": "as asked"}
+    if ignored := [f"{c['name']!r} ({unused[c['role']]})" for c in columns if c["role"] in unused]:
+        notes.append(f"Ignored {_some(ignored)}.")
+    strays = [
+        f"{c['stray']:,} in {c['name']!r} (first {c['first_stray']!r}, in row {c['first_stray_row']:,})"
+        for c in columns
+        if c["stray"]
+    ]
+    if strays:
+        notes.append(f"Read stray values as missing: {_some(strays)}.")
+    if merged := [" = ".join(map(repr, [label, *rest[:3]])) for label, rest in job.targets.merged.items()]:
+        notes.append(f"Took these spellings as one class: {_some(merged)}. --exact-labels keeps them apart.")
+    return notes
+
+
+def summary_notes(summary: dict[str, Any], positive: str | None) -> list[str]:
+    notes, counts = [], summary.get("labels", {})
+    labels = [entry["label"] for entry in summary.get("classes", ())]
+    (known := Classes()).encode(labels * 2)
+    if positive is not None and labels and known.find(positive) < 0:
+        classes = _some(list(map(repr, labels)))
+        notes.append(f"No row has the --positive class {positive!r}. The classes are {classes}.")
+    if summary["rows"] and not summary["scored"]:
+        notes.append("No row was scored, as no label was learned before a labelled row was predicted.")
+    if counts.get("repeated_rows"):
+        notes.append(f"{counts['repeated_rows']:,} rows repeat an earlier id. Only an id's first row is learned.")
+    if counts.get("unordered_rows"):
+        notes.append(f"{counts['unordered_rows']:,} rows are older than one before them, and took that one's time.")
+    if counts.get("expired"):
+        notes.append(f"{counts['expired']:,} labels came after their rows had expired. See --waiting-mb.")
+    return notes
