@@ -13,7 +13,7 @@ app = App(
     name="wych",
     help="Learn from data that keeps arriving and keeps changing.",
     version=wych.__version__,
-    default_parameter=Parameter(negative=()),
+    default_parameter=Parameter(negative_iterable=(), negative_bool=(), show_default=False),
     result_action="return_value",
 )
 
@@ -29,8 +29,18 @@ for _place, (_name, (_home, _help)) in enumerate(COMMANDS.items()):
     app.command(_home, name=_name, help=_help, sort_key=_place)
 
 
+class _WithoutPandas:
+    """Where pandas is installed, Arrow would spend 0.4 s on importing it, for commands that never use it."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("this command runs without pandas", name=name)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status: 2 for anything that the user can put right."""
+    if arguments is None and sys.argv[1:2] in (["run"], ["predict"], ["inspect"], ["demo"]):
+        sys.meta_path.insert(0, _WithoutPandas())
     try:
         status = app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()

@@ -12,7 +12,9 @@ from wych.run.options import LabelOptions, ModelOptions, OutputOptions, Request
 
 def demo(
     *,
-    stream: Literal["transactions", "sea", "agrawal", "hyperplane", "rbf", "led", "friedman"] = "transactions",
+    stream: Literal[
+        "transactions", "sea", "agrawal", "hyperplane", "rbf", "led", "friedman"
+    ] = "transactions",
     rows: int = 20_000,
     delay: int = 200,
     write: Path | None = None,
@@ -44,7 +46,9 @@ def demo(
     model = model or ModelOptions()
     generated = getattr(streams, stream)(rows, seed=abs(model.seed or 0))
     drifts = " and ".join(f"{row:,}" for row in generated.drifts) or "no row"
-    about = f"{rows:,} generated rows ({stream}) with the target {generated.target!r}, which change at {drifts}"
+    about = (
+        f"{rows:,} generated rows ({stream}) with the target {generated.target!r}, which change at {drifts}"
+    )
     if write:
         write_table(generated.table, write)
         say(f"Wrote {write}: {about}.")

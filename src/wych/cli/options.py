@@ -10,7 +10,7 @@ from wych.run.options import LabelOptions, ModelOptions, OutputOptions, Predicti
 
 
 def _flattened(title: str) -> Parameter:
-    return Parameter(name="*", group=Group.create_ordered(title), allow_leading_hyphen=False)
+    return Parameter(name="*", group=Group.create_ordered(title))
 
 
 File = Annotated[str, Parameter(name="FILE")]
@@ -19,4 +19,4 @@ Predictions = Annotated[PredictionOptions | None, _flattened("Outputs")]
 Labels = Annotated[LabelOptions | None, _flattened("Labels")]
 Model = Annotated[ModelOptions | None, _flattened("Model")]
 Columns = Annotated[ColumnOptions | None, _flattened("Columns")]
-Reading = Annotated[ReadOptions | None, _flattened("Reading")]
+Reading = Annotated[ReadOptions | None, _flattened("Reading"), Parameter(negative_bool="no-")]

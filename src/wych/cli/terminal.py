@@ -50,7 +50,9 @@ def progress(run: "Run") -> Iterator[Callable[[], None]]:
 
     columns = BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), TextColumn("{task.description}")
     console = Console(stderr=True)
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=4) as bar:
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=4
+    ) as bar:
         task = bar.add_task("", total=None if run.source.progress is None else 1)
 
         def update() -> None:
@@ -60,13 +62,17 @@ def progress(run: "Run") -> Iterator[Callable[[], None]]:
         yield update
 
 
-def show_summary(summary: Mapping[str, Any], events: Iterable[Mapping[str, Any]], json: bool, on_stderr: bool) -> None:
+def show_summary(
+    summary: Mapping[str, Any], events: Iterable[Mapping[str, Any]], json: bool, on_stderr: bool
+) -> None:
     file = sys.stderr if on_stderr else sys.stdout
     if json:
         print(dumps(summary), file=file)
         return
     text = "\n".join(map(printable, _lines(summary, list(events))))
-    print(text.encode(file.encoding or "utf-8", "backslashreplace").decode(file.encoding or "utf-8"), file=file)
+    print(
+        text.encode(file.encoding or "utf-8", "backslashreplace").decode(file.encoding or "utf-8"), file=file
+    )
 
 
 def _figure(name: str, value: float | None) -> str:
@@ -84,7 +90,9 @@ def _table(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def _lines(summary: Mapping[str, Any], events: Sequence[Mapping[str, Any]]) -> Iterator[str]:
-    speed = f"{summary['rows']:,} rows in {summary['seconds']:.2f} s ({summary['rows_per_second']:,.0f} rows/s)"
+    speed = (
+        f"{summary['rows']:,} rows in {summary['seconds']:.2f} s ({summary['rows_per_second']:,.0f} rows/s)"
+    )
     if "task" not in summary:
         yield f"Predicted {speed}."
     else:
@@ -97,9 +105,11 @@ def _lines(summary: Mapping[str, Any], events: Sequence[Mapping[str, Any]]) -> I
         for event in events:
             key = "" if event.get("key") is None else f" of {event['key']!r}"
             yield f"  row {event['row']:,}, {event['kind']}{key}: {event['message']}"
-    notes = list(summary["notes"])
+    notes = [note[0].upper() + note[1:].removesuffix(".") + "." for note in summary["notes"]]
     if counts := {fate: n for fate, n in summary.get("labels", {}).items() if n and fate != "waiting_limit"}:
-        notes.insert(0, f"Labels by id: {', '.join(f'{n:,} {fate}' for fate, n in counts.items())}.".replace("_", " "))
+        notes.insert(
+            0, f"Labels by id: {', '.join(f'{n:,} {fate}' for fate, n in counts.items())}.".replace("_", " ")
+        )
     if summary.get("bad_rows"):
         notes.insert(0, f"Set {summary['bad_rows']:,} malformed rows aside.")
     if notes:
@@ -108,11 +118,15 @@ def _lines(summary: Mapping[str, Any], events: Sequence[Mapping[str, Any]]) -> I
 
 def _metrics(summary: Mapping[str, Any]) -> list[str]:
     baselines = summary["baselines"]
-    rows = [["", summary["model"].replace("default", "wych"), *(name.replace("_", " ") for name in baselines)]]
+    rows = [
+        ["", summary["model"].replace("default", "wych"), *(name.replace("_", " ") for name in baselines)]
+    ]
     for name, title in _TITLES.items():
         if name in summary:
             about = f" for {summary['positive']!r}" if name == "average_precision" else ""
-            beside = (_figure(name, figures[name]) if name in figures else "" for figures in baselines.values())
+            beside = (
+                _figure(name, figures[name]) if name in figures else "" for figures in baselines.values()
+            )
             rows.append([title + about, _figure(name, summary[name]), *beside])
     return _table(rows)
 
@@ -136,5 +150,9 @@ def _keys(keys: Sequence[Mapping[str, Any]]) -> list[str]:
     for entry in sorted(keys, key=lambda entry: -entry["rows"])[:_LISTED]:
         figures = _figure(name, entry[name]), _figure(name, entry["baselines"][baseline][name])
         rows.append([printable(entry["key"])[:40] or "(none)", f"{entry['rows']:,}", *figures])
-    more = [f"  and {len(keys) - _LISTED:,} more, which --json and --metrics list"] if len(keys) > _LISTED else []
+    more = (
+        [f"  and {len(keys) - _LISTED:,} more, which --json and --metrics list"]
+        if len(keys) > _LISTED
+        else []
+    )
     return _table(rows) + more

@@ -65,7 +65,10 @@ class Answers:
             return parts[0]
         classes = tuple(dict.fromkeys(label for part in parts for label in part.classes))
         parts = [part if part.classes == classes else part._among(classes) for part in parts]
-        return cls(classes, **{name: np.concatenate([vars(part)[name] for part in parts]) for name in parts[0]._arrays()})
+        return cls(
+            classes,
+            **{name: np.concatenate([vars(part)[name] for part in parts]) for name in parts[0]._arrays()},
+        )
 
     @classmethod
     def gathered(cls, parts: Sequence["Answers"], positions: Sequence[Ints]) -> "Answers":
@@ -100,7 +103,9 @@ class Answers:
         if self.choice is None:
             columns["prediction"] = self.amount
         else:
-            columns["prediction"] = label_array(self.classes).take(pa.array(self.choice, mask=self.choice < 0))
+            columns["prediction"] = label_array(self.classes).take(
+                pa.array(self.choice, mask=self.choice < 0)
+            )
         for name in ("confidence", "lower", "upper", "novelty", "novel"):
             if getattr(self, name) is not None:
                 columns[name] = getattr(self, name)

@@ -47,7 +47,9 @@ class Checkpoints:
         try:
             self._lock.acquire()
         except Timeout:
-            raise WychError(f"another process is using {self.folder}. Stop it, or use another folder.") from None
+            raise WychError(
+                f"another process is using {self.folder}. Stop it, or use another folder."
+            ) from None
         for draft in self.folder.glob(".*.wych.*.tmp"):  # left by a kill
             draft.unlink()
         return self

@@ -43,7 +43,9 @@ def as_times(cells: Any, n_rows: int, optional: Bools | None = None) -> Floats |
         return None
     check_length("times", cells, n_rows)
     times = to_amounts(cells) if getattr(cells, "dtype", None) is np.dtype(float) else to_seconds(cells)
-    for row in np.flatnonzero(np.isnan(times) if optional is None else np.isnan(times) & ~optional)[:1].tolist():
+    for row in np.flatnonzero(np.isnan(times) if optional is None else np.isnan(times) & ~optional)[
+        :1
+    ].tolist():
         raise DataError("the time is missing", cure="Give every row a time.", row=row)
     return times
 
@@ -70,7 +72,9 @@ def labels_of(given: Given, positions: Iterable[int]) -> list[Label]:
     """Pick out labels by id, without the empty ones."""
     assert given.keys is not None
     truth, weight = given.truth.tolist(), given.weight.tolist()
-    times = [None] * len(truth) if given.times is None else [t if t == t else None for t in given.times.tolist()]
+    times = (
+        [None] * len(truth) if given.times is None else [t if t == t else None for t in given.times.tolist()]
+    )
     return [(given.keys[at], truth[at], weight[at], times[at]) for at in positions if truth[at] == truth[at]]
 
 

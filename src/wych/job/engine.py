@@ -143,7 +143,9 @@ class Job(Stateful):
             self._loop.configure(replace(self.settings, **settings))
             self._loop.measure_room()
 
-    def observe(self, rows: Any, ids: Any = None, times: Any = None, *, probabilities: bool = True) -> Answers:
+    def observe(
+        self, rows: Any, ids: Any = None, times: Any = None, *, probabilities: bool = True
+    ) -> Answers:
         """Predict rows, and keep them until `label` names them. The default ids are row numbers."""
         table = as_table(rows)
         ids = range(self.n_rows, self.n_rows + len(table)) if ids is None else ids
@@ -177,7 +179,9 @@ class Job(Stateful):
     def _check_labels(self, ids: Any, y: Any, weights: Any, times: Any) -> list[Label]:
         keys = checks.as_keys(ids)
         importance, moments = checks.as_weights(weights, len(keys)), checks.as_times(times, len(keys))
-        return checks.labels_of(Given(self._encode(y, len(keys)), importance, keys, moments), range(len(keys)))
+        return checks.labels_of(
+            Given(self._encode(y, len(keys)), importance, keys, moments), range(len(keys))
+        )
 
     def _encode(self, y: Any, n_rows: int) -> Floats:
         if y is None:
@@ -208,11 +212,16 @@ class Job(Stateful):
         table = as_table(rows)
         n_rows = len(table)
         if times is None and self.settings.needs_times:
-            raise UsageError("a delay or timeout given as a duration needs the rows' times. Add --time COLUMN.")
+            raise UsageError(
+                "a delay or timeout given as a duration needs the rows' times. Add --time COLUMN."
+            )
         if ids is None and self.settings.needs_times:
             ids = range(self.n_rows, self.n_rows + n_rows)
         keys = None if ids is None else checks.as_keys(ids, n_rows)
-        weight, moments = checks.as_weights(weights, n_rows, label_only), checks.as_times(times, n_rows, label_only)
+        weight, moments = (
+            checks.as_weights(weights, n_rows, label_only),
+            checks.as_times(times, n_rows, label_only),
+        )
         given, last_labels = Given(self._encode(y, n_rows), weight, keys, moments), list[Label]()
         if label_only is not None and label_only.any():
             given, last_labels = checks.part_labels(given, label_only)
@@ -366,7 +375,11 @@ class Job(Stateful):
     def summary(self) -> dict[str, Any]:
         """Return the metrics and counts as JSON values."""
         scores, join = self._loop.scores, self._loop.join
-        summary = {"rows": self.n_rows - scores.origin, "task": self.settings.task, "model": self.settings.model}
+        summary = {
+            "rows": self.n_rows - scores.origin,
+            "task": self.settings.task,
+            "model": self.settings.model,
+        }
         summary |= self.metrics()
         if not scores.regression:
             summary["novel_rows"] = scores.novel_rows

@@ -80,7 +80,13 @@ class Join(Stateful):
         """Take the rows after `newest`. Return the positions of those whose own label is a repeat."""
         waiting, repeats = self.waiting, []
         moments = repeat(None) if given.times is None else given.times.tolist()
-        columns = given.keys or (), moments, given.truth.tolist(), given.weight.tolist(), given.before or repeat(())
+        columns = (
+            given.keys or (),
+            moments,
+            given.truth.tolist(),
+            given.weight.tolist(),
+            given.before or repeat(()),
+        )
         for position, (key, moment, label, importance, labels) in enumerate(zip(*columns, strict=False)):
             if labels:
                 self.receive(labels, timing)
@@ -195,7 +201,9 @@ class Join(Stateful):
         join.limit, join.newest, join.turn = tree["limit"], tree["newest"], tree["turn"]
         join.clock = float(tree["clock"][0])
         join.counts.update(tree["counts"])
-        join.waiting.update((key, (int(row), time, weight)) for key, (row, time, weight) in entries("waiting"))
+        join.waiting.update(
+            (key, (int(row), time, weight)) for key, (row, time, weight) in entries("waiting")
+        )
         join.settled.update(entries("settled"))
         join.early.update((key, tuple(entry)) for key, entry in entries("early"))
         join.scheduled = [(time, int(turn), key, *rest) for key, (time, turn, *rest) in entries("scheduled")]

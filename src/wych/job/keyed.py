@@ -66,7 +66,9 @@ class KeyedJobs(Stateful):
         self.jobs: dict[str, Job] = {}
         self.blank = Job(**keywords)  # It answers for unknown keys.
 
-    def replay(self, keys: Sequence[str], records: Records, probabilities: bool) -> tuple[Answers, list[Event]]:
+    def replay(
+        self, keys: Sequence[str], records: Records, probabilities: bool
+    ) -> tuple[Answers, list[Event]]:
         """Play each key's records. An event's `row` becomes its position among all the records."""
         parts, places, events = [], [], []
         for key, positions in group(keys).items():
@@ -92,13 +94,19 @@ class KeyedJobs(Stateful):
         check_length("keys", keys, len(table))
         groups = group(map(as_key, as_list(keys))) or {"": np.arange(0)}
         jobs = (self.jobs.get(key, self.blank) for key in groups)
-        parts = [job.predict(table[at], probabilities=probabilities) for job, at in zip(jobs, groups.values(), strict=True)]
+        parts = [
+            job.predict(table[at], probabilities=probabilities)
+            for job, at in zip(jobs, groups.values(), strict=True)
+        ]
         return Answers.gathered(parts, list(groups.values()))
 
     def snapshot(self) -> Tree:
         keywords = self.keywords | {"columns": asdict(self.blank.columns.options)}
         # Each job as a file of its own, since a million small arrays would be slow to index.
-        return {"keywords": keywords, "jobs": {k: np.frombuffer(to_bytes(j), np.uint8) for k, j in self.jobs.items()}}
+        return {
+            "keywords": keywords,
+            "jobs": {k: np.frombuffer(to_bytes(j), np.uint8) for k, j in self.jobs.items()},
+        }
 
     @classmethod
     def restore(cls, tree: Tree) -> Self:

@@ -50,7 +50,9 @@ class Loop:
         self.settings = settings
         default = math.nan
         if settings.default_label is not None:
-            default = (to_amount if self.stages.regression else self.targets.encode_one)(settings.default_label)
+            default = (to_amount if self.stages.regression else self.targets.encode_one)(
+                settings.default_label
+            )
         self.timing = Timing(
             delay=seconds(settings.delay) if isinstance(settings.delay, str) else None,
             timeout=seconds(settings.label_timeout) if settings.label_timeout is not None else math.inf,
@@ -70,7 +72,9 @@ class Loop:
                 raise UsageError(f"say which class the threshold is for, as in --positive {classes[1]!r}.")
         threshold = 0.5 if settings.threshold is None else float(settings.threshold)
         rule = self.stages.rule
-        self.stages.rule = rule._replace(positive=positive, threshold=threshold, balance=bool(settings.balance))
+        self.stages.rule = rule._replace(
+            positive=positive, threshold=threshold, balance=bool(settings.balance)
+        )
 
     def measure_room(self) -> None:
         """Set how many rows may wait. Called at fixed row counts, so that chunks change nothing."""
@@ -150,7 +154,9 @@ class Loop:
         rows = np.arange(self.released, stop - int(delay))
         self.released += len(rows)
         slots = rows % ring.capacity
-        own = Labels(np.maximum(rows + int(delay), first - 1), rows, ring.stubs.truth[slots], ring.stubs.weight[slots])
+        own = Labels(
+            np.maximum(rows + int(delay), first - 1), rows, ring.stubs.truth[slots], ring.stubs.weight[slots]
+        )
         self._fold(_interleaved(own, joined), len(values))
         if tested:
             rows = np.arange(first, stop)
@@ -209,14 +215,24 @@ class Loop:
         ring, regression = self.stages.ring, self.stages.regression
         self.scores.make_room(self.n_rows, 0 if regression else len(self.targets.labels))
         numbers = self.numbers[:0] if regression else self.numbers
-        score(ring.ledger.pinned, ring.pinned_stubs, self.scores.books, labels.row, labels.truth, self.codes, numbers)
+        score(
+            ring.ledger.pinned,
+            ring.pinned_stubs,
+            self.scores.books,
+            labels.row,
+            labels.truth,
+            self.codes,
+            numbers,
+        )
 
     def _read(self, where: Any, probabilities: bool) -> Answers:
         slots, stubs = self.stages.ring.ledger.slots, self.stages.ring.stubs
         if self.stages.regression:
             amount, lower, upper = slots.answers[where].T.copy()
             return Answers(amount=amount, lower=lower, upper=upper)
-        answers = Answers.decided(self.stages.classes, stubs.choice[where], slots.answers[where], probabilities)
+        answers = Answers.decided(
+            self.stages.classes, stubs.choice[where], slots.answers[where], probabilities
+        )
         answers.novelty, answers.novel = slots.novelty[where].copy(), slots.novel[where].copy()
         answers.group = slots.group[where].copy()
         self.scores.novel_rows += int(np.count_nonzero(answers.novel))
@@ -230,7 +246,9 @@ class Loop:
             target = self.numbers[int(truth)] if truth < len(self.numbers) else -1
             target = target if target >= 0 else math.nan
         if target != target or (stages.folded >= self._laid and not self._lay_ahead()):
-            self.play(values[None], Given(np.array([truth], np.float64), np.array([weight], np.float64)), None)
+            self.play(
+                values[None], Given(np.array([truth], np.float64), np.array([weight], np.float64)), None
+            )
             return
         ring, record = stages.ring, stages.folded
         ledger = ring.ledger

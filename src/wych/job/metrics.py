@@ -83,7 +83,12 @@ def classification_metrics(tally: t.Tally, labels: Sequence[Any], positive: int 
             "majority": {"accuracy": _complement(_ratio(sums[t.USUAL_LOSS], scored))},
         },
         "classes": [
-            {"label": label, "rows": int(rows), "recall": _ratio(hits, rows), "precision": _ratio(hits, calls)}
+            {
+                "label": label,
+                "rows": int(rows),
+                "recall": _ratio(hits, rows),
+                "precision": _ratio(hits, calls),
+            }
             for label, rows, calls, hits in zip(labels, actual, answered, right, strict=False)
         ],
     }

@@ -77,7 +77,9 @@ class Ring:
             source, target = first % self.capacity, first % capacity
             count = min(stop - first, self.capacity - source, capacity - target)
             for old, new in zip((*self.ledger.slots, *self.stubs), (*slots, *stubs), strict=True):
-                new[(slice(target, target + count), *map(slice, old.shape[1:]))] = old[source : source + count]
+                new[(slice(target, target + count), *map(slice, old.shape[1:]))] = old[
+                    source : source + count
+                ]
             first += count
         self.widths, self.capacity, self.stubs = widths, capacity, stubs
         self.ledger, self.pinned_stubs = Ledger(self.ledger.tape, slots), Pinned(stubs)

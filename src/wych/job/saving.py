@@ -52,7 +52,9 @@ def encode(tree: Tree) -> bytearray:
     try:
         text = json.dumps(_flatten(tree, "", arrays), separators=(",", ":"))
     except TypeError as error:
-        raise UsageError(f"cannot save: {error}. Use text, numbers or booleans as labels and parameters.") from None
+        raise UsageError(
+            f"cannot save: {error}. Use text, numbers or booleans as labels and parameters."
+        ) from None
     # As an array, since safetensors bounds the size of its header.
     arrays["json"] = np.frombuffer(text.encode(), np.uint8)
     metadata = {"wych_format": str(FORMAT), "wych_version": wych.__version__, "sha256": _NO_CHECKSUM.decode()}

@@ -55,13 +55,17 @@ class Settings:
             if isinstance(duration, str):
                 seconds(duration)
         self._require("task", self.task in ("classification", "regression"), "classification or regression")
-        self._require("seed", isinstance(self.seed, Integral) and 0 <= self.seed < 2**63, "0 or more, and whole")
+        self._require(
+            "seed", isinstance(self.seed, Integral) and 0 <= self.seed < 2**63, "0 or more, and whole"
+        )
         in_rows = isinstance(self.delay, Integral) and self.delay >= 0
         self._require("delay", in_rows or isinstance(self.delay, str), "0 or more rows, or a duration")
         self._require("label_timeout", isinstance(self.label_timeout, str | None), "a duration such as 30d")
         self._require("label_fraction", _is_share(self.label_fraction), "from 0 to 1")
         self._require("threshold", self.threshold is None or _is_share(self.threshold), "from 0 to 1")
-        self._require("waiting_mb", isinstance(self.waiting_mb, Real) and 0 < self.waiting_mb < 1e9, "above 0")
+        self._require(
+            "waiting_mb", isinstance(self.waiting_mb, Real) and 0 < self.waiting_mb < 1e9, "above 0"
+        )
         if self.default_label is not None and self.label_timeout is None:
             raise UsageError("a default label needs a label timeout, such as --label-timeout 30d.")
         if self.balance and self.threshold is not None:

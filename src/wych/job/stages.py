@@ -34,7 +34,9 @@ class Stages:
         if tree is None:
             self.learner = build_learner(settings.model, settings.task, settings.seed, settings.parameters)
             finds_novelty = self.learner.finds_novelty
-            self.watchers = make_watchers(settings.task, settings.seed, finds_novelty) if settings.watch else []
+            self.watchers = (
+                make_watchers(settings.task, settings.seed, finds_novelty) if settings.watch else []
+            )
         else:
             self.learner = learner_class(settings.model, settings.task).restore(tree["learner"])
             self._restore(tree)

@@ -100,7 +100,11 @@ def score(
             continue
         covered = 0.0
         if len(numbers) == 0:
-            loss, last, usual = abs(truth - choice), abs(truth - stub.last[slot]), abs(truth - stub.usual[slot])
+            loss, last, usual = (
+                abs(truth - choice),
+                abs(truth - stub.last[slot]),
+                abs(truth - stub.usual[slot]),
+            )
             if np.isnan(tally.centre[0]):
                 tally.centre[0] = truth
             sums[SQUARE] += loss * loss

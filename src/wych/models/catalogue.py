@@ -18,7 +18,10 @@ CATALOGUE = {
         "wych.models.default.learner:MixtureRegressor",
     ),
     "no-change": Entry(
-        "A baseline: the newest label", "", "wych.models.baselines:NoChange", "wych.models.baselines:LastValue"
+        "A baseline: the newest label",
+        "",
+        "wych.models.baselines:NoChange",
+        "wych.models.baselines:LastValue",
     ),
     "majority": Entry(
         "A baseline: the most common class, or the mean",

@@ -54,7 +54,9 @@ def objects(cells: Sequence[Any]) -> Any:
 
 
 def read_keys(column: pa.Array) -> Any:
-    return objects([cell.strip() if type(cell) is str else checks.as_key(cell) for cell in column.to_pylist()])
+    return objects(
+        [cell.strip() if type(cell) is str else checks.as_key(cell) for cell in column.to_pylist()]
+    )
 
 
 def to_piece(batch: Batch, request: Request, has_target: bool) -> tuple[Piece, list[DataError]]:
@@ -86,7 +88,9 @@ def to_piece(batch: Batch, request: Request, has_target: bool) -> tuple[Piece, l
         cells = batch.written[options.id].to_pylist()
         ids = objects(checked(options.id, lambda cells, n, _: checks.as_keys(cells, n), cells, "?"))
         if y is not None and not (has_values := table.without([options.time]).has_values()).all():
-            label_only = ~has_values & np.array([label is not None and label == label for label in y.tolist()])
+            label_only = ~has_values & np.array(
+                [label is not None and label == label for label in y.tolist()]
+            )
     if options.weight:
         weights = checked(options.weight, checks.as_weights, batch.table.cells(options.weight), 0)
     if options.time:

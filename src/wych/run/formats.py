@@ -50,7 +50,12 @@ def _spell(column: pa.ChunkedArray, spell_one: Callable[[Any], str]) -> pa.Array
     cells, kind = column.combine_chunks(), column.type
     if pa.types.is_floating(kind):
         cells = pc.if_else(pc.is_finite(cells), cells, None)
-    if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind) or kind == pa.null():
+    if (
+        pa.types.is_floating(kind)
+        or pa.types.is_integer(kind)
+        or pa.types.is_boolean(kind)
+        or kind == pa.null()
+    ):
         return cells.cast(_TEXT)
     if pa.types.is_nested(kind):
         return pa.array([None if cell is None else spell_one(cell) for cell in cells.to_pylist()], _TEXT)
@@ -78,8 +83,12 @@ def json_lines(table: pa.Table) -> bytes:
     pieces = []
     for position, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
         key, cells = _text(f"{',' if position else '{'}{json_text(name)}:"), _spell(column, json_text)
-        if name.startswith(PROBABILITY) and column.type == pa.float64():  # A class is absent until it is known.
-            pieces.append(pc.binary_join_element_wise(key, pc.if_else(pc.equal(column, 0), None, cells), _text("")))
+        if (
+            name.startswith(PROBABILITY) and column.type == pa.float64()
+        ):  # A class is absent until it is known.
+            pieces.append(
+                pc.binary_join_element_wise(key, pc.if_else(pc.equal(column, 0), None, cells), _text(""))
+            )
         else:
             pieces += [key, cells.fill_null(_text("null")) if cells.null_count else cells]
     return _concatenate([*pieces, _text("}\n")])

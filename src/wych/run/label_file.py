@@ -33,7 +33,9 @@ class LabelFile:
         )
         self.timed = options.time in source.names
         if self.timed and (request.by or options.delay.strip() != "0"):
-            cause = f"the labels in {options.labels} come at their own times, which rules out --delay and --by"
+            cause = (
+                f"the labels in {options.labels} come at their own times, which rules out --delay and --by"
+            )
             raise UsageError(f"{cause}. Drop those, or take {options.time!r} out of that file.")
         self._read(options.id, options.time if self.timed else None)
         # Of the first `_known` labels, those up to the time `_fed_until` have gone to the job.
@@ -65,7 +67,11 @@ class LabelFile:
                 if column := time_name:  # type: ignore[assignment]
                     times += checks.as_times(batch.table[given].cells(time_name), len(given)).tolist()  # type: ignore[union-attr]
             except DataError as error:
-                error.source, error.row, error.column = batch.source, int(batch.lines[given[error.row]]), column
+                error.source, error.row, error.column = (
+                    batch.source,
+                    int(batch.lines[given[error.row]]),
+                    column,
+                )
                 raise
             labels += cells[given].tolist()
         self.ids, self.labels, self.times = objects(ids), objects(labels), np.array(times)

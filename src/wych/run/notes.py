@@ -41,9 +41,13 @@ def summary_notes(summary: dict[str, Any], positive: str | None) -> list[str]:
     if summary["rows"] and not summary["scored"]:
         notes.append("No row was scored, as no label was learned before a labelled row was predicted.")
     if counts.get("repeated_rows"):
-        notes.append(f"{counts['repeated_rows']:,} rows repeat an earlier id. Only an id's first row is learned.")
+        notes.append(
+            f"{counts['repeated_rows']:,} rows repeat an earlier id. Only an id's first row is learned."
+        )
     if counts.get("unordered_rows"):
-        notes.append(f"{counts['unordered_rows']:,} rows are older than one before them, and took that one's time.")
+        notes.append(
+            f"{counts['unordered_rows']:,} rows are older than one before them, and took that one's time."
+        )
     if counts.get("expired"):
         notes.append(f"{counts['expired']:,} labels came after their rows had expired. See --waiting-mb.")
     return notes

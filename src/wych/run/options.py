@@ -95,7 +95,7 @@ class LabelOptions:
     default_label
         What a row is learned as after the timeout.
     waiting_mb
-        Memory for rows that wait for a label. Past it, the oldest expire.
+        Memory for rows that wait for a label. Past it, the oldest expire. The default is 256.
     weight
         The column with each row's weight in learning.
     """
@@ -143,7 +143,7 @@ class OutputOptions(PredictionOptions):
     metrics
         Write the metrics of each window of rows (with --by, of each key) to a .csv, .parquet or .jsonl file.
     window
-        The rows in each window of --metrics.
+        The rows in each window of --metrics. The default is 1,000.
     events
         Write drift, novel classes and changes of schema as JSON Lines.
     bad_rows
@@ -153,7 +153,7 @@ class OutputOptions(PredictionOptions):
     checkpoint
         Save the whole job in this folder as it goes. The same command then resumes it.
     checkpoint_every
-        The least seconds between checkpoints.
+        The least seconds between checkpoints. The default is 5.
     """
 
     metrics: Path | None = None
@@ -182,7 +182,9 @@ class Request:
     def __post_init__(self) -> None:
         labels, outputs = self.labels, self.outputs
         timed = not labels.delay.strip().lstrip("-").isdecimal() or labels.label_timeout
-        for duration in filter(None, (labels.label_timeout, timed and not labels.label_timeout and labels.delay)):
+        for duration in filter(
+            None, (labels.label_timeout, timed and not labels.label_timeout and labels.delay)
+        ):
             seconds(duration)
         faults = {
             "name a file to read, or - for standard input": not self.files,

@@ -44,10 +44,14 @@ def check_paths(outputs: Mapping[str, Path | None], inputs: Iterable[Path]) -> N
         if path.is_dir():
             raise UsageError(f"{option} {path} is a folder. Name a file.")
         if not is_stream(path) and not os.access(folder := path.resolve().parent, os.W_OK):
-            raise UsageError(f"{option} {path}: the folder {'is read-only' if folder.exists() else 'does not exist'}.")
+            raise UsageError(
+                f"{option} {path}: the folder {'is read-only' if folder.exists() else 'does not exist'}."
+            )
         for name in (path, partial_of(path)):
             if (identity := _identity(name)) in taken:
-                raise UsageError(f"{option} would overwrite {name}, which is also {taken[identity]}. Name another file.")
+                raise UsageError(
+                    f"{option} would overwrite {name}, which is also {taken[identity]}. Name another file."
+                )
             taken[identity] = f"the output of {option}"
 
 
@@ -62,7 +66,9 @@ class Output:
     gain a column, so those are drafted as Arrow pieces: in `spool` if they must outlive a crash.
     """
 
-    def __init__(self, path: Path, *, widens: bool = False, any_suffix: bool = False, spool: Path | None = None) -> None:
+    def __init__(
+        self, path: Path, *, widens: bool = False, any_suffix: bool = False, spool: Path | None = None
+    ) -> None:
         self.streaming = is_stream(path)
         self.path = path if self.streaming else path.resolve()
         self.format = _FORMATS.get(path.suffix.lower(), "jsonl" if any_suffix or self.streaming else "")
@@ -189,7 +195,9 @@ class Output:
         except BrokenPipeError:
             raise
         except OSError as error:
-            raise WychError(f"cannot write {self.path}: {error.strerror}. Earlier files are untouched.") from None
+            raise WychError(
+                f"cannot write {self.path}: {error.strerror}. Earlier files are untouched."
+            ) from None
 
 
 def write_table(table: pa.Table, path: Path) -> None:

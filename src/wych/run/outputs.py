@@ -14,7 +14,9 @@ from wych.run.output import Output, check_paths
 class Outputs:
     """Those that the context is left without `finish` stay as `.partial` files."""
 
-    def __init__(self, options: OutputOptions, inputs: Iterable[Path], load: Path | None, position: Tree | None) -> None:
+    def __init__(
+        self, options: OutputOptions, inputs: Iterable[Path], load: Path | None, position: Tree | None
+    ) -> None:
         widens = {"predictions": options.probabilities, "metrics": True, "events": True, "bad_rows": False}
         paths = {name: getattr(options, name) for name in widens}
         named = {f"--{name.replace('_', '-')}": path for name, path in paths.items()}

@@ -20,7 +20,7 @@ from wych.run.compiling import Stopwatch
 from wych.run.feed import copied_names, read_keys, with_inputs
 from wych.run.options import OutputOptions, PredictionOptions
 from wych.run.outputs import Outputs
-from wych.run.starting import read_model
+from wych.run.starting import columns_to_read, read_model
 
 _ROWS_AT_ONCE = 8192
 
@@ -37,21 +37,26 @@ def predict_files(
         raise UsageError(f"{load} does not say which column holds the keys. Save it with `wych run --by`.")
     jobs = list(model.jobs.values()) if by else [model] if isinstance(model, Job) else []
     copied, stopwatch = copied_names(options.keep, id_name, by), Stopwatch()
-    missing = jobs[0].columns.options.missing if jobs else ()
-    source = open_source(list(files), reading, ColumnOptions(missing=missing), needs_target=False, written=tuple(copied))
+    columns = columns_to_read(jobs[0].columns.options, ColumnOptions()) if jobs else None
+    source = open_source(list(files), reading, columns, needs_target=False, written=tuple(copied))
     used = {feature.column for job in jobs for feature in job.columns.layout if not feature.retired}
     absent = sorted(used - set(source.names))
     if used and len(absent) == len(used):
         cause = f"it has none of the model's columns, such as {absent[0]!r}"
         raise DataError(cause, cure="Check its header, and the model.", source=str(files[0]))
     n_rows = 0
-    with Outputs(OutputOptions(**vars(options)), [*source.files, load], None, None) as outputs, threadpool_limits(1):
+    with (
+        Outputs(OutputOptions(**vars(options)), [*source.files, load], None, None) as outputs,
+        threadpool_limits(1),
+    ):
         for batch in source.batches():
             for start in range(0, len(batch.table), _ROWS_AT_ONCE):
                 rows = np.arange(start, min(start + _ROWS_AT_ONCE, len(batch.table)))
                 table = batch.table[start : start + _ROWS_AT_ONCE]
                 if by:
-                    answers = model.predict(table, read_keys(batch.written[by].take(rows)), options.probabilities)
+                    answers = model.predict(
+                        table, read_keys(batch.written[by].take(rows)), options.probabilities
+                    )
                 elif jobs:
                     answers = model.predict(table, probabilities=options.probabilities)
                 else:
@@ -60,7 +65,10 @@ def predict_files(
                 outputs["predictions"].write(with_inputs(answers.to_arrow(), n_rows, written, rows))
                 n_rows += len(rows)
         outputs.finish()
-    notes = [*source.notes, *([f"The model's columns {absent[:8]} were absent, and so missing."] if absent else [])]
+    notes = [
+        *source.notes,
+        *([f"The model's columns {absent[:8]} were absent, and so missing."] if absent else []),
+    ]
     seconds = stopwatch.seconds
     return {"rows": n_rows, "seconds": seconds, "rows_per_second": n_rows / seconds, "notes": notes}
 

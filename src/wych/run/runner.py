@@ -50,7 +50,9 @@ class Run:
         self._copied = copied_names(request.outputs.keep, request.labels.id, request.by)
         self._in_flight: deque[tuple[Piece, int, Outcome]] = deque()
         self._mark = empty_tally()  # the tally at the start of the present window
-        self._reached: Callable[[], Tree] | None = None  # the input's position, if it has moved since it was saved
+        self._reached: Callable[[], Tree] | None = (
+            None  # the input's position, if it has moved since it was saved
+        )
         self._stack = ExitStack()
 
     def __enter__(self) -> "Run":
@@ -66,12 +68,18 @@ class Run:
         request, outputs, load = self.request, self.request.outputs, self.request.model.load
         checkpoint = None
         if outputs.checkpoint:
-            self._checkpoints = self._stack.enter_context(Checkpoints(outputs.checkpoint, outputs.checkpoint_every))
+            self._checkpoints = self._stack.enter_context(
+                Checkpoints(outputs.checkpoint, outputs.checkpoint_every)
+            )
             checkpoint = self._checkpoints.latest()
         position = checkpoint["position"] if checkpoint else {}
         if checkpoint:
             starting.check_signature(request, position)
-            self.rows, self.bad_rows, self.n_events = position["rows"], position["bad_rows"], position["events"]
+            self.rows, self.bad_rows, self.n_events = (
+                position["rows"],
+                position["bad_rows"],
+                position["events"],
+            )
             self.recent_events += position["recent_events"]
             self._mark = Tally(**checkpoint["mark"])
         saved = checkpoint or (starting.read_model(load) if load else None)
@@ -89,11 +97,8 @@ class Run:
         request, labels = self.request, self.request.labels
         task, columns = request.model.task, request.columns
         if saved:
-            settings, columns = starting.saved_keywords(saved)
-            task = task or settings["task"]
-            if not position and request.columns not in (columns, type(columns)()):
-                raise UsageError("a saved model keeps its columns' roles. Drop the options that set them.")
-            columns = request.columns if position and not request.model.load else columns.among(None)
+            settings, kept = starting.saved_keywords(saved)
+            task, columns = task or settings["task"], starting.columns_to_read(kept, columns)
         if labels.labels:
             self._labels = LabelFile(request, task, position.get("labels"))
             task = self._labels.source.task
@@ -110,7 +115,12 @@ class Run:
             skip_bad=request.outputs.bad_rows is not None,
         )
         self._task = task or self.source.task
-        for option, name in {"--by": request.by, "--id": labels.id, "--weight": labels.weight, "--time": labels.time}.items():
+        for option, name in {
+            "--by": request.by,
+            "--id": labels.id,
+            "--weight": labels.weight,
+            "--time": labels.time,
+        }.items():
             if name is not None and name == self.source.target:
                 raise UsageError(f"{option} and --target both name {name!r}. Choose another column.")
 
@@ -141,7 +151,9 @@ class Run:
         stopwatch, limit = Stopwatch(), math.inf if self.request.limit is None else self.request.limit
         with self.signals:
             try:
-                for batch in self.signals.guard(self.source.batches(), self.source.live) if self.rows < limit else ():
+                for batch in (
+                    self.signals.guard(self.source.batches(), self.source.live) if self.rows < limit else ()
+                ):
                     self._take(batch, limit)
                     if self._checkpoints and self._checkpoints.due:
                         self._checkpoint()
@@ -160,7 +172,9 @@ class Run:
         summary = self._summary()
         if whole:
             self._finish(summary)
-        seconds = max(self._seconds_opening + stopwatch.seconds - (self.workers.compiling if self.workers else 0), 1e-9)
+        seconds = max(
+            self._seconds_opening + stopwatch.seconds - (self.workers.compiling if self.workers else 0), 1e-9
+        )
         return summary | {"seconds": seconds, "rows_per_second": (self.rows - self.first_row) / seconds}
 
     def _take(self, batch: Batch, limit: float) -> None:
@@ -182,7 +196,9 @@ class Run:
         bad += [(fault.source, fault.row, f"column {fault.column!r}: {fault.cause}", "") for fault in faults]
         bad = sorted(row for row in bad if done is None or row[1] < batch.lines[done])
         if bad and skips_bad:
-            self.outputs.write("bad_rows", [dict(zip(("source", "line", "cause", "text"), row, strict=True)) for row in bad])
+            self.outputs.write(
+                "bad_rows", [dict(zip(("source", "line", "cause", "text"), row, strict=True)) for row in bad]
+            )
             self.bad_rows += len(bad)
         if done is None and faults and not skips_bad:
             done = int(np.searchsorted(batch.lines, faults[0].row))
@@ -221,12 +237,16 @@ class Run:
                 events = [event | {"row": int(numbers[event["row"]])} for event in events]
             if "predictions" in self.outputs:
                 written = {name: piece.batch.written[name] for name in self._copied}
-                self.outputs["predictions"].write(with_inputs(answers.to_arrow(), first_row, written, piece.rows))
+                self.outputs["predictions"].write(
+                    with_inputs(answers.to_arrow(), first_row, written, piece.rows)
+                )
             self._write_events(events)
 
     def _write_events(self, events: list[Event]) -> None:
         self.n_events += len(events)
-        self.recent_events += [{name: event.get(name) for name in ("kind", "row", "message", "key")} for event in events]
+        self.recent_events += [
+            {name: event.get(name) for name in ("kind", "row", "message", "key")} for event in events
+        ]
         self.outputs.write("events", events)
 
     def _write_window(self, first_row: int) -> None:
@@ -265,7 +285,9 @@ class Run:
         self._reached = None
 
     def _summary(self) -> dict[str, Any]:
-        summary = self.workers.summary() if self.workers else self.job.summary() | {"notes": job_notes(self.job)}
+        summary = (
+            self.workers.summary() if self.workers else self.job.summary() | {"notes": job_notes(self.job)}
+        )
         summary = {"rows": 0, "target": (self._labels or self).source.target} | summary | {"rows": self.rows}
         for fate, count in self._labels.counts().items() if self._labels else ():
             summary.setdefault("labels", {})[fate] = summary.get("labels", {}).get(fate, 0) + count
@@ -294,7 +316,9 @@ def _shifted(events: list[Event], offset: int) -> list[Event]:
 
 
 def _flat(metrics: Mapping[str, Any]) -> dict[str, Any]:
-    flat = {name: value for name, value in metrics.items() if name not in ("baselines", "classes", "positive")}
+    flat = {
+        name: value for name, value in metrics.items() if name not in ("baselines", "classes", "positive")
+    }
     for baseline, figures in metrics["baselines"].items():
         flat |= {f"{baseline}_{name}": value for name, value in figures.items()}
     for entry in metrics.get("classes", ()):

@@ -31,10 +31,24 @@ def saved_keywords(tree: Tree) -> tuple[dict[str, Any], ColumnOptions]:
         raise UsageError(f"this saved {tree['kind']} cannot go on learning. Score with it in `wych predict`.")
     keyed = tree["kind"] == "KeyedJobs"
     columns = state["keywords"]["columns"] if keyed else state["columns"]["options"]
-    return state["keywords" if keyed else "settings"], ColumnOptions(**{k: tuple(v) for k, v in columns.items()})
+    return state["keywords" if keyed else "settings"], ColumnOptions(
+        **{k: tuple(v) for k, v in columns.items()}
+    )
 
 
-def new_keywords(model: ModelOptions, labels: LabelOptions, task: str, columns: ColumnOptions) -> dict[str, Any]:
+def columns_to_read(kept: ColumnOptions, given: ColumnOptions) -> ColumnOptions:
+    """Return those of a saved job's options that bear on reading. The user may repeat them, but not add any."""
+    for option, cells in asdict(given).items():
+        known = getattr(kept, option)
+        for cell in cells:
+            if cell not in known and not all(part.strip() in known for part in cell.split(",")):
+                raise UsageError(f"a saved model keeps its columns' roles. Drop --{option} {cell!r}.")
+    return ColumnOptions(categorical=kept.categorical, missing=kept.missing)
+
+
+def new_keywords(
+    model: ModelOptions, labels: LabelOptions, task: str, columns: ColumnOptions
+) -> dict[str, Any]:
     """Return the keywords of a new `Job`."""
     chosen = {"task": task, "columns": columns, "merge_spellings": not model.exact_labels}
     return model.settings() | labels.settings() | chosen
@@ -62,7 +76,11 @@ def signature(request: Request) -> dict[str, Any]:
     options |= {name: getattr(request.outputs, name) for name in ("probabilities", "keep", "window")}
     options |= {"target": request.target, "by": request.by, "labels": request.labels.labels is not None}
     free = ("threads", "load", "waiting_mb")
-    return {name: list(value) if isinstance(value, tuple) else value for name, value in options.items() if name not in free}
+    return {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in options.items()
+        if name not in free
+    }
 
 
 def check_signature(request: Request, position: Tree) -> None:

@@ -54,7 +54,9 @@ def _total(keyed: KeyedJobs) -> Totals:
         totals.add(job.targets.labels, job.tally)
         summary = job.summary() | {"events": job.n_events}
         totals.labels.update(summary.pop("labels", {}))
-        totals.per_key[key] = {name: summary[name] for name in summary if name not in ("task", "model", "classes")}
+        totals.per_key[key] = {
+            name: summary[name] for name in summary if name not in ("task", "model", "classes")
+        }
         totals.notes.update(job_notes(job))
     return totals
 
@@ -115,9 +117,16 @@ class Workers:
         self._loads = [0] * n_workers
         self._local = _Share()
         spawn = multiprocessing.get_context("spawn")
-        self._pools = [ProcessPoolExecutor(1, spawn, _enter_worker) for _ in range(n_workers * (n_workers > 1))]
-        shares = [{key: data for key, data in tree["jobs"].items() if self.owners[key] == w} for w in range(n_workers)]
-        _wait([self._ask(worker, "start", tree | {"jobs": jobs}, changes) for worker, jobs in enumerate(shares)])
+        self._pools = [
+            ProcessPoolExecutor(1, spawn, _enter_worker) for _ in range(n_workers * (n_workers > 1))
+        ]
+        shares = [
+            {key: data for key, data in tree["jobs"].items() if self.owners[key] == w}
+            for w in range(n_workers)
+        ]
+        _wait(
+            [self._ask(worker, "start", tree | {"jobs": jobs}, changes) for worker, jobs in enumerate(shares)]
+        )
 
     def _ask(self, worker: int, method: str, *arguments: Any) -> Future:
         if self._pools:
@@ -140,7 +149,9 @@ class Workers:
             owners[positions] = self.owners[key]
             self._loads[self.owners[key]] += len(positions)
         shares = {int(worker): np.flatnonzero(owners == worker) for worker in np.unique(owners)}
-        futures = [self._ask(w, "replay", keys[at], records.take(at), probabilities) for w, at in shares.items()]
+        futures = [
+            self._ask(w, "replay", keys[at], records.take(at), probabilities) for w, at in shares.items()
+        ]
 
         def gather() -> tuple[Answers, list[Event]]:
             parts, events, compiling = [], [], 0.0
@@ -184,7 +195,9 @@ class Workers:
         if totals.labels:
             del totals.labels["waiting_limit"]
             summary["labels"] = dict(totals.labels)
-        notes = [f"For {count:,} of {len(keys):,} keys: {note}" for note, count in totals.notes.most_common(5)]
+        notes = [
+            f"For {count:,} of {len(keys):,} keys: {note}" for note, count in totals.notes.most_common(5)
+        ]
         return summary | {"notes": notes, "keys": keys}
 
     def close(self) -> None:
