@@ -1,0 +1,103 @@
+"""What the rows just before say about a row, whether or not their labels have come."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wych.kernels.jit import Floats, Ints, Singles, kernel
+from wych.kernels.lanes import LANES, load, store
+from wych.models.default.experts.metric import MAX_DIMS, Pairs
+from wych.models.default.experts.sheet import N_VIEWS
+
+_PACES = (1.0, 0.15, 0.03)
+N_TRENDS = len(_PACES) * LANES
+_MOST_LEFT = 0.9
+_CLOSE = 2.0
+
+USUAL_JUMP, RECENT_JUMP, USUAL_FLIPS, RECENT_FLIPS, N_ROWS = range(5)
+
+
+class Context(NamedTuple):
+    levels: Singles  # (n_paces, LANES) moving averages of the followed columns
+    echo: Singles  # (n_lines, N_VIEWS) moving averages of the settled answers, as on the sheet
+    gauges: Floats  # of how alike successive rows and answers are
+    row: Floats  # the previous row, raw
+    point: Pairs  # and under the metric
+
+
+class Trends(NamedTuple):
+    """Which columns are followed, and which of their deviations the experts see."""
+
+    columns: Ints  # (LANES,) the column that each lane follows, or -1
+    shown: Ints  # places among a row's N_TRENDS deviations
+    scales: Singles
+    now: Singles  # (LANES,) working space
+
+
+def blank_context(n_lines: int) -> Context:
+    return Context(
+        levels=np.zeros((len(_PACES), LANES), np.float32),
+        echo=np.zeros((n_lines, N_VIEWS), np.float32),
+        gauges=np.zeros(5),
+        row=np.zeros(0),
+        point=np.zeros(MAX_DIMS // 2, np.int32),
+    )
+
+
+def choose_trends(columns: Ints, deviations: Singles, Z: Singles) -> Trends:
+    """Show the deviations of columns that move slowly. In shuffled rows there are none."""
+    variances = np.tile(np.where(columns >= 0, Z[:, columns].var(axis=0), 0), len(_PACES))
+    spreads = (deviations**2).sum(axis=0) / np.maximum((deviations != 0).any(axis=1).sum(), 1)
+    # Among independent rows, a deviation's variance is this multiple of the column's.
+    by_chance = np.repeat([2 / (2 - pace) for pace in _PACES], LANES)
+    shown = np.flatnonzero(
+        (spreads > 1e-8) & (spreads < (_MOST_LEFT - 3 / len(Z) ** 0.5) * by_chance * variances)
+    )
+    return Trends(columns, shown, (spreads[shown] ** -0.5).astype(np.float32), np.zeros(LANES, np.float32))
+
+
+@kernel()
+def measure_trends(trends: Trends, context: Context, z: Singles, deviations: Singles) -> None:
+    for lane in range(LANES):
+        trends.now[lane] = z[trends.columns[lane]] if trends.columns[lane] >= 0 else 0
+    for pace in range(len(_PACES)):
+        store(deviations, pace * LANES, load(trends.now, 0) - load(context.levels, (pace, 0)))
+
+
+@kernel()
+def show_trends(trends: Trends, deviations: Singles, columns: Singles) -> None:
+    for column in range(len(trends.shown)):
+        columns[column] = min(max(deviations[trends.shown[column]] * trends.scales[column], -6), 6)
+
+
+@kernel()
+def show_all_trends(trends: Trends, deviations: Singles, Z: Singles, first: int) -> None:
+    for row in range(len(Z)):
+        show_trends(trends, deviations[row], Z[row, first:])
+
+
+@kernel(inline=True)
+def closeness(context: Context, squared_distance: float) -> float:
+    """Near 1 for a step that is short, as steps between successive rows go."""
+    return 1 / (1 + squared_distance / (_CLOSE * np.exp(context.gauges[USUAL_JUMP])))
+
+
+@kernel()
+def move_on(
+    context: Context, row: Floats, point: Pairs, deviations: Singles, jump: float, flip: float
+) -> None:
+    """Make `row` the previous row. `jump` and `flip` say how it and its answer differed from that."""
+    for pace in range(len(_PACES)):
+        level = load(context.levels, (pace, 0)) + load(deviations, pace * LANES) * _PACES[pace]
+        store(context.levels, (pace, 0), level + 1e-20)  # Keeps clear of slow, denormal floats.
+    for feature in range(len(row)):
+        context.row[feature] = row[feature]
+    for pair in range(len(point)):
+        context.point[pair] = point[pair]
+    gauges = context.gauges
+    gauges[N_ROWS] += 1
+    slow, log_jump = max(1 / gauges[N_ROWS], 0.002), np.log(jump + 100)
+    gauges[USUAL_JUMP] += slow * (log_jump - gauges[USUAL_JUMP])
+    gauges[RECENT_JUMP] += max(slow, 0.06) * (log_jump - gauges[RECENT_JUMP])
+    gauges[USUAL_FLIPS] += slow * (flip + 1e-9 - gauges[USUAL_FLIPS])
+    gauges[RECENT_FLIPS] += max(slow, 0.06) * (flip + 1e-9 - gauges[RECENT_FLIPS])

@@ -1,0 +1,216 @@
+"""Turn raw rows into the scaled columns that the experts see.
+
+A column is a squashed number, the flag of a common category, or the flag of a gap. A gap in a
+number is filled with what the row's other numbers imply.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wych.columns.layout import Layout
+from wych.kernels.jit import Floats, Ints, Singles, kernel
+from wych.kernels.lanes import LANES, greater, if_less, load, log, padded, root, splat, store, total
+
+Indices = NDArray[np.uint32]
+
+_ABSURD = 1e10  # scales from the centre, past which a number counts as missing
+_SAMPLE = 384
+_SCALE = 1.48  # makes a median deviation a standard one, for normal data
+_FLAG = 1.4
+_MOST_CATEGORIES = 24
+_MOST_COLUMNS = 1024
+_MOST_FILLED = 128
+_FILL_SHRINK = 0.1
+_FILL_SWEEPS = 3
+
+
+class Encoder(NamedTuple):
+    """The columns come in this order: numbers, categories, gaps, then a constant 1."""
+
+    numbers: Indices  # their features
+    centres: Floats
+    inverse_scales: Floats
+    categories: Indices  # their features
+    category_values: Floats
+    gaps: Indices  # the numbers whose gaps are flagged, by column
+    fill: Singles  # (n_numbers or 0, width) a number from the others and the constant
+    open_ended: Indices  # features with more categories than get a column
+    absent: Indices  # working space
+
+
+def column_features(encoder: Encoder) -> Ints:
+    """The feature behind each column but the constant."""
+    return np.concatenate([encoder.numbers, encoder.categories, encoder.numbers[encoder.gaps]]).astype(
+        np.int64
+    )
+
+
+def robust_scales(sample: Floats) -> tuple[Floats, Floats]:
+    """The median of each line, and the median of the deviations from it that are not 0 (or NaN)."""
+    lines = np.arange(len(sample))
+    ordered = np.sort(sample, axis=1)
+    centres = ordered[lines, np.maximum((sample == sample).sum(axis=1) - 1, 0) // 2]
+    deviations = np.abs(ordered - centres[:, None])
+    deviations[~(deviations > 1e-13 * np.abs(centres[:, None]) + 1e-300)] = np.nan
+    middle = np.maximum((deviations == deviations).sum(axis=1) - 1, 0) // 2
+    return centres, np.sort(deviations, axis=1)[lines, middle] * _SCALE
+
+
+def _fit_numbers(values: Floats, features: Ints, sample: Floats) -> tuple[Ints, Floats, Floats]:
+    centres, scales = robust_scales(sample[features])
+    for place in np.flatnonzero(np.isnan(scales)):  # Constant or absent in the sample, so look at all rows.
+        cells = values[:, features[place]]
+        cells = cells[cells == cells]
+        centre = centres[place] if np.isfinite(centres[place]) or not len(cells) else cells[0]
+        deviations = np.abs(cells[cells != centre] - centre)
+        if len(deviations):
+            centres[place], scales[place] = centre, np.sort(deviations)[(len(deviations) - 1) // 2] * _SCALE
+    varied = np.isfinite(scales) & (scales > 1e-13 * np.abs(centres) + 1e-300)
+    return features[varied], centres[varied], 1 / scales[varied]
+
+
+def _common_categories(cells: Floats) -> tuple[Floats, bool]:
+    """The categories that get a column, and whether others are left over."""
+    kinds, counts = np.unique(np.nan_to_num(cells, nan=-1), return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    if len(kinds) <= 2:
+        return kinds[order[1:]], False
+    common = order[:_MOST_CATEGORIES]
+    if len(kinds) > _MOST_CATEGORIES:
+        common = common[counts[common] > max(len(cells) / 1000, 2)]
+    return kinds[common], len(kinds) > _MOST_CATEGORIES
+
+
+def fit_encoder(values: Floats, targets: Floats, layout: Layout, rng: np.random.Generator) -> Encoder:
+    """Fit to stored rows. Constant features get no column."""
+    kinds = np.array([feature.categorical + 2 * feature.retired for feature in layout], np.int64)
+    rows = rng.integers(len(values), size=_SAMPLE) if len(values) > _SAMPLE else slice(None)
+    with np.errstate(over="ignore", invalid="ignore"):
+        numbers, centres, inverse_scales = _fit_numbers(values, np.flatnonzero(kinds == 0), values[rows].T)
+    found = {feature: _common_categories(values[:, feature]) for feature in np.flatnonzero(kinds == 1)}
+    encoder = Encoder(
+        numbers=numbers.astype(np.uint32),
+        centres=centres,
+        inverse_scales=inverse_scales,
+        categories=np.repeat(np.uint32(list(found)), [len(common) for common, _ in found.values()]),
+        category_values=np.concatenate([np.zeros(0), *(common for common, _ in found.values())]),
+        gaps=np.arange(len(numbers), dtype=np.uint32),
+        fill=np.zeros((0, LANES), np.float32),
+        open_ended=np.uint32([feature for feature, (_, more) in found.items() if more]),
+        absent=np.zeros(len(numbers) + 1, np.uint32),
+    )
+    if len(numbers) + len(encoder.categories) > _MOST_COLUMNS:
+        encoder = _narrowed(encoder, values[-4 * _SAMPLE :], targets[-4 * _SAMPLE :])
+    return _with_fill(encoder, values[:: len(values) // (2 * _SAMPLE) + 1])
+
+
+def _narrowed(encoder: Encoder, values: Floats, targets: Floats) -> Encoder:
+    """Keep the columns whose mean differs most between groups of targets."""
+    encoder = encoder._replace(gaps=np.zeros(0, np.uint32))
+    Z = encode_all(encoder, values)[:, : len(column_features(encoder))]
+    Z -= Z.mean(axis=0)
+    groups = np.searchsorted(np.unique(np.quantile(targets, np.linspace(0, 1, 17), method="lower")), targets)
+    members = (groups == np.arange(groups.max() + 1)[:, None]).astype(np.float32)
+    between = ((members @ Z) ** 2 / (members.sum(axis=1, keepdims=True) + 1)).sum(axis=0)
+    kept = np.zeros(Z.shape[1], bool)
+    kept[np.argsort(-between / (np.einsum("ij,ij->j", Z, Z) + 1), kind="stable")[: _MOST_COLUMNS // 2]] = True
+    numbers, categories = np.split(kept, [len(encoder.numbers)])
+    return encoder._replace(
+        numbers=encoder.numbers[numbers],
+        centres=encoder.centres[numbers],
+        inverse_scales=encoder.inverse_scales[numbers],
+        categories=encoder.categories[categories],
+        category_values=encoder.category_values[categories],
+        gaps=np.arange(numbers.sum(), dtype=np.uint32),
+    )
+
+
+def _with_fill(encoder: Encoder, sample: Floats) -> Encoder:
+    """Given an encoder that flags every gap, keep the flags that occur, and learn to fill gaps."""
+    n_numbers, n_flags = len(encoder.numbers), len(encoder.categories)
+    Z = encode_all(encoder, sample)
+    present = Z[:, n_numbers + n_flags : 2 * n_numbers + n_flags] == 0
+    counts = present.sum(axis=0)
+    encoder = encoder._replace(gaps=np.flatnonzero(counts < len(Z) * 0.98).astype(np.uint32))
+    if not 0 < n_numbers <= _MOST_FILLED:
+        return encoder
+    means = Z[:, :n_numbers].sum(axis=0) / np.maximum(counts, 1)
+    centred, seen = (Z[:, :n_numbers] - means) * present, present.astype(np.float32)
+    covariance = (centred.T @ centred).astype(np.float64) / (seen.T @ seen + 4)
+    # Pairs are counted on different rows, so shrink enough to stay positive definite.
+    shrink = _FILL_SHRINK + 2 * np.sqrt(n_numbers / len(Z)) * (1 - seen.mean()) + n_numbers / len(Z)
+    covariance.flat[:: n_numbers + 1] = np.diag(covariance) * (1 + shrink) + 1e-3
+    fill = np.zeros((n_numbers, padded(len(column_features(encoder)) + 1)), np.float32)
+    try:
+        inverse_root = np.linalg.inv(np.linalg.cholesky(covariance))
+    except np.linalg.LinAlgError:
+        return encoder
+    precision = inverse_root.T @ inverse_root
+    fill[:, :n_numbers] = np.eye(n_numbers) - precision / np.diag(precision)[:, None]
+    fill[:, len(column_features(encoder))] = means - fill[:, :n_numbers] @ means
+    return encoder._replace(fill=fill)
+
+
+def unsquash(squashed: Floats) -> Floats:
+    return 2 * np.sinh(squashed / 2)
+
+
+def squash(scaled: Floats) -> Floats:
+    """Nearly unchanged near 0 and logarithmic far from it, which tames outliers."""
+    return 2 * np.arcsinh(scaled / 2)
+
+
+@kernel()
+def encode(encoder: Encoder, row: Floats, z: Singles) -> None:
+    """Write a row's columns, with zeros to the end of the last lanes."""
+    n_numbers, n_categories = len(encoder.numbers), len(encoder.categories)
+    constant = n_numbers + n_categories + len(encoder.gaps)
+    for first in range(0, constant + 1, LANES):
+        store(z, first, splat(0.0))
+    n_absent = 0
+    for column in range(n_numbers):
+        scaled = (row[encoder.numbers[column]] - encoder.centres[column]) * encoder.inverse_scales[column]
+        if abs(scaled) < _ABSURD:
+            z[column] = scaled
+        else:
+            encoder.absent[n_absent] = column
+            n_absent += 1
+    for first in range(0, n_numbers, LANES):
+        half = load(z, first) * 0.5
+        size = log(greater(half, 0.0 - half) + root(half * half + 1.0))
+        store(z, first, size * if_less(half, 0.0, -2.0, 2.0))
+    flags = z[n_numbers:]
+    for column in range(n_categories):
+        cell = row[encoder.categories[column]]
+        flags[column] = _FLAG * ((cell if cell == cell else -1) == encoder.category_values[column])
+    z[constant] = 1
+    if n_absent == 0:
+        return
+    gap = 0
+    for column in encoder.absent[:n_absent]:
+        while gap < len(encoder.gaps) and encoder.gaps[gap] < column:
+            gap += 1
+        if gap < len(encoder.gaps) and encoder.gaps[gap] == column:
+            flags[n_categories + gap] = _FLAG
+    if len(encoder.fill):
+        for _ in range(min(n_absent, _FILL_SWEEPS)):  # Gauss-Seidel towards the conditional mean.
+            for column in encoder.absent[:n_absent]:
+                sums = splat(0.0)
+                for first in range(0, encoder.fill.shape[1], LANES):
+                    sums += load(encoder.fill, (column, first)) * load(z, first)
+                z[column] = min(max(total(sums), -50), 50)
+
+
+@kernel()
+def _encode_rows(encoder: Encoder, values: Floats, Z: Singles) -> None:
+    for row in range(len(values)):
+        encode(encoder, values[row], Z[row])
+
+
+def encode_all(encoder: Encoder, values: Floats, spare: int = 0) -> Singles:
+    """Encode rows, and leave `spare` columns of zeros after them."""
+    Z = np.zeros((len(values), padded(len(column_features(encoder)) + 1) + spare), np.float32)
+    _encode_rows(encoder, np.ascontiguousarray(values), Z)
+    return Z

@@ -1,0 +1,65 @@
+"""An extreme learning machine whose nodes are bumps around stored rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wych.kernels.jit import Ints, Singles, kernel
+from wych.kernels.lanes import LANES, exp, root, store
+from wych.kernels.ridge import solve_ridge
+from wych.models.default.experts.metric import SPREAD, Pairs, block_distances, take_points
+from wych.models.default.experts.sheet import Targets
+
+_WIDTH = 1.5
+_ROUNDING = 0.05
+_RIDGE = 0.02
+_CHUNK = 1024
+
+
+class Elm(NamedTuple):
+    centres: Pairs  # in blocks of 16
+    weights: Singles  # (n_outputs, n_nodes + LANES), the bias in the first spare column
+    hidden: Singles  # the last row's activations, then a 1
+
+
+@kernel()
+def activate(centres: Pairs, point: Pairs, hidden: Singles) -> None:
+    """A Laplace bump with a rounded tip, so that a node does not merely memorise its own row."""
+    for block in range(len(centres)):
+        squared = block_distances(centres, block, point) * (1 / (SPREAD * _WIDTH) ** 2)
+        store(hidden, block * LANES, exp(0.0 - root(squared + _ROUNDING**2)))
+
+
+@kernel()
+def _activate_rows(centres: Pairs, points: Pairs, H: Singles) -> None:
+    for row in range(len(points)):
+        activate(centres, points[row], H[row])
+
+
+def fit_elm(points: Pairs, targets: Targets, n_classes: int, rows: Ints, centre_rows: Ints) -> Elm:
+    """Fit by ridge regression on `rows`, with a node at each of `centre_rows` (a multiple of 16)."""
+    n_nodes = len(centre_rows)
+    centres = take_points(points, centre_rows).reshape(-1, LANES, points.shape[1]).transpose(0, 2, 1).copy()
+    if n_nodes == 0:
+        return Elm(centres, np.zeros((0, LANES), np.float32), np.zeros(LANES, np.float32))
+    gram, moment = np.zeros((n_nodes + 1, n_nodes + 1)), np.zeros((n_nodes + 1, max(n_classes, 1)))
+    H = np.empty((min(len(rows), _CHUNK), n_nodes + 1), np.float32)
+    shift = None
+    for start in range(0, len(rows), _CHUNK):
+        chunk = rows[start : start + _CHUNK]
+        block, values = H[: len(chunk)], targets.values[chunk, None]
+        _activate_rows(centres, take_points(points, chunk), block)
+        if shift is None:  # Centred columns keep a float32 product exact enough.
+            shift = block[:, :-1].mean(axis=0)
+        block[:, :-1] -= shift
+        block[:, -1] = 1
+        wanted = (values == np.arange(n_classes)).astype(np.float32) if n_classes else values
+        roots = np.sqrt(targets.weights[chunk, None])
+        if (roots != 1).any():
+            block, wanted = block * roots, wanted * roots
+        gram += block.T @ block
+        moment += block.T @ wanted
+    solved = solve_ridge(gram, moment, _RIDGE + 1e-6 * float(np.trace(gram[:-1, :-1])) / LANES)
+    weights = np.zeros((solved.shape[1], n_nodes + LANES), np.float32)
+    weights[:, :n_nodes], weights[:, n_nodes] = solved[:-1].T, solved[-1] - shift @ solved[:-1]
+    return Elm(centres, weights, (np.arange(n_nodes + LANES) == n_nodes).astype(np.float32))

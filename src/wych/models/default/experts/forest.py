@@ -1,0 +1,132 @@
+"""A forest whose leaves hold both what they were grown on and the labels that reached them last."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wych.kernels.jit import Floats, Singles, kernel
+from wych.models.default.experts.growth import (
+    LEAF_TARGETS,
+    Growth,
+    Indices,
+    Nodes,
+    grow_tree,
+    make_bench,
+)
+from wych.models.default.experts.sheet import FOREST, LEAF_LATEST, LEAF_RECENT, TREND_FOREST, Targets, vote
+
+_RECENT = 3
+_BRANCH_DEPTH = 5.0
+_RECENT_DECAY = 0.7
+_FRESHNESS = 20.0  # labels after which a leaf's latest label counts half
+
+
+class Forest(NamedTuple):
+    nodes: Nodes
+    roots: Indices
+    views: Indices  # (n_trees,) FOREST, or TREND_FOREST for a tree that also sees trends
+    view_shares: Singles  # (n_trees,)
+    recent: Singles  # (n_leaves, _RECENT + 1) the latest targets, then the latest's place in the store
+    visited: Indices  # (2 * n_trees,) the leaf that the last row reached in each tree, then a branch
+
+
+class Grove(NamedTuple):
+    """Some of a forest's trees, numbered from 0."""
+
+    nodes: Nodes
+    roots: Indices
+    gains: Floats
+
+
+def grow_grove(
+    Z: Singles, targets: Targets, n_classes: int, orders: Sequence[tuple[Growth, Singles]]
+) -> Grove:
+    """Grow a tree for each pair of orders and chances."""
+    bench = make_bench(Z, n_classes, np.random.default_rng(orders[0][0].seed))
+    most = len(orders) * len(Z)  # Pages that are never written cost nothing.
+    column, child, leaf = np.zeros((3, 2 * most), np.uint32)
+    verdicts = np.empty((most, 2 * LEAF_TARGETS), np.float32)
+    nodes = Nodes(column, np.empty(2 * most, np.float32), child, leaf, verdicts)
+    ends, roots = np.zeros(2, np.int64), np.zeros(len(orders), np.uint32)
+    for tree, (growth, chances) in enumerate(orders):
+        roots[tree] = ends[0]
+        grow_tree(Z, targets, chances, growth, bench, nodes, ends)
+    kept = Nodes(
+        column[: ends[0]], nodes.threshold[: ends[0]], child[: ends[0]], leaf[: ends[0]], verdicts[: ends[1]]
+    )
+    return Grove(kept, roots, bench.gains)
+
+
+def join_groves(plain: Grove, other: Grove, trends: bool) -> Forest:
+    """Make one forest, whose second grove may have seen trends."""
+    n_nodes = len(plain.nodes.child)
+    moved = other.nodes._replace(
+        child=other.nodes.child + n_nodes, leaf=other.nodes.leaf + len(plain.nodes.verdicts)
+    )
+    nodes = Nodes(*map(np.concatenate, zip(plain.nodes, moved, strict=True)))
+    views = np.repeat(
+        np.uint32([FOREST, TREND_FOREST if trends else FOREST]), [len(plain.roots), len(other.roots)]
+    )
+    return Forest(
+        nodes=nodes,
+        roots=np.concatenate([plain.roots, other.roots + n_nodes]),
+        views=views,
+        view_shares=(1 / np.bincount(views)[views]).astype(np.float32),
+        recent=np.full((len(nodes.verdicts), _RECENT + 1), np.nan, np.float32),
+        visited=np.zeros(2 * len(views), np.uint32),
+    )
+
+
+@kernel()
+def descend(forest: Forest, z: Singles) -> None:
+    """Walk all trees a level at a time, so that their memory reads overlap."""
+    nodes, visited, n_trees = forest.nodes, forest.visited, len(forest.roots)
+    for tree in range(n_trees):
+        visited[tree] = visited[n_trees + tree] = forest.roots[tree]
+    moved, depth = np.uint32(1), 0
+    while moved:
+        moved, depth = np.uint32(0), depth + 1
+        for tree in range(n_trees):
+            node = visited[tree]
+            child = np.uint32(nodes.child[node] + np.uint32(z[nodes.column[node]] > nodes.threshold[node]))
+            visited[tree] = child
+            moved = np.uint32(moved | (child ^ node))
+        if depth <= _BRANCH_DEPTH:
+            for tree in range(n_trees):
+                visited[n_trees + tree] = visited[tree]
+
+
+@kernel()
+def forest_votes(forest: Forest, n_stored: int, sheet: Singles, amounts: bool) -> None:
+    each = np.float32(1 / len(forest.roots))
+    for tree in range(len(forest.roots)):
+        leaf = forest.nodes.leaf[forest.visited[tree]]
+        verdict, recent = forest.nodes.verdicts[leaf], forest.recent[leaf]
+        for place in range(0, 2 * LEAF_TARGETS, 2):
+            if verdict[place + 1] == 0:
+                break
+            vote(
+                sheet,
+                forest.views[tree],
+                verdict[place],
+                verdict[place + 1] * forest.view_shares[tree],
+                amounts,
+            )
+        weight = np.float32(each * (1 - _RECENT_DECAY))
+        for place in range(_RECENT):
+            target = verdict[0] if np.isnan(recent[place]) else recent[place]
+            vote(sheet, LEAF_RECENT, target, weight, amounts)
+            weight *= np.float32(_RECENT_DECAY)
+        if not np.isnan(recent[0]):
+            freshness = np.float32(_FRESHNESS) / np.float32(_FRESHNESS + n_stored - 1 - recent[_RECENT])
+            vote(sheet, LEAF_LATEST, recent[0], each * freshness, amounts)
+
+
+@kernel()
+def forest_learns(forest: Forest, target: float, place_in_store: int) -> None:
+    for tree in range(len(forest.roots)):
+        recent = forest.recent[forest.nodes.leaf[forest.visited[tree]]]
+        for place in range(_RECENT - 1, 0, -1):
+            recent[place] = recent[place - 1]
+        recent[0], recent[_RECENT] = target, place_in_store

@@ -1,0 +1,149 @@
+"""Experts that add up weights: over the columns, over a forest's nodes, or over categories.
+
+All learn by gradient steps on a softmax, or on a clipped squared error for amounts.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wych.kernels.jit import Ints, Singles, kernel
+from wych.kernels.lanes import (
+    LANES,
+    convert,
+    exp,
+    greater,
+    if_less,
+    load,
+    padded,
+    ramp,
+    root,
+    splat,
+    store,
+    total,
+)
+from wych.models.default.experts.growth import Indices
+from wych.models.default.experts.sheet import Targets
+
+_FIT_RATE = 0.3
+_FIT_EPOCHS = 8.0
+_FIT_STEPS = 6000.0
+_FIT_SHRINK = 1e-4
+_START_ENERGY = 1.0
+_ENERGY_KEPT = 0.998
+_NEGLIGIBLE = 2e-3
+_AMOUNT_GAIN = 0.3
+
+
+class Linear(NamedTuple):
+    weights: Singles  # (n_outputs, width)
+    energy: Singles  # (n_outputs, width) AdaGrad's sums of squared gradients, slowly forgotten
+
+
+def blank_linear(n_outputs: int, width: int) -> Linear:
+    return Linear(np.zeros((n_outputs, width), np.float32), np.zeros((n_outputs, width), np.float32))
+
+
+@kernel()
+def linear_scores(weights: Singles, z: Singles, n_outputs: int, scores: Singles) -> None:
+    for output in range(n_outputs):
+        sums = splat(0.0)
+        for first in range(0, weights.shape[1], LANES):
+            sums += load(weights, (output, first)) * load(z, first)
+        scores[output] = total(sums)
+
+
+@kernel()
+def softmax(scores: Singles, n_scores: int, shares: Singles) -> None:
+    """Fill `shares`, with zeros to the end of the last lanes. The two arrays may be one."""
+    top = scores[0]
+    for place in range(1, n_scores):
+        top = max(top, scores[place])
+    sums = splat(0.0)
+    for first in range(0, n_scores, LANES):
+        powers = if_less(convert(ramp()), n_scores - first, exp(load(scores, first) - top), 0.0)
+        store(shares, first, powers)
+        sums += powers
+    scale = np.float32(1) / total(sums)
+    for first in range(0, n_scores, LANES):
+        store(shares, first, load(shares, first) * scale)
+
+
+@kernel()
+def shortfalls(
+    scores: Singles, n_outputs: int, target: float, weight: float, amounts: bool, out: Singles
+) -> None:
+    """How far each output is under its target, which is the negative gradient of the loss."""
+    if amounts:
+        store(out, 0, splat(0.0))
+        out[0] = min(max(target - scores[0], -1), 1) * weight * _AMOUNT_GAIN
+        return
+    softmax(scores, n_outputs, out)
+    for first in range(0, n_outputs, LANES):
+        distance = convert(ramp()) + (first - target)
+        store(out, first, (if_less(distance * distance, 0.5, 1.0, 0.0) - load(out, first)) * weight)
+
+
+@kernel()
+def linear_learns(
+    linear: Linear, z: Singles, n_outputs: int, shortfall: Singles, rate: float, kept: float
+) -> None:
+    for output in range(n_outputs):
+        if abs(shortfall[output]) > _NEGLIGIBLE:
+            for first in range(0, linear.weights.shape[1], LANES):
+                place = (output, first)
+                step = load(z, first) * shortfall[output]
+                energy = greater(load(linear.energy, place) * _ENERGY_KEPT + step * step, 1e-12)
+                store(linear.energy, place, energy)
+                moved = load(linear.weights, place) + step * rate / root(energy + _START_ENERGY)
+                store(linear.weights, place, moved * kept)
+
+
+@kernel()
+def _descend(
+    linear: Linear, Z: Singles, targets: Targets, order: Ints, amounts: bool, scores: Singles
+) -> None:
+    n_outputs = len(linear.weights)
+    for step in range(len(order)):
+        row, rate = order[step], _FIT_RATE * (1 - step / len(order))
+        linear_scores(linear.weights, Z[row], n_outputs, scores)
+        shortfalls(scores, n_outputs, targets.values[row], 1.0, amounts, scores)
+        linear_learns(linear, Z[row], n_outputs, scores, rate, 1 - rate * _FIT_SHRINK)
+
+
+def fit_linear(Z: Singles, targets: Targets, n_classes: int, width: int, order: Ints) -> Linear:
+    """Fit on the first `width` columns, visiting rows in `order` with a rate that falls to 0."""
+    linear = blank_linear(max(n_classes, 1), width)
+    _descend(linear, Z, targets, order, n_classes == 0, np.zeros(padded(n_classes), np.float32))
+    return linear
+
+
+def fit_steps(n_rows: int, effort: float) -> int:
+    return int(min(_FIT_EPOCHS * n_rows, _FIT_STEPS * effort)) + 1
+
+
+def blank_table(n_lines: int, n_outputs: int) -> Singles:
+    """A table of weights, with spare lines as lanes run past the end of a line."""
+    return np.zeros((n_lines + LANES, n_outputs), np.float32)
+
+
+@kernel()
+def table_scores(table: Singles, keys: Indices, n_outputs: int, scores: Singles) -> None:
+    """Add up the lines that `keys` name. The number of lines is a power of two."""
+    wrap = len(table) - LANES - 1
+    for first in range(0, n_outputs, LANES):
+        sums = splat(0.0)
+        for key in keys:
+            sums += load(table, (key & wrap, first))
+        store(scores, first, sums)
+
+
+@kernel()
+def table_learns(table: Singles, keys: Indices, n_outputs: int, shortfall: Singles, rate: float) -> None:
+    wrap = len(table) - LANES - 1
+    for first in range(0, n_outputs, LANES):
+        steps = load(shortfall, first)
+        if total(steps * steps) > _NEGLIGIBLE**2:
+            steps *= rate
+            for key in keys:
+                store(table, (key & wrap, first), load(table, (key & wrap, first)) + steps)

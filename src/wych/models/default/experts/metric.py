@@ -1,0 +1,116 @@
+"""Map a row to a short point of 16-bit integers, under a metric that favours the columns that matter."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wych.kernels.jit import Floats, Singles, kernel
+from wych.kernels.lanes import LANES, convert, greater, lesser, load, splat, squared_gaps, store
+
+Pairs = NDArray[np.int32]  # two coordinates in each element
+
+MAX_DIMS = 2 * LANES
+SPREAD = 800.0  # the points' root mean square distance from their centre
+_REACH = 4000.0  # so that 32 squared gaps fit in 31 bits
+_GAIN_POWER = 0.4
+_GAIN_FLOOR = 0.1
+_SPREAD_POWER = 0.7
+_LINEAR_SHARE = 0.2
+_WHITEN = 0.1
+_VARIANCE_DROPPED = 0.003
+
+
+class Metric(NamedTuple):
+    matrix: Singles  # (n_columns, MAX_DIMS)
+    offset: Singles  # (MAX_DIMS,)
+    whole: Pairs  # (MAX_DIMS,) the last row's coordinates
+    point: Pairs  # (n_pairs,) the same, two to an element
+
+
+def fit_metric(Z: Singles, gains: Floats, slopes: Singles, n_dims: int, rng: np.random.Generator) -> Metric:
+    """Stretch each column by its `gains`, add the directions of `slopes`, and keep the main axes."""
+    centre = Z.mean(axis=0)
+    centred = Z - centre
+    spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(Z)) + 0.02
+    stretch = (gains / (gains.mean() + 1e-30) + _GAIN_FLOOR) ** _GAIN_POWER / spread**_SPREAD_POWER
+    stretched = centred * stretch.astype(np.float32)
+    axes = np.eye(Z.shape[1], dtype=np.float32)
+    if Z.shape[1] > 2 * MAX_DIMS:  # A sketch of the main axes, at a cost linear in the columns.
+        sketch = stretched.T @ rng.standard_normal((len(Z), 3 * LANES), np.float32)
+        axes = np.linalg.qr(stretched.T @ (stretched @ sketch))[0]
+    slopes = (slopes - slopes.mean(axis=0) * (len(slopes) > 1)).T
+    if slopes.shape[1] > MAX_DIMS:
+        slopes = slopes @ rng.standard_normal((slopes.shape[1], MAX_DIMS), np.float32)
+    slopes = slopes * np.sqrt(
+        _LINEAR_SHARE * (stretched**2).sum() / (((centred @ slopes) ** 2).sum() + 1e-20)
+    )
+    matrix = np.hstack([stretch[:, None] * axes, slopes]).astype(np.float32)
+    points = centred @ matrix
+    variances, main = np.linalg.eigh((points.T @ points).astype(np.float64) / len(Z))
+    variances = np.maximum(variances, 0) + 1e-12
+    n_kept = min(
+        n_dims, 1 + int((np.cumsum(variances) > _VARIANCE_DROPPED * variances.sum()).sum()), len(main)
+    )
+    variances, main = variances[-n_kept:], main[:, -n_kept:]
+    evened = (variances / variances[-1] + 0.01) ** -_WHITEN
+    mapping = np.zeros((Z.shape[1], MAX_DIMS), np.float32)
+    mapping[:, :n_kept] = matrix @ (main * evened) * (SPREAD / np.sqrt(variances @ evened**2 + 1e-4))
+    return Metric(
+        mapping, -centre @ mapping, np.zeros(MAX_DIMS, np.int32), np.zeros((n_kept + 1) // 2, np.int32)
+    )
+
+
+@kernel()
+def embed(metric: Metric, z: Singles) -> None:
+    low, high = load(metric.offset, 0), load(metric.offset, LANES)
+    for column in range(len(metric.matrix)):
+        low += load(metric.matrix, (column, 0)) * z[column]
+        high += load(metric.matrix, (column, LANES)) * z[column]
+    store(metric.whole, 0, convert(lesser(greater(low, -_REACH), _REACH)))
+    store(metric.whole, LANES, convert(lesser(greater(high, -_REACH), _REACH)))
+    for pair in range(len(metric.point)):
+        metric.point[pair] = metric.whole[2 * pair] & 0xFFFF | metric.whole[2 * pair + 1] << 16
+
+
+def blank_points(n_points: int, metric: Metric) -> Pairs:
+    """Room for points, in blocks of (n_pairs, 16)."""
+    return np.zeros((-(-n_points // LANES), len(metric.point), LANES), np.int32)
+
+
+@kernel(inline=True)
+def put_point(points: Pairs, place: int, point: Pairs) -> None:
+    for pair in range(len(point)):
+        points[place // LANES, pair, place % LANES] = point[pair]
+
+
+@kernel()
+def embed_rows(metric: Metric, Z: Singles, points: Pairs) -> None:
+    for row in range(len(Z)):
+        embed(metric, Z[row])
+        put_point(points, row, metric.point)
+
+
+@kernel(inline=True)
+def block_distances(points: Pairs, block: int, point: Pairs) -> object:
+    """The squared distances from `point` to the 16 points of a block."""
+    sums = splat(0)
+    for pair in range(len(point)):
+        sums += squared_gaps(load(points, (block, pair, 0)), point[pair])
+    return convert(sums)
+
+
+@kernel()
+def distance(one: Pairs, other: Pairs) -> float:
+    """The squared distance between two points."""
+    squares = 0.0
+    for pair in range(len(one)):
+        squares += (np.int16(one[pair]) - np.int16(other[pair])) ** 2 + (
+            (one[pair] >> 16) - (other[pair] >> 16)
+        ) ** 2
+    return squares
+
+
+def take_points(points: Pairs, places: NDArray[np.int64]) -> Pairs:
+    """The points at `places`, one to a row."""
+    return np.ascontiguousarray(points[places // LANES, :, places % LANES])

@@ -1,0 +1,65 @@
+"""The labelled rows that the model keeps, raw. Every expert can be built again from them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wych.kernels.jit import Floats, Ints, Singles
+from wych.kernels.state import grown
+from wych.models.default.context import N_TRENDS
+
+_MOST_BYTES = 48 << 20
+_FEWEST_ROWS = 1024
+_EASY_ROW = 0.05
+_RARITY_POWER = 0.7
+_OLD_AGE_POWER = 0.5
+
+
+class Store(NamedTuple):
+    """Oldest first, with room at the end for the labels until the next rebuild."""
+
+    values: Floats  # (capacity, n_features)
+    trends: Singles  # (capacity, N_TRENDS) how far the row was from those before it
+    targets: Floats
+    weights: Floats
+    surprises: Singles  # how wrong the settled experts were, from 0 to 1
+    numbers: Ints  # how many labels came before
+
+
+def empty_store() -> Store:
+    return Store(
+        values=np.zeros((0, 0)),
+        trends=np.zeros((0, N_TRENDS), np.float32),
+        targets=np.zeros(0),
+        weights=np.zeros(0),
+        surprises=np.zeros(0, np.float32),
+        numbers=np.zeros(0, np.int64),
+    )
+
+
+def take(store: Store, rows: slice | Ints) -> Store:
+    return Store(*(array[rows] for array in store))
+
+
+def resized(store: Store, capacity: int, n_features: int) -> Store:
+    others = (grown(array, (capacity, *array.shape[1:])) for array in store[1:])
+    return Store(grown(store.values, (capacity, n_features), np.nan), *others)
+
+
+def room_for(n_rows: int, n_features: int) -> float:
+    """The share of `n_rows` that fits the store's bound in bytes."""
+    return min(1.0, max(_MOST_BYTES / (8 * n_features + 1), _FEWEST_ROWS) / n_rows)
+
+
+def thinned(store: Store, n_recent: int, n_old: int, by_class: bool, rng: np.random.Generator) -> Store:
+    """Keep the recent rows, and a sample of the others that favours surprises and rare classes."""
+    n_before = len(store.targets) - n_recent
+    if n_before <= n_old:
+        return store
+    before = take(store, slice(n_before))
+    worth = (before.surprises + _EASY_ROW) * (store.numbers[-1] - before.numbers) ** -_OLD_AGE_POWER
+    if by_class:
+        classes = store.targets.astype(np.int64)
+        worth *= np.bincount(classes)[classes[:n_before]] ** -_RARITY_POWER
+    kept = np.sort(np.argpartition(rng.exponential(size=n_before) / worth, n_old)[:n_old])
+    return take(store, np.r_[kept, n_before : len(store.targets)])
