@@ -50,6 +50,11 @@ class Columns(Stateful):
         self._sampled: list[int] = []
         self._sampled_late: list[int] = []
 
+    @property
+    def names(self) -> list[str]:
+        """Every column seen so far."""
+        return list(self._columns)
+
     def observe(self, table: Table) -> list[tuple[Floats, Layout]]:
         """Type a table and learn from it. Gives C-ordered blocks, split wherever the layout changes."""
         if table.names not in self._plans:

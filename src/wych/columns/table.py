@@ -84,6 +84,12 @@ class Table:
             codes=self.codes[:, kept[self.coded]],
         )
 
+    def renamed(self, names: Sequence[str]) -> "Table":
+        """The same columns, named by position."""
+        renaming = dict(zip(self.names, names, strict=True))
+        declared = {renaming[name]: role for name, role in self.declared.items() if name in renaming}
+        return replace(self, names=tuple(names), declared=declared)
+
     def column(self, at: int) -> list[Cell]:
         """The cells of one column, by position. NaN stands for an empty cell."""
         numbers = self.numbers[:, at].tolist()

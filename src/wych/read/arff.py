@@ -15,7 +15,7 @@ from wych.columns.frames import distinct_names
 from wych.errors import DataError
 from wych.read.delimited import DelimitedReader
 from wych.read.feed import Chunk, Feed
-from wych.read.reader import PREFIX_ROWS, BadRow, Block
+from wych.read.reader import PREFIX_ROWS, BadRow, Block, Dialect
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{|\w+)\s*(.*)", re.I)
@@ -39,7 +39,7 @@ _DATE_PARTS |= {"HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "ss": 
 class ArffReader(DelimitedReader):
     quoting: ClassVar[dict[str, Any]] = {"quotechar": "'", "escapechar": "\\"}
 
-    def __init__(self, feed: Feed) -> None:
+    def __init__(self, feed: Feed, dialect: Dialect) -> None:
         attributes = _read_header(feed)
         names = distinct_names([name for name, _, _ in attributes])
         kinds = dict(zip(names, (kind for _, kind, _ in attributes), strict=True))
@@ -60,7 +60,8 @@ class ArffReader(DelimitedReader):
         ]
         marks = {name: "." for name in names if kinds[name] == "numeric"}
         layout = {"delimiter": ",", "header": None, "first_line": feed.line, "row_names": False, "units": []}
-        super().__init__(feed, layout | {"width": len(names), "names": names, "decimal_marks": marks}, ())
+        dialect |= layout | {"width": len(names), "names": list(names), "decimal_marks": marks}
+        super().__init__(feed, dialect)
         self.target = names[-1]
 
     def parse(self, chunk: Chunk, written: Collection[str]) -> Block:

@@ -1,10 +1,8 @@
 """Parquet and Arrow files, whose columns have types, and workbooks, which are read as text."""
 
 import io
-import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
-from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +11,15 @@ import pyarrow.compute as pc
 from wych.columns.cells import check_width
 from wych.columns.frames import distinct_names, flat_arrow, of_arrow
 from wych.errors import DataError, UsageError
+from wych.read.files import stream_checksum
 from wych.read.reader import PREFIX_ROWS, Block, Dialect, Reader, rows_per_block
 
 
 class TypedReader(Reader):
     def __init__(self, name: str, file: pa.NativeFile, dialect: Dialect) -> None:
         self.name, self.dialect, self.notes = name, dialect, []
-        self._file, self._line, self._resume_line, self._n_rows = file, 1, 1, 0
+        self._file, self._line, self._resume_line = file, 1, 1
+        self._n_rows: int | None = None  # Only Parquet says.
         try:
             schema, self._batches = (
                 self._open_parquet() if dialect["format"] == "parquet" else self._open_arrow()
@@ -40,7 +40,9 @@ class TypedReader(Reader):
                     as_written = {
                         name: cells[name].combine_chunks() for name in written if name in self.names
                     }
-                    yield Block(of_arrow(cells), as_written, np.arange(start, self._line), self._line)
+                    yield Block(
+                        self.name, of_arrow(cells), as_written, np.arange(start, self._line), self._line
+                    )
         except (pa.ArrowException, OSError) as error:
             raise self._damaged(error) from None
 
@@ -48,15 +50,15 @@ class TypedReader(Reader):
         self._resume_line = line
         return self._crc
 
-    def checksum(self, block: Block) -> Callable[[int], int]:
-        return lambda line: self._crc
+    def checksum(self, block: Block, line: int) -> int:
+        return self._crc
 
     def share_read(self) -> float:
-        return (self._line - 1) / self._n_rows if self._n_rows else self._file.tell() / self._file.size()
+        return (self._line - 1) / self._n_rows if self._n_rows else float(self._n_rows == 0)
 
     @cached_property
     def _crc(self) -> int:
-        return checksum_of(self._file.get_stream(0, self._file.size()))
+        return stream_checksum(self._file.get_stream(0, self._file.size()))
 
     def _open_parquet(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
         from pyarrow import parquet
@@ -73,7 +75,6 @@ class TypedReader(Reader):
             stream = pa.ipc.open_stream(self._file)
             return stream.schema, iter(stream)
         file = pa.ipc.open_file(self._file)
-        self._n_rows = file.count_rows() if hasattr(file, "count_rows") else 0
         return file.schema, map(file.get_batch, range(file.num_record_batches))
 
     def _tidy(self, cells: pa.Table) -> pa.Table:
@@ -97,13 +98,6 @@ def _in_blocks(batches: Iterator[pa.RecordBatch], size: int) -> Iterator[pa.Tabl
                 waiting, n_waiting, wanted = [], 0, size
     if waiting:
         yield pa.Table.from_batches(waiting)
-
-
-def checksum_of(stream: BinaryIO) -> int:
-    crc = 0
-    while piece := stream.read(1 << 20):
-        crc = zlib.crc32(piece, crc)
-    return crc
 
 
 def sheet_as_text(name: str, content: bytes, sheet: str | None) -> tuple[io.BufferedReader, list[str]]:
@@ -134,5 +128,5 @@ def sheet_as_text(name: str, content: bytes, sheet: str | None) -> tuple[io.Buff
             columns.append(quoted.fill_null(""))
     lines = pc.binary_join_element_wise(*columns, "\t").to_pylist() if columns else []
     others = [other for other in book.sheet_names if other != chosen and sheet is None]
-    notes = [f"read the sheet {chosen!r} of {name}; --sheet picks one of {others}"] if others else []
+    notes = [f"read the sheet {chosen!r}; --sheet picks one of {others}"] if others else []
     return io.BufferedReader(io.BytesIO("".join(line + "\n" for line in lines).encode())), notes  # type: ignore[type-var]

@@ -22,6 +22,7 @@ from wych.read.reader import MAX_CELL, BadRow, Block, Dialect, LineReader
 from wych.read.spellings import read_numbers
 
 _END = "\x1e"  # Parsed after the last line, it shows whether a quote is still open.
+_TOTAL = re.compile(rb'[" ]*(?:grand )?(totals?|sum):?[" ]*(?:[,;|\t]|$)', re.I)
 
 csv.field_size_limit(2 * MAX_LINE)
 
@@ -29,10 +30,10 @@ csv.field_size_limit(2 * MAX_LINE)
 class DelimitedReader(LineReader):
     quoting: ClassVar[dict[str, Any]] = {"quotechar": '"', "escapechar": None}
 
-    def __init__(self, feed: Feed, dialect: Dialect, as_text: Collection[str]) -> None:
+    def __init__(self, feed: Feed, dialect: Dialect) -> None:
         super().__init__(feed, dialect)
         self.names = tuple(dialect["names"])
-        self._marks = {name: mark for name, mark in dialect["decimal_marks"].items() if name not in as_text}
+        self._marks = dialect["decimal_marks"]
         self._usual_mark = "," if 2 * [*self._marks.values()].count(",") > len(self._marks) else "."
         self._first = int(dialect["row_names"])
         fillers = [f"\0{at}" for at in range(dialect["width"])]
@@ -43,6 +44,7 @@ class DelimitedReader(LineReader):
         self.skip_to(dialect["first_line"])
 
     def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
+        chunk = self._without_totals(chunk)
         data, lines = chunk.data, np.arange(chunk.line, chunk.line + chunk.n_lines)
         if self._no_row.search(b"\n" + data):
             split = data.split(b"\n")[:-1]
@@ -52,6 +54,17 @@ class DelimitedReader(LineReader):
         if table is None:
             return self._parse_with_care(chunk, written)
         return self._block(table, written, lines, chunk.line + chunk.n_lines)
+
+    def _without_totals(self, chunk: Chunk) -> Chunk:
+        """Blank a last row that begins with the word Total, unless other rows have that word too."""
+        if self.dialect["header"] is None or not self.feed.is_last(chunk):
+            return chunk
+        above, newline, last = chunk.data.rstrip(b'\n\t ,;|"').rpartition(b"\n")
+        if not (total := _TOTAL.match(last)) or total[1] in above:
+            return chunk
+        n_above = (above + newline).count(b"\n")
+        self.notes.append(f"line {chunk.line + n_above} is a row of totals, and was skipped")
+        return chunk._replace(data=above + newline + b"\n" * (chunk.n_lines - n_above))
 
     def _parse_clean(self, data: bytes, n_rows: int, written: Collection[str]) -> pa.Table | None:
         """Parse lines that each hold one whole row, if they all do."""
@@ -80,7 +93,9 @@ class DelimitedReader(LineReader):
                         column_names=self._fields, use_threads=False, block_size=len(data) + 1
                     ),
                     arrow_csv.ParseOptions(
-                        delimiter=delimiter, quote_char=quote.decode(), escape_char=self.quoting["escapechar"] or False
+                        delimiter=delimiter,
+                        quote_char=quote.decode(),
+                        escape_char=self.quoting["escapechar"] or False,
                     ),
                     arrow_csv.ConvertOptions(
                         column_types=column_types,
@@ -135,4 +150,4 @@ class DelimitedReader(LineReader):
             if name in self.names
         }
         as_written = {name: pc.if_else(pc.equal(text, ""), None, text) for name, text in trimmed.items()}
-        return Block(table, as_written, lines, end)
+        return Block(self.name, table, as_written, lines, end)

@@ -15,11 +15,12 @@ import numpy as np
 import pyarrow as pa
 
 from wych.errors import DataError, UsageError
+from wych.read.files import is_pipe
 
 MAX_LINE = 16 << 20
 _CHUNK = 4 << 20
 _PIECE = 1 << 18
-_PATIENCE = 1.0  # seconds for which a pipe may delay its first rows, so that they settle the dialect
+_PATIENCE = 1.0  # seconds for which a pipe may lag and still be read just like a file
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
@@ -63,33 +64,42 @@ class Feed:
         self._read_size, self._share_fetched = 0, 0.0
 
     @classmethod
-    def open(cls, path: Path, encoding: str) -> "Feed":
+    def open(cls, path: Path, encoding: str, growing: bool) -> "Feed":
         if str(path) == "-":
             raw = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
             return cls("standard input", io.BufferedReader(raw), encoding, is_pipe=True)  # type: ignore[type-var]
         try:
-            return cls(str(path), path.open("rb"), encoding, is_pipe=not path.is_file())
+            feed = cls(str(path), path.open("rb"), encoding, is_pipe=is_pipe(path))
         except OSError as error:
             raise UsageError(f"cannot read {path}: {error.strerror}.") from None
+        feed.holds_last_line = growing and not feed.is_pipe
+        return feed
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        if not self.is_pipe:  # A pipe's listener may be waiting in it.
+            self.stream.close()
 
     @property
     def line(self) -> int:
         return self._waiting.line
 
-    def look(self, n_lines: int, *, at_least: int = 1, patient: bool = False) -> Chunk:
+    def look(self, n_lines: int, *, at_least: int = 1) -> Chunk:
         """Up to `n_lines` lines, and fewer than `at_least` only at the end.
 
-        A pipe gives what has arrived. If `patient`, it is first given a moment, and is `live` if it lags.
+        A pipe gives what has arrived. It is given a moment first, until it has once lagged and so is `live`.
         """
         pieces, count, size = [self._waiting.data], self._waiting.n_lines, len(self._waiting.data)
         deadline = None
         while not self.ended and (count < at_least or (count < n_lines and size < _CHUNK)):
             if count >= at_least:
-                deadline = deadline or time.monotonic() + _PATIENCE * (patient and not self.live)
+                deadline = deadline or time.monotonic() + _PATIENCE * (not self.live)
             try:
                 piece = self._next_piece(deadline)
             except queue.Empty:
-                self.live |= patient
+                self.live = True
                 break
             pieces.append(lines := self._whole_lines(piece, self.line + count))
             count, size = count + lines.count(b"\n"), size + len(lines)

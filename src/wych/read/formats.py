@@ -1,6 +1,5 @@
 """Open one file with the reader that fits it."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,54 +9,46 @@ from wych.errors import DataError
 from wych.read.arff import ArffReader
 from wych.read.binary import TypedReader, sheet_as_text
 from wych.read.delimited import DelimitedReader
-from wych.read.dialect import MAX_TITLE_LINES, binary_format, settle_table, text_format
+from wych.read.dialect import binary_format, settle_table, text_format
 from wych.read.feed import Feed
+from wych.read.header import MAX_TITLE_LINES
 from wych.read.jsonl import JsonReader
 from wych.read.libsvm import LibsvmReader
 from wych.read.options import ReadOptions
 from wych.read.reader import PREFIX_ROWS, Dialect, Reader
 
+_PREFIX_LINES = PREFIX_ROWS + MAX_TITLE_LINES
+
 
 def open_reader(
-    path: Path, options: ReadOptions, saved: Dialect | None, as_text: Collection[str], growing: bool
+    feed: Feed, path: Path, options: ReadOptions, dialect: Dialect, target: str | None, verbatim: list[str]
 ) -> Reader:
-    """Open a file under a `saved` dialect, or settle one from its start.
+    """Open a file, and settle from its start whatever `dialect` lacks.
 
-    Columns in `as_text` keep their digits as written. A `growing` file's unfinished last line waits.
+    `target` helps to tell a header from data. Columns in `verbatim` are not read as numbers.
     """
-    feed = Feed.open(path, saved["encoding"] if saved else options.encoding)
-    dialect = dict(saved or {"encoding": options.encoding})
     kind = dialect.get("format") or options.format or binary_format(feed.stream.peek(8))
     notes: list[str] = []
     if kind in ("parquet", "arrow"):
-        with feed.stream:
-            file = pa.BufferReader(feed.stream.read()) if feed.is_pipe else pa.OSFile(bytes(path))
-        return TypedReader(feed.name, file, dialect | {"format": kind})
+        dialect["format"] = kind
+        file = pa.BufferReader(feed.stream.read()) if feed.is_pipe else pa.OSFile(bytes(path))
+        return TypedReader(feed.name, file, dialect)
     if kind == "xlsx":
-        with feed.stream:
-            text, notes = sheet_as_text(feed.name, feed.stream.read(), options.sheet)
+        text, notes = sheet_as_text(feed.name, feed.stream.read(), options.sheet)
         feed = Feed(feed.name, text, "utf-8")
-    else:
-        feed.holds_last_line = growing and not feed.is_pipe
-    start = feed.look(PREFIX_ROWS + MAX_TITLE_LINES, patient=True)
+    start = feed.look(_PREFIX_LINES)
     if not start.data.strip():
-        cause = "its only line has no line end yet" if feed.tail.strip() else "the file is empty"
-        raise DataError(cause, source=feed.name)
+        raise DataError("its only line has no line end yet" if feed.tail.strip() else "the file is empty")
     dialect["format"] = kind = kind or text_format(start.lines())
-    if kind == "jsonl":
-        return JsonReader(feed, dialect)
-    if kind == "libsvm":
-        return LibsvmReader(feed, dialect)
-    if kind == "arff":
-        arff = ArffReader(feed)
-        arff.dialect = dialect | arff.dialect
-        return arff
-    if saved is None:
+    if reader_type := {"jsonl": JsonReader, "libsvm": LibsvmReader, "arff": ArffReader}.get(kind):
+        return reader_type(feed, dialect)
+    if "names" not in dialect:
         if kind != "csv":
             options = replace(options, delimiter=options.delimiter or "\t")
-        start = feed.look(PREFIX_ROWS + MAX_TITLE_LINES, at_least=2 + (options.skip_lines or 0), patient=True)
-        layout, skipped = settle_table(start.lines(), options, feed.name)
-        dialect, notes = dialect | layout, notes + skipped
-    reader = DelimitedReader(feed, dialect, as_text)
+        start = feed.look(_PREFIX_LINES + (options.skip_lines or 0), at_least=2 + (options.skip_lines or 0))
+        table, assumed = settle_table(start.lines(), options, target, verbatim)
+        dialect |= table
+        notes += assumed
+    reader = DelimitedReader(feed, dialect)
     reader.notes += notes
     return reader

@@ -45,7 +45,7 @@ class JsonReader(LineReader):
             as_written = {
                 name: cells[name].combine_chunks() for name in written if name in cells.column_names
             }
-            return Block(of_arrow(cells), as_written, np.arange(chunk.line, end), end)
+            return Block(self.name, of_arrow(cells), as_written, np.arange(chunk.line, end), end)
         objects, records, lines, bad = self._load(chunk)
         table = of_records(records)
         if chunk.n_lines >= _FEW_LINES:
@@ -53,7 +53,7 @@ class JsonReader(LineReader):
         if not set(table.names) <= set(self.names):
             self.names = tuple(dict.fromkeys(self.names + table.names))
         as_written = {name: _as_array([record.get(name) for record in records]) for name in written}
-        return Block(table, as_written, np.array(lines, np.int64), end, bad)
+        return Block(self.name, table, as_written, np.array(lines, np.int64), end, bad)
 
     def _parse_alike(self, chunk: Chunk) -> pa.Table | None:
         if self._schema is None or chunk.n_lines < _FEW_LINES:

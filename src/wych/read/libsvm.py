@@ -29,7 +29,7 @@ class LibsvmReader(LineReader):
     def __init__(self, feed: Feed, dialect: Dialect) -> None:
         super().__init__(feed, dialect)
         if "indices" not in dialect:
-            indices = self._indices(feed.look(PREFIX_ROWS, patient=True))
+            indices = self._indices(feed.look(PREFIX_ROWS))
             dialect["indices"] = [min(indices | {1}), max(indices | {0})]
         self._widen(*dialect["indices"])
 
@@ -73,7 +73,7 @@ class LibsvmReader(LineReader):
         as_written = {
             name: pa.array(table.column(self.names.index(name))) for name in written if name in self.names[1:]
         }
-        return Block(table, as_written | {"target": target}, np.array(lines, np.int64), end, bad)
+        return Block(self.name, table, as_written | {"target": target}, np.array(lines, np.int64), end, bad)
 
     def _indices(self, chunk: Chunk) -> set[int]:
         return {index for index in map(int, set(_INDEX.findall(chunk.data.decode()))) if index <= MAX_COLUMNS}

@@ -1,8 +1,9 @@
 """What the source asks of each format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ class BadRow(NamedTuple):
 class Block:
     """Rows of one file. Lines count from 1, and in a file without lines they are its rows."""
 
+    source: str
     table: Table
     written: dict[str, pa.Array]  # columns asked for as the user wrote them
     lines: NDArray[np.int64]  # where each row starts
@@ -47,8 +49,25 @@ class Block:
         written = {name: cells.filter(pa.array(rows)) for name, cells in self.written.items()}
         return replace(self, table=self.table[rows], written=written, lines=self.lines[rows])
 
-    def text_at(self, line: int) -> str:
-        return self.chunk.lines()[line - self.chunk.line] if self.chunk else ""
+    @classmethod
+    def empty(cls, source: str) -> "Block":
+        return cls(source, Table.of_numbers((), np.empty((0, 0))), {}, np.empty(0, np.int64), 1)
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        return self.chunk.lines() if self.chunk else []
+
+    def bad_row(self, row: int, cause: str) -> BadRow:
+        line = int(self.lines[row])
+        if self.chunk is None:
+            return BadRow(self.source, line, cause, "")
+        return BadRow(self.source, line, cause, self._texts[line - self.chunk.line])
+
+    def oversized(self) -> list[BadRow]:
+        words = enumerate(self.table.words)
+        codes = [code for code, word in words if type(word) is str and len(word) > MAX_CELL]
+        rows = np.flatnonzero(np.isin(self.table.codes, codes).any(axis=1)) if codes else []
+        return [self.bad_row(row, f"a cell is past the limit of {MAX_CELL:,} characters") for row in rows]
 
 
 class Reader(ABC):
@@ -71,8 +90,8 @@ class Reader(ABC):
         """Go to a line, and give the checksum that `checksum` gave for it."""
 
     @abstractmethod
-    def checksum(self, block: Block) -> Callable[[int], int]:
-        """Give a function from a line of the block to a checksum of at least all before that line."""
+    def checksum(self, block: Block, line: int) -> int:
+        """A checksum of at least all that lies before a line of the block."""
 
     @abstractmethod
     def share_read(self) -> float: ...
@@ -89,7 +108,7 @@ class LineReader(Reader):
         """Parse whole rows. The block may end early, before a row that goes on past the chunk."""
 
     def blocks(self, written: Collection[str]) -> Iterator[Block]:
-        chunk = self.feed.look(PREFIX_ROWS, patient=True)
+        chunk = self.feed.look(PREFIX_ROWS)
         self.live = self.feed.live
         while chunk.n_lines:
             block = self.parse(chunk, written)
@@ -100,7 +119,7 @@ class LineReader(Reader):
             chunk = self.feed.look(unfinished + rows_per_block(len(self.names)), at_least=unfinished + 1)
         if self.feed.tail.strip():
             self.notes.append(
-                f"line {self.feed.line} of {self.name} has no line end yet, so it waits for the next run"
+                f"line {self.feed.line} is unfinished or has no line end, so it waits for the next run"
             )
 
     def skip_to(self, line: int) -> int:
@@ -112,9 +131,9 @@ class LineReader(Reader):
     def skip(self, chunk: Chunk) -> None:
         """Hear of lines that an earlier run has read."""
 
-    def checksum(self, block: Block) -> Callable[[int], int]:
+    def checksum(self, block: Block, line: int) -> int:
         assert block.chunk is not None
-        return block.chunk.crc_before
+        return block.chunk.crc_before(line)
 
     def share_read(self) -> float:
         return self.feed.share_read()

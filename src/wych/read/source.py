@@ -3,9 +3,10 @@
 import difflib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
 from functools import cache
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +14,21 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wych.columns.leaks import find_leaks
 from wych.columns.options import ColumnOptions
 from wych.columns.table import Table
-from wych.columns.targets import Classes
 from wych.errors import DataError, UsageError
-from wych.read.binary import checksum_of
+from wych.read.feed import Feed
+from wych.read.files import file_checksum, is_pipe, list_files
 from wych.read.formats import open_reader
 from wych.read.options import ReadOptions
-from wych.read.reader import MAX_CELL, BadRow, Block, Dialect, Reader
+from wych.read.reader import BadRow, Block, Dialect
 from wych.read.spellings import settle_date_order, with_iso_dates
 from wych.read.target import Target
 
 Position = dict[str, Any]
-"""JSON values: a place in the input, checksums of all before it, and all that was settled."""
+"""JSON values: a place in the input, checksums of what lies before it, and all that was settled."""
+
+_MAX_NOTES = 20
 
 
 @dataclass
@@ -85,257 +87,194 @@ class Source:
         growing: bool = False,
         skip_bad: bool = False,
     ) -> None:
-        self.files = _list_files(paths)
+        self.files = list_files(paths)
+        self.column_options = column_options or ColumnOptions()
         self.notes: list[str] = []
-        self._options, self._growing, self._skip_bad = options or ReadOptions(), growing, skip_bad
-        self._needs_target, self._written = needs_target, list(written)
-        self.column_options = given = column_options or ColumnOptions()
-        self._checksum = cache(_checksum)
+        self._target = Target(**resume["target"]) if resume and resume["target"] else None
+        self.target = self._target.name if self._target else target
+        self._options, self._written = options or ReadOptions(), list(written)
+        self._needs_target, self._growing, self._skip_bad = needs_target, growing, skip_bad
+        self._checksum = cache(file_checksum)
         self._index = len(resume["finished"]) if resume else 0
-        self._reader = self._resume(resume) if resume else self._open(None)
-        self.dialect: Dialect = self._reader.dialect
-        self.names = self._reader.names
-        self.target = resume["target"] and resume["target"][0] if resume else self._find_target(target)
-        self._blocks = self._reader.blocks({*self._written, self.target} - {None})  # type: ignore[arg-type]
-        prefix = next(self._blocks, None)
-        self.names, self.live = self._reader.names, self._reader.live
-        self.column_options = replace(
-            given,
-            **{role: self._split(getattr(given, role)) for role in ("ignore", "categorical", "numeric")},
-        )
-        self._unseen = {
-            *self._written,
-            *self.column_options.ignore,
-            *self.column_options.categorical,
-            *self.column_options.numeric,
-        }
-        self._target = Target(*resume["target"]) if resume and resume["target"] else None
-        self._prefix = prefix
-        if not resume:
-            self._settle(prefix, task)
+        self._unseen: set[str] = set()
+        with self._naming_the_file():
+            self._resume(resume) if resume else self._open({})
+            self.target = self.target if self._target else self._find_target()
+            self._blocks = self._read()
+            self._prefix = list(islice(self._blocks, 1))
+            self.names, self.live = self._reader.names, self._reader.live
+            self._split_options()
+            if not resume:
+                self._settle(task)
         self.task = self._target.task if self._target else task
+
+    @property
+    def dialect(self) -> Dialect:
+        return self._reader.dialect
 
     @property
     def progress(self) -> float | None:
         """The share of the input that has been read, if its size is known."""
-        if not self.files[self._index].is_file():
+        if is_pipe(self.files[self._index]):
             return None
         return min((self._index + self._reader.share_read()) / len(self.files), 1.0)
 
     def batches(self) -> Iterator[Batch]:
-        blocks = chain([self._prefix] if self._prefix else [], self._blocks)
-        self._prefix = None
-        while True:
-            for block in blocks:
-                yield from self._serve(block)
-            self.notes += [note for note in self._reader.notes if note not in self.notes][
-                : max(20 - len(self.notes), 0)
-            ]
-            if self._index + 1 == len(self.files):
-                break
-            self._index += 1
-            settled = self._reader.dialect.get("date_order")
-            self._reader = self._open(None)
-            self._reader.dialect["date_order"] = settled
-            self._check_names([self.target] if self.target and self._needs_target else [], False)
-            blocks = self._reader.blocks({*self._written, self.target} - {None})  # type: ignore[arg-type]
-        for name in sorted(self._unseen - set(self._reader.names)):
-            if name == self.target:
-                raise self._unknown(name)
-            self.notes.append(f"no row had a column {name!r}")
+        with self._naming_the_file():
+            blocks, self._prefix = chain(self._prefix, self._blocks), []
+            while True:
+                for block in blocks:
+                    yield from self._serve(block)
+                self._take_notes()
+                self._unseen -= set(self._reader.names)
+                if self._index + 1 == len(self.files):
+                    break
+                self._index += 1
+                self._open({"date_order": order} if (order := self.dialect.get("date_order")) else {})
+                self._check_names([self.target] if self.target and self._needs_target else [])
+                blocks = chain(self._read())
+        if self.target in self._unseen and self.target and not self.live:
+            raise self._unknown(self.target)
+        self.notes += [f"no row had a column {name!r}" for name in sorted(self._unseen)]
 
-    def _open(self, saved: Dialect | None) -> Reader:
-        as_text = [part for name in self.column_options.categorical for part in (name, *name.split(","))]
-        growing = self._growing and self._index + 1 == len(self.files)
-        return open_reader(self.files[self._index], self._options, saved, as_text, growing)
+    def _open(self, dialect: Dialect) -> None:
+        path, options = self.files[self._index], self.column_options
+        dialect.setdefault("encoding", self._options.encoding)
+        self._feed = Feed.open(
+            path, dialect["encoding"], self._growing and self._index + 1 == len(self.files)
+        )
+        named = options.categorical + options.ignore
+        verbatim = [part.strip() for name in named for part in (name, *name.split(","))]
+        self._reader = open_reader(self._feed, path, self._options, dialect, self.target, verbatim)
 
-    def _resume(self, position: Position) -> Reader:
-        def changed(path: Path) -> DataError:
-            cure = "Restore the input, or start afresh with another checkpoint folder."
-            return DataError("the input has changed since the checkpoint", source=str(path), cure=cure)
+    def _read(self) -> Iterator[Block]:
+        wanted = {*self._written, *filter(None, [self.target])}
+        with self._feed:
+            for block in self._reader.blocks(wanted):
+                block.written |= dict.fromkeys(wanted - block.written.keys(), pa.nulls(len(block.lines)))
+                if "date_order" not in self.dialect and len(block.lines):
+                    options = self.column_options
+                    skipped = ",".join([*options.ignore, *options.categorical]).split(",")
+                    table = block.table.without([*skipped, *block.table.declared, self.target])
+                    self.dialect["date_order"] = self._options.date_order or settle_date_order(table)
+                yield block
 
-        if self._index >= len(self.files):
-            raise changed(self.files[-1])
-        for path, crc in zip(self.files, position["finished"], strict=False):
-            if self._checksum(path) != crc:
-                raise changed(path)
-        path = self.files[self._index]
-        if not path.is_file():  # A pipe starts anew, with rows that have not been seen.
-            reader = self._open(None)
-            reader.dialect["date_order"] = position["dialect"].get("date_order")
-            return reader
-        reader = self._open(position["dialect"])
-        if reader.skip_to(position["line"]) != position["checksum"]:
-            raise changed(path)
-        return reader
+    def _resume(self, position: Position) -> None:
+        same = self._index < len(self.files)
+        same = same and list(map(self._checksum, self.files[: self._index])) == position["finished"]
+        if same and is_pipe(self.files[self._index]):  # A pipe starts anew, with rows not yet seen.
+            self._open({"date_order": position["dialect"].get("date_order")})
+            return
+        if same:
+            self._open(dict(position["dialect"]))
+        if not (same and self._reader.skip_to(position["line"]) == position["checksum"]):
+            raise DataError(
+                "the input has changed since the checkpoint, other than by rows added at its end",
+                source=_some([str(path) for path in self.files[: self._index + 1]]),
+                cure="Restore it, or start afresh with another checkpoint folder.",
+            )
 
-    def _find_target(self, wanted: str | None) -> str | None:
-        names = self.names
-        if wanted is None:
-            if self._reader.target or not self._needs_target:
-                return self._reader.target
+    def _find_target(self) -> str | None:
+        wanted, names = self.target, self._reader.names
+        if wanted is None and self._reader.target is None and self._needs_target:
             raise UsageError(f"name the column to predict with --target. The columns are {_some(names)}.")
-        alike = [name for name in names if name.casefold() == wanted.strip().casefold()]
-        if wanted not in names and re.fullmatch(r"-?\d{1,9}", wanted) and not self._reader.live:
+        if wanted is None or wanted in names:
+            return wanted or self._reader.target
+        if re.fullmatch(r"-?\d{1,9}", wanted):
             if not -len(names) <= int(wanted) < len(names):
                 raise UsageError(f"--target {wanted} is out of range: the {len(names)} columns count from 0.")
             return names[int(wanted)]
+        alike = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
         return alike[0] if len(alike) == 1 else wanted
 
-    def _split(self, given: Sequence[str]) -> tuple[str, ...]:
-        return tuple(
-            part
-            for name in given
-            for part in ([name] if name in self.names else map(str.strip, name.split(",")))
-            if part
-        )
+    def _split_options(self) -> None:
+        """Cut lists of columns at commas, except in a name that has one."""
+        for role in ("ignore", "categorical", "numeric"):
+            given = getattr(self.column_options, role)
+            parts = [
+                [name] if name in self.names else list(map(str.strip, name.split(","))) for name in given
+            ]
+            self.column_options = replace(self.column_options, **{role: tuple(filter(None, chain(*parts)))})
 
-    def _settle(self, prefix: Block | None, task: str | None) -> None:
-        reader, options = self._reader, self.column_options
-        if prefix and prefix.bad and not (self._skip_bad or len(prefix.lines)):
+    def _settle(self, task: str | None) -> None:
+        options = self.column_options
+        prefix = self._prefix[0] if self._prefix else Block.empty(self._reader.name)
+        if prefix.bad and not (self._skip_bad or len(prefix.lines)):
             raise prefix.bad[0].error()
-        self._unseen |= {self.target} if self.target and self._needs_target else set()
-        self._check_names(sorted(self._unseen), whole=not self.live and self.progress == 1)
-        self._unseen -= set(self.names)
-        self.notes += reader.notes
-        if prefix is None and not self._growing and len(self.files) == 1:
-            raise DataError("the file has no rows", source=reader.name)
-        prefix = prefix or Block(Table.of_numbers((), np.empty((0, 0))), {}, np.empty(0, np.int64), 1)
+        if not (len(prefix.lines) or prefix.bad or self._growing) and self.progress == 1:
+            raise DataError("the file has no rows")
+        wanted = [self.target] if self.target and self._needs_target else []
+        wanted += [*self._written, *options.ignore, *options.categorical, *options.numeric]
+        self._check_names(wanted)
+        self._unseen = set(wanted) - set(self.names)
+        self._take_notes()
         if self.target is not None:
-            self._target = Target.settle(self.target, task, prefix, options.missing, self.live)
-            if len(prefix.lines):
-                self._warn_of_leaks(prefix, self._target)
-        self._settle_dates(prefix)
+            self._target = Target.settle(self.target, task, options.missing, prefix, self.live)
+            for name in self._target.leaks(prefix, options)[:5] if self._prefix else []:
+                self.notes.append(
+                    f"{name!r} alone gives the target away; if it is not known in time, --ignore it"
+                )
 
-    def _settle_dates(self, block: Block) -> None:
-        dialect, options = self._reader.dialect, self.column_options
-        if len(block.lines) and not dialect.get("date_order") and not dialect.get("dates_settled"):
-            skipped = {*options.ignore, *options.categorical, self.target or "", *block.table.declared}
-            dialect["date_order"] = self._options.date_order or settle_date_order(
-                block.table, skipped, self._reader.name
-            )
-            dialect["dates_settled"] = True
-
-    def _warn_of_leaks(self, prefix: Block, target: Target) -> None:
-        cells, _ = replace(target, guessed=False).take(
-            self._complete(prefix), self._reader.name, self.column_options.missing
-        )
-        if are_classes := target.task == "classification":
-            numbers = Classes(merge_spellings=True).encode(cells[:700])
-            cells = np.where(numbers < 0, np.nan, numbers)
-        for name in find_leaks(prefix.table.without([target.name]), cells, are_classes, self.column_options)[
-            :5
-        ]:
-            self.notes.append(
-                f"column {name!r} alone gives the target away; if it is not known in advance, --ignore it"
-            )
-
-    def _check_names(self, wanted: Iterable[str], whole: bool) -> None:
+    def _check_names(self, wanted: Iterable[str]) -> None:
+        may_come = self._reader.has_more_names and (self._growing or self.progress != 1)
         for name in wanted:
-            if name not in self._reader.names and (whole or not self._reader.has_more_names):
+            if name not in self._reader.names and not may_come:
                 raise self._unknown(name)
 
     def _unknown(self, name: str) -> UsageError:
         names = self._reader.names
         near = difflib.get_close_matches(name, names)
         hint = f"Did you mean {_some(near)}?" if near else f"Its columns are {_some(names)}."
-        return UsageError(
-            " ".join(
-                [
-                    f"{self._reader.name} has no column {name!r}. {hint}",
-                    *(f"Note: {note}." for note in self._reader.notes[-1:]),
-                ]
-            )
-        )
+        notes = "".join(f" Note: {note}." for note in self._reader.notes[-2:])
+        return UsageError(f"{self._reader.name} has no column {name!r}. {hint}{notes}")
 
-    def _complete(self, block: Block) -> Block:
-        for name in {*self._written, self.target or ""} - {""} - block.written.keys():
-            block.written[name] = pa.nulls(len(block.lines))
-        return block
+    def _take_notes(self) -> None:
+        notes = [f"{self._reader.name}: {note}" for note in self._reader.notes]
+        self.notes += [note for note in notes if note not in self.notes][
+            : max(_MAX_NOTES - len(self.notes), 0)
+        ]
+
+    @contextmanager
+    def _naming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except DataError as error:
+            error.source = error.source or self._feed.name
+            raise
 
     def _serve(self, block: Block) -> Iterator[Batch]:
-        reader, index, target = self._reader, self._index, self._target
-        self._settle_dates(self._complete(block))
-        cells, bad = target.take(block, reader.name, self.column_options.missing) if target else (None, [])
-        bad = sorted(block.bad + bad + _oversized(block, reader.name), key=lambda row: row.line)
+        cells, bad = self._target.take(block) if self._target else (None, [])
+        bad = sorted(block.bad + bad + block.oversized(), key=lambda row: row.line)
+        stops = bool(bad) and not self._skip_bad
         if bad:
-            good = (
-                ~np.isin(block.lines, [row.line for row in bad])
-                if self._skip_bad
-                else block.lines < bad[0].line
-            )
-            block = replace(block[good], end=block.end if self._skip_bad else bad[0].line)
-            cells = (
-                cells
-                if cells is None
-                else cells[good]
-                if isinstance(cells, np.ndarray)
-                else cells.filter(good)
-            )
+            good = block.lines < bad[0].line if stops else ~np.isin(block.lines, [row.line for row in bad])
+            block = replace(block[good], end=bad[0].line if stops else block.end)
+            cells = self._target.take(block)[0] if self._target else None
         table = block.table.without([self.target])
-        if order := reader.dialect.get("date_order"):
+        if order := self.dialect.get("date_order"):
             table = with_iso_dates(table, order)
-        checksum = reader.checksum(block)
+        finished, reader, target = self.files[: self._index], self._reader, self._target
 
         def position_at(line: int) -> Position:
             return {
-                "finished": [self._checksum(path) for path in self.files[:index]],
+                "finished": list(map(self._checksum, finished)),
                 "line": line,
-                "checksum": checksum(line),
+                "checksum": reader.checksum(block, line),
                 "dialect": dict(reader.dialect),
-                "target": target and [target.name, target.task, target.guessed, target.numeric],
+                "target": target and asdict(target),
             }
 
-        if len(table) or (bad and self._skip_bad):
+        if len(table) or (bad and not stops):
             written = {name: block.written[name] for name in self._written}
             yield Batch(
-                table,
-                cells,
-                written,
-                reader.name,
-                block.lines,
-                bad if self._skip_bad else [],
-                block.end,
-                position_at,
+                table, cells, written, block.source, block.lines, [] if stops else bad, block.end, position_at
             )
-        if bad and not self._skip_bad:
+        if stops:
             raise bad[0].error()
 
 
 open_source = Source
 
 
-def _oversized(block: Block, source: str) -> list[BadRow]:
-    table = block.table
-    codes = [code for code, word in enumerate(table.words) if type(word) is str and len(word) > MAX_CELL]
-    cause = f"a cell is longer than {MAX_CELL:,} characters, which is the limit"
-    lines = block.lines[np.isin(table.codes, codes).any(axis=1)].tolist() if codes else []
-    return [BadRow(source, line, cause, block.text_at(line)) for line in lines]
-
-
-def _list_files(paths: Sequence[Path | str]) -> list[Path]:
-    """Open folders, in natural order, leaving out hidden files and markers such as Spark's _SUCCESS."""
-    files = []
-    for path in map(Path, paths):
-        if path.is_dir():
-            inside = [child for child in path.iterdir() if not child.name.startswith((".", "_", "~$"))]
-            inside.sort(key=lambda child: re.sub(r"\d+", lambda digits: digits[0].zfill(20), child.name))
-            files += _list_files(inside) if inside else []
-        elif path.exists() or str(path) == "-":
-            files.append(path)
-        else:
-            raise UsageError(f"{path} does not exist.")
-    if not files:
-        raise UsageError("there is no file to read. Name a file, a folder of them, or - for standard input.")
-    return files
-
-
-def _checksum(path: Path) -> int:
-    if not path.is_file():
-        return 0
-    with path.open("rb") as file:
-        return checksum_of(file)
-
-
 def _some(names: Sequence[str]) -> str:
-    return ", ".join(repr(name[:60]) for name in names[:12]) + ", ..." * (len(names) > 12)
+    return ", ".join(repr(name[:200]) for name in names[:12]) + ", ..." * (len(names) > 12)

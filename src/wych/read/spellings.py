@@ -47,7 +47,7 @@ def readings(text: str) -> tuple[dict[Mark, float], str]:
 
 
 def settle_numbers(
-    columns: dict[str, Sequence[str]], decimal: Mark | None, source: str
+    columns: dict[str, Sequence[str]], decimal: Mark | None
 ) -> tuple[dict[str, Mark], list[str]]:
     """Find the columns that mostly hold numbers, each one's decimal mark, and their units."""
     known = {cell: readings(cell) for cell in set().union(*columns.values()) if not is_gap(cell)}
@@ -73,7 +73,6 @@ def settle_numbers(
         if not marks[name] and doubts[name]:
             raise DataError(
                 f"the comma in {doubts[name]!r} could mark decimals or thousands",
-                source=source,
                 column=name,
                 cure="Add --decimal , or --decimal . to settle it.",
             )
@@ -112,7 +111,7 @@ def _read_number(word: Cell, mark: Mark, units: Collection[str]) -> float | None
     return values.popitem()[1]
 
 
-def settle_date_order(table: Table, skipped: Collection[str], source: str) -> str | None:
+def settle_date_order(table: Table) -> str | None:
     """Tell day-first from month-first dates, or refuse if the prefix has dates that could be either."""
     dates = {
         word: match for word in table.words if isinstance(word, str) and (match := _DATE.fullmatch(word))
@@ -121,7 +120,7 @@ def settle_date_order(table: Table, skipped: Collection[str], source: str) -> st
     for at in table.coded.tolist() if dates else []:
         cells = {cell for cell in table.column(at) if isinstance(cell, str) and not is_gap(cell.strip())}
         matches = [dates[cell] for cell in sorted(cells) if cell in dates]
-        if table.names[at] not in skipped and 2 * len(matches) > len(cells):
+        if 2 * len(matches) > len(cells):
             own = {order for order in ("dmy", "mdy") if _fits(matches, order)}
             if len(own) == 1 or (own and matches[0][2] == "."):  # Nobody puts the month first with dots.
                 orders.add(min(own))
@@ -130,7 +129,6 @@ def settle_date_order(table: Table, skipped: Collection[str], source: str) -> st
     if doubt and not orders:
         raise DataError(
             f"dates such as {doubt[1]!r} could have the day or the month first",
-            source=source,
             column=doubt[0],
             cure="Add --date-order dmy or --date-order mdy to settle it.",
         )

@@ -1,89 +1,98 @@
 """The target column of a source: its task, and its cells in each block."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wych.columns.cells import parse_number
-from wych.columns.targets import FEW_NUMBERS, choose_task, to_amount
+from wych.columns.leaks import find_leaks
+from wych.columns.options import ColumnOptions
+from wych.columns.targets import FEW_NUMBERS, Classes, choose_task, to_amount
 from wych.columns.values import reader
 from wych.errors import DataError
 from wych.read.reader import BadRow, Block
 
 _SETTLE = "Add --task classification or --task regression to settle it."
+_TOO_MANY_NUMBERS = 4 * FEW_NUMBERS
+_LEAK_ROWS = 700  # Too few for the limits on classes to speak, which is the job's affair.
 
 
 @dataclass
 class Target:
-    """Every field but the last is a JSON value."""
+    """Every field is a JSON value."""
 
     name: str
     task: str
-    guessed: bool
-    numeric: bool  # so that NA is no class
-    numbers: set[float] = field(default_factory=set)
+    missing: list[str]
+    is_numeric: bool = False  # Then NA is a gap, not a class.
+    in_doubt: bool = False  # The task was guessed from few numbers, or from none.
+    numbers: list[float] = field(default_factory=list)
 
     @classmethod
     def settle(
-        cls, name: str, task: str | None, prefix: Block, missing: tuple[str, ...], live: bool
+        cls, name: str, task: str | None, missing: tuple[str, ...], prefix: Block, live: bool
     ) -> "Target":
         cells = [cell for cell in prefix.table.cells(name) if reader("empty", missing)[cell] == 0]
         numbers = {reader("number", missing)[cell] for cell in cells}
-        numeric = bool(cells) and not np.isnan(list(numbers)).any()
-        if task or prefix.table.declared.get(name) == "category":
-            return cls(name, task or "classification", False, numeric)
-        task = choose_task(cells)
-        if live and numeric and task == "classification" and not numbers <= {-1, 0, 1}:
+        has_words = bool(np.isnan(list(numbers)).any())
+        task = task or ("classification" if prefix.table.declared.get(name) == "category" else None)
+        target = cls(name, task or choose_task(cells), list(missing), bool(cells) and not has_words)
+        target.in_doubt = task is None and target.task == "classification" and not has_words
+        if live and target.in_doubt and not numbers <= {-1, 0, 1}:
             cause = "whole numbers may be classes or amounts, and a live input cannot wait to see which"
             raise DataError(cause, column=name, cure=_SETTLE)
-        return cls(name, task, True, numeric)
+        return target
 
-    def take(self, block: Block, source: str, missing: tuple[str, ...]) -> tuple[Any, list[BadRow]]:
+    def take(self, block: Block) -> tuple[Any, list[BadRow]]:
         """Give a block's amounts or labels, and the rows whose target cannot be used."""
         if self.task == "regression":
-            return self._amounts(block, source, missing)
+            return self._amounts(block)
         labels = block.written[self.name]
         if pa.types.is_nested(labels.type):
-            raise DataError("a label must be one value", source=source, column=self.name, cure="Pick one.")
+            raise DataError("a label must be one value, not a list", column=self.name, cure="Pick one.")
         labels = labels.dictionary_decode() if pa.types.is_dictionary(labels.type) else labels
         labels = labels.cast(pa.large_string()) if labels.type == pa.string_view() else labels
         distinct = labels.unique().drop_null().to_pylist()
-        presence = reader("empty" if self.numeric else "identifier", missing)
+        presence = reader("empty" if self.is_numeric else "identifier", tuple(self.missing))
         if blanks := [label for label in distinct if presence[label] != 0]:
             labels = pc.if_else(pc.is_in(labels, pa.array(blanks, labels.type)), None, labels)
-        if self.guessed and (self.numeric or not self.numbers):
-            self._check_guess(block, source, [label for label in distinct if presence[label] == 0])
+        for label in distinct:
+            if self.in_doubt and presence[label] == 0 and (found := self._contradiction(label)):
+                line = int(block.lines[labels.to_pylist().index(label)])
+                cause = f"the target was taken for classes, but has {found}"
+                raise DataError(cause, row=line, column=self.name, cure=_SETTLE)
         return labels, []
 
-    def _check_guess(self, block: Block, source: str, labels: list[Any]) -> None:
-        for label in labels if self.numeric else []:
-            number = parse_number(label) if isinstance(label, str) else reader("number", ())[label]
-            if number is not None:
-                self.numbers.add(number)
-                if number % 1 or len(self.numbers) > 4 * FEW_NUMBERS:
-                    found = f"the fraction {label}" if number % 1 else f"over {4 * FEW_NUMBERS} values"
-                    raise DataError(
-                        f"the target began like a few classes, but now has {found}",
-                        source=source,
-                        row=int(block.lines[block.written[self.name].to_pylist().index(label)]),
-                        column=self.name,
-                        cure=_SETTLE,
-                    )
+    def leaks(self, prefix: Block, options: ColumnOptions) -> list[str]:
+        """The columns that alone give the target away."""
+        cells = replace(self, in_doubt=False).take(prefix)[0][:_LEAK_ROWS]
+        if are_classes := self.task == "classification":
+            numbers = Classes(merge_spellings=True).encode(cells)
+            cells = np.where(numbers < 0, np.nan, numbers)
+        return find_leaks(prefix.table.without([self.name]), cells, are_classes, options)
 
-    def _amounts(self, block: Block, source: str, missing: tuple[str, ...]) -> tuple[Any, list[BadRow]]:
-        table, read = block.table, reader("number", missing)
+    def _contradiction(self, label: Any) -> str:
+        number = reader("number", ())[label]
+        if number != number:
+            self.in_doubt = self.is_numeric or reader("empty", ())[label] != 0
+        elif number % 1:
+            return f"the fraction {label}"
+        elif number not in self.numbers:
+            self.numbers.append(number)
+        return f"over {_TOO_MANY_NUMBERS} whole numbers" if len(self.numbers) > _TOO_MANY_NUMBERS else ""
+
+    def _amounts(self, block: Block) -> tuple[Any, list[BadRow]]:
+        table, missing = block.table, tuple(self.missing)
         if self.name not in table.names:
             return np.full(len(table), np.nan), []
         at = table.names.index(self.name)
-        amounts, bad = read.clean(table.numbers[:, at].copy()), []
+        amounts, bad = reader("number", missing).clean(table.numbers[:, at].copy()), []
         for row, cell in enumerate(table.column(at) if at in table.coded else []):
             if type(cell) is not float and reader("empty", missing)[cell] == 0:
                 try:
                     amounts[row] = to_amount(cell)
                 except DataError as error:
-                    line = int(block.lines[row])
-                    bad.append(BadRow(source, line, error.cause, block.text_at(line), error.cure, self.name))
+                    bad.append(block.bad_row(row, error.cause)._replace(cure=error.cure, column=self.name))
         return amounts, bad

@@ -1,0 +1,51 @@
+"""The files behind the paths that a user gives."""
+
+import re
+import zlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from wych.errors import UsageError
+
+
+def list_files(paths: Sequence[Path | str]) -> list[Path]:
+    """Open folders in natural order, leaving out hidden files and markers such as Spark's _SUCCESS."""
+    if not (files := _walk(map(Path, paths))):
+        raise UsageError("there is no file to read. Name a file, a folder of them, or - for standard input.")
+    return files
+
+
+def _walk(paths: Iterable[Path]) -> list[Path]:
+    files = []
+    for path in paths:
+        if path.is_dir():
+            inside = [child for child in path.iterdir() if not child.name.startswith((".", "_", "~$"))]
+            files += _walk(sorted(inside, key=_natural))
+        elif path.exists() or str(path) == "-":
+            files.append(path)
+        else:
+            raise UsageError(f"{path} does not exist.")
+    return files
+
+
+def _natural(path: Path) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name), path.name
+
+
+def is_pipe(path: Path) -> bool:
+    return str(path) == "-" or not path.is_file()
+
+
+def file_checksum(path: Path) -> int:
+    if is_pipe(path):
+        return 0
+    with path.open("rb") as file:
+        return stream_checksum(file)
+
+
+def stream_checksum(stream: BinaryIO) -> int:
+    crc = 0
+    while piece := stream.read(1 << 20):
+        crc = zlib.crc32(piece, crc)
+    return crc
