@@ -7,13 +7,16 @@ __version__ = "0.1.0"
 
 # Public names load on first use, so that `wych --help` pays for neither Numba nor scikit-learn.
 _HOMES = {
+    "Classifier": "wych.estimators.default",
     "DataError": "wych.errors",
     "Job": "wych.job.engine",
     "KeyedJobs": "wych.job.keyed",
     "load": "wych.job.saving",
     "save": "wych.job.saving",
+    "Regressor": "wych.estimators.default",
     "UsageError": "wych.errors",
     "WychError": "wych.errors",
+    "evaluate": "wych.estimators.evaluation",
 }
 
 _MODULES = ["streams"]

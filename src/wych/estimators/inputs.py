@@ -34,11 +34,13 @@ def _has_names(X: Any) -> bool:
         return bool(X) and isinstance(X[0], Mapping)
     if hasattr(X, "iloc") and hasattr(X, "columns"):  # pandas numbers the columns that have no name.
         return list(X.columns) != list(range(X.shape[1]))
-    return isinstance(X, Mapping | Table) or hasattr(X, "schema")
+    return not sparse.issparse(X) and (isinstance(X, Mapping | Table) or hasattr(X, "schema"))
 
 
 def _as_matrix(X: Any) -> Any:
-    if not (isinstance(X, np.ndarray) or sparse.issparse(X) or hasattr(X, "columns")):
+    if sparse.issparse(X):
+        X = X.toarray()
+    elif not (isinstance(X, np.ndarray) or hasattr(X, "columns")):
         X = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
     if X.ndim != 2:
         raise DataError(

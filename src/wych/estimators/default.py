@@ -1,0 +1,163 @@
+"""The default model, for classes and for amounts."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from wych.columns.cells import column_name
+from wych.columns.options import ColumnOptions
+from wych.columns.targets import as_list
+from wych.errors import UsageError
+from wych.estimators.explanation import Explanation, explain
+from wych.estimators.stream import Row, StreamClassifier, StreamEstimator, StreamRegressor
+from wych.kernels.jit import Floats
+
+Preset = Literal["default", "fast", "accurate"]
+Names = Sequence[str | int]
+
+
+class _DefaultModel(StreamEstimator):
+    _model = "default"
+    _watches = True
+
+    def __init__(
+        self,
+        *,
+        preset: Preset = "default",
+        categorical: Names = (),
+        ignore: Names = (),
+        threads: int = 1,
+        random_state: Any = 0,
+    ) -> None:
+        self.preset = preset
+        self.categorical = categorical
+        self.ignore = ignore
+        self.threads = threads
+        self.random_state = random_state
+
+    def explain_one(self, x: Row) -> Explanation:
+        """Say which columns and which stored rows support the prediction for a row."""
+        return explain(self._fitted_job(), x)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """How much the model now relies on each column, in the order of `feature_names_in_`."""
+        job, shares = self._fitted_job(), Counter[str]()
+        if (importances := job.learner.importances()) is not None:
+            for feature, share in zip(job.columns.layout, importances.tolist(), strict=True):
+                shares[feature.column] += share
+        return np.array([shares[name] for name in self._names()], np.float64)
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. `threads` and `class_weight` act at once, and the others at the next `fit`."""
+        super().set_params(**params)
+        if self._header is not None and params.keys() & {"threads", "class_weight"}:
+            self._job.configure(**self._live_settings())
+        return self
+
+    def _live_settings(self) -> dict[str, Any]:
+        return {"threads": self.threads}
+
+    def _job_settings(self) -> dict[str, Any]:
+        columns = ColumnOptions(categorical=_names(self.categorical), ignore=_names(self.ignore))
+        return {"parameters": {"preset": self.preset}, "columns": columns, **self._live_settings()}
+
+    def _restore_fitted(self, tree: Any) -> None:
+        super()._restore_fitted(tree)
+        self._job.configure(threads=self.threads)
+
+
+def _names(columns: Names) -> tuple[str, ...]:
+    return (columns,) if isinstance(columns, str) else tuple(map(column_name, columns))
+
+
+class Classifier(_DefaultModel, StreamClassifier):
+    """Predict classes on a stream that changes, or on a table, with no tuning.
+
+    It takes raw NumPy, pandas, Polars or Arrow data and dicts. Text columns are categories, and
+    NaN, None and infinities are missing values. Classes, categories and named columns may come at
+    any row. Time per row and memory are bounded.
+
+    Parameters
+    ----------
+    preset : {"default", "fast", "accurate"}, default="default"
+        Trades speed against error.
+    class_weight : "balanced" or dict, optional
+        "balanced" decides as if all classes were equally common, and leaves the probabilities
+        calibrated. A dict multiplies the weight of each class's rows.
+    categorical, ignore : sequence of str or int, default=()
+        Columns to read as categories although they hold numbers, and columns to leave out. The
+        columns of an array are named by position.
+    threads : int, default=1
+        Never changes a result.
+    random_state : int, RandomState or None, default=0
+        The same as `wych run --seed`.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    events_ : list of dict
+    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray
+    n_features_in_ : int
+
+    Examples
+    --------
+    >>> model = Classifier()
+    >>> model.predict_one({"temp": 20.0, "pump": "north"}) is None
+    True
+    >>> for step in range(100):
+    ...     model.learn_one({"temp": 20.0 + step % 7, "pump": "north"}, "normal")
+    ...     model.learn_one({"temp": 85.0 + step % 5, "pump": None}, "overheat")
+    >>> model.predict([{"temp": 21.0, "pump": "north"}, {"temp": 88.0}]).tolist()
+    ['normal', 'overheat']
+    """
+
+    def __init__(
+        self,
+        *,
+        preset: Preset = "default",
+        class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
+        categorical: Names = (),
+        ignore: Names = (),
+        threads: int = 1,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            preset=preset, categorical=categorical, ignore=ignore, threads=threads, random_state=random_state
+        )
+        self.class_weight = class_weight
+
+    def learn_one(self, x: Row, y: Any, sample_weight: float = 1.0) -> None:
+        """Learn one row, given as a dict from column names to values."""
+        if self.class_weight and isinstance(self.class_weight, Mapping):
+            sample_weight *= self.class_weight.get(y, 1.0)
+        StreamEstimator.learn_one(self, x, y, sample_weight)
+
+    def _weigh(self, y: Any, weights: Any) -> Any:
+        if not isinstance(self.class_weight, Mapping):
+            return weights
+        by_class = np.array([self.class_weight.get(label, 1.0) for label in as_list(y)], np.float64)
+        return by_class if weights is None else by_class * np.asarray(weights, np.float64)
+
+    def _live_settings(self) -> dict[str, Any]:
+        if not isinstance(self.class_weight, Mapping) and self.class_weight not in (None, "balanced"):
+            raise UsageError(f"class_weight must be None, 'balanced' or a dict, not {self.class_weight!r}.")
+        return {**super()._live_settings(), "balance": self.class_weight == "balanced"}
+
+
+class Regressor(_DefaultModel, StreamRegressor):
+    """Predict amounts on a stream that changes, or on a table, with no tuning.
+
+    It takes the same data as `Classifier`, and has its parameters and attributes but for those
+    about classes. The target's units and offset do not matter.
+
+    Examples
+    --------
+    >>> import wych
+    >>> stream = wych.streams.friedman(3000)
+    >>> wych.evaluate(Regressor(), stream.X, stream.y).r2 > 0.5
+    True
+    """
