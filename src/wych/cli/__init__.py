@@ -21,6 +21,7 @@ app = App(
 COMMANDS = {
     "run": ("wych.cli.run:run", "Predict each row of a stream, then learn from it."),
     "demo": ("wych.cli.demo:demo", "Run on a generated stream with drift."),
+    "inspect": ("wych.cli.inspect:inspect", "Show how a file is read, and each column's role."),
     "predict": ("wych.cli.predict:predict", "Score rows with a saved model, without learning."),
     "rollback": ("wych.cli.rollback:rollback", "Go back to an earlier checkpoint's model."),
 }

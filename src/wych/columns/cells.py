@@ -108,7 +108,7 @@ def parse_number(text: str) -> float | None:
     try:
         return None if "_" in text else float(text)
     except ValueError:
-        return _TRUTHS.get(text.lower())
+        return _TRUTHS.get(text.strip().lower())
 
 
 def parse_time(text: str) -> float:

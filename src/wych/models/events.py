@@ -55,12 +55,18 @@ def _summarise(feature: Feature, sides: dict[str, Floats]) -> dict[str, Any]:
             for part in np.split(codes, [len(present["before"])])
         )
         summary["shares"] = [
-            {"category": int(seen[at]), "before": round(before.item(at), 3), "after": round(after.item(at), 3)}
+            {
+                "category": int(seen[at]),
+                "before": round(before.item(at), 3),
+                "after": round(after.item(at), 3),
+            }
             for at in np.argsort(-np.maximum(before, after), kind="stable")[:_MAX_CATEGORIES]
         ]
     else:
         summary["quantiles"] = {
-            side: [values.item(round(share * (len(values) - 1))) for share in QUANTILES] if len(values) else []
+            side: [values.item(round(share * (len(values) - 1))) for share in QUANTILES]
+            if len(values)
+            else []
             for side, values in present.items()
         }
     return summary
@@ -69,8 +75,14 @@ def _summarise(feature: Feature, sides: dict[str, Floats]) -> dict[str, Any]:
 def _phrase(summary: dict[str, Any], before: Floats, after: Floats) -> str:
     name, missing = quote(summary["column"]), summary["missing"]
     if abs(missing["after"] - missing["before"]) >= 0.15:
-        return f"{name} is missing in {percent(missing['after'])} of rows, against {percent(missing['before'])}"
-    if "shares" in summary or summary["feature"] != summary["column"] or not all(summary["quantiles"].values()):
+        return (
+            f"{name} is missing in {percent(missing['after'])} of rows, against {percent(missing['before'])}"
+        )
+    if (
+        "shares" in summary
+        or summary["feature"] != summary["column"]
+        or not all(summary["quantiles"].values())
+    ):
         return f"{name} has a different mix of values"
     old, new = summary["quantiles"]["before"], summary["quantiles"]["after"]
     old_width, new_width, shift = old[4] - old[0], new[4] - new[0], abs(new[2] - old[2])
@@ -84,7 +96,9 @@ def _phrase(summary: dict[str, Any], before: Floats, after: Floats) -> str:
     return f"{name} averages {amount(now, was)}, against {amount(was, now)}"
 
 
-def describe(features: Iterable[int], before: Floats, after: Floats, layout: Layout) -> tuple[Event, list[str]]:
+def describe(
+    features: Iterable[int], before: Floats, after: Floats, layout: Layout
+) -> tuple[Event, list[str]]:
     """Give an event's `columns` and `summaries` for ranked features, and phrases for the first few."""
     firsts: dict[str, int] = {}
     for feature in features:

@@ -104,6 +104,8 @@ class Feed:
             pieces.append(lines := self._whole_lines(piece, self.line + count))
             count, size = count + lines.count(b"\n"), size + len(lines)
         self._waiting = self._waiting._replace(data=b"".join(pieces), n_lines=count)
+        if size > _CHUNK:
+            n_lines = min(n_lines, max(self._waiting.data.count(b"\n", 0, _CHUNK), 1))
         return self._waiting.head(max(n_lines, at_least))
 
     def advance(self, chunk: Chunk) -> None:

@@ -3,13 +3,14 @@
 import io
 import json
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
-from wych.columns.cells import MAX_DEPTH, flatten
+from wych.columns.cells import MAX_DEPTH, flatten, parse_number
 from wych.columns.frames import flat_arrow, of_arrow, of_records
 from wych.errors import DataError
 from wych.read.feed import Chunk, Feed
@@ -36,8 +37,13 @@ class JsonReader(LineReader):
         super().__init__(feed, dialect)
         self._kinds: dict[str, Any] = {}  # for each key, the types seen, or the same again for an object
         self._schema: pa.Schema | None = None
-        _, records, _, _ = self._load(feed.look(_FEW_LINES))
+        records = self._load(feed.look(_FEW_LINES))[1]
         self.names = of_records(records).names
+        cells = [cell for record in records for cell in record.values()]
+        # An export that writes no numbers, but fractions in quotes, has lost its types.
+        has_numbers = any(type(cell) in (int, float) for cell in cells)
+        has_fractions = any(type(cell) is str and (parse_number(cell) or 0) % 1 > 0 for cell in cells)
+        dialect.setdefault("untyped", has_fractions and not has_numbers)
 
     def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
         end = chunk.line + chunk.n_lines
@@ -45,9 +51,10 @@ class JsonReader(LineReader):
             as_written = {
                 name: cells[name].combine_chunks() for name in written if name in cells.column_names
             }
-            return Block(self.name, of_arrow(cells), as_written, np.arange(chunk.line, end), end)
+            table = replace(of_arrow(cells), untyped=self.dialect["untyped"])
+            return Block(self.name, table, as_written, np.arange(chunk.line, end), end)
         objects, records, lines, bad = self._load(chunk)
-        table = of_records(records)
+        table = replace(of_records(records), untyped=self.dialect["untyped"])
         if chunk.n_lines >= _FEW_LINES:
             self._schema = _widen(self._kinds, objects)
         if not set(table.names) <= set(self.names):

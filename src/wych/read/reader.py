@@ -79,7 +79,6 @@ class Reader(ABC):
     notes: list[str]
     target: str | None = None  # where the format names it
     has_more_names = False  # whether later rows may bring columns that are not in `names`
-    live = False
 
     @abstractmethod
     def blocks(self, written: Collection[str]) -> Iterator[Block]:
@@ -109,7 +108,6 @@ class LineReader(Reader):
 
     def blocks(self, written: Collection[str]) -> Iterator[Block]:
         chunk = self.feed.look(PREFIX_ROWS)
-        self.live = self.feed.live
         while chunk.n_lines:
             block = self.parse(chunk, written)
             block.chunk = chunk.head(block.end - chunk.line)

@@ -33,6 +33,7 @@ _MAX_NOTES = 20
 
 @dataclass
 class Batch:
+    whole: Table
     table: Table  # every column but the target
     target: Any  # amounts as a float array, or labels as an Arrow array
     written: dict[str, pa.Array]  # the columns asked for, as the user wrote them
@@ -102,7 +103,7 @@ class Source:
             self.target = self.target if self._target else self._find_target()
             self._blocks = self._read()
             self._prefix = list(islice(self._blocks, 1))
-            self.names, self.live = self._reader.names, self._reader.live
+            self.names = self._reader.names
             self._split_options()
             if not resume:
                 self._settle(task)
@@ -111,6 +112,11 @@ class Source:
     @property
     def dialect(self) -> Dialect:
         return self._reader.dialect
+
+    @property
+    def live(self) -> bool:
+        """Whether the input is a pipe that has made the reader wait."""
+        return self._feed.live
 
     @property
     def progress(self) -> float | None:
@@ -250,9 +256,9 @@ class Source:
             good = block.lines < bad[0].line if stops else ~np.isin(block.lines, [row.line for row in bad])
             block = replace(block[good], end=bad[0].line if stops else block.end)
             cells = self._target.take(block)[0] if self._target else None
-        table = block.table.without([self.target])
-        if order := self.dialect.get("date_order"):
-            table = with_iso_dates(table, order)
+        order = self.dialect.get("date_order")
+        whole = with_iso_dates(block.table, order) if order else block.table
+        table = whole.without([self.target])
         finished, reader, target = self.files[: self._index], self._reader, self._target
 
         def position_at(line: int) -> Position:
@@ -267,7 +273,15 @@ class Source:
         if len(table) or (bad and not stops):
             written = {name: block.written[name] for name in self._written}
             yield Batch(
-                table, cells, written, block.source, block.lines, [] if stops else bad, block.end, position_at
+                whole,
+                table,
+                cells,
+                written,
+                block.source,
+                block.lines,
+                [] if stops else bad,
+                block.end,
+                position_at,
             )
         if stops:
             raise bad[0].error()
