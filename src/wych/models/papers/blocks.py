@@ -1,0 +1,198 @@
+"""The frame of every streaming model here: answer rows as they come, and learn in blocks."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from wych.columns.layout import Feature, Layout
+from wych.kernels.jit import Floats, Ints, Singles, kernel
+from wych.kernels.ledger import Ledger
+from wych.kernels.state import Tree, as_tree, grown
+from wych.models.papers.encoder import Encoder
+from wych.models.protocol import OLDEST, Event, Learner
+
+MAX_ARRIVALS = 2048  # Rows answered in one go, which bounds the scratch memory.
+
+
+class Block(NamedTuple):
+    """Labelled rows, in the order in which their labels came."""
+
+    values: Floats  # (n_rows, n_features) raw
+    targets: Floats
+    weights: Floats
+    rows: Ints
+
+    def part(self, start: int, stop: int | None = None) -> "Block":
+        return Block(*(array[start:stop] for array in self))  # type: ignore[arg-type]
+
+    def resized(self, n_rows: int, n_features: int) -> "Block":
+        values, *others = self.part(0, n_rows)
+        return Block(grown(values, (n_rows, n_features), np.nan), *(grown(a, (n_rows,)) for a in others))
+
+
+@kernel()
+def _collect(
+    ledger: Any, at: int, stop: int, pending: Block, count: int, arrivals: Ints, newest: int
+) -> tuple[int, int, int, int]:
+    """Walk the tape until `pending` is full of labels, or `arrivals` of new rows' slots."""
+    tape, values = ledger.state.tape, ledger.state.slots.values
+    n_arrivals = 0
+    while at < stop and count < len(pending.rows) and n_arrivals < len(arrivals):
+        slot = tape.slot[at]
+        newest = max(newest, tape.row[at])
+        if np.isnan(tape.target[at]):
+            arrivals[n_arrivals] = slot
+            n_arrivals += 1
+        else:
+            for feature in range(pending.values.shape[1]):
+                pending.values[count, feature] = values[slot, feature]
+            pending.targets[count], pending.weights[count] = tape.target[at], tape.weight[at]
+            pending.rows[count] = tape.row[at]
+            count += 1
+        at += 1
+    return at, count, n_arrivals, newest
+
+
+class BlockLearner(Learner):
+    """A model that changes only at fixed counts of labels, so the tape's splits cannot matter.
+
+    Its first `warm_up` labels fix the scaling. While they come in, it starts afresh on all of them
+    each time their number has grown by a quarter, and so answers from the first label on.
+    """
+
+    saved: tuple[str, ...] = ("n_labels", "newest_row", "warm", "in_table")
+    """The attributes that, with the settings, the encoder and the pending labels, are the state."""
+
+    def __init__(self, settings: Tree, warm_up: int) -> None:
+        self.settings, self.warm_up = settings, warm_up
+        self.layout: Layout = ()
+        self.classes: list[Any] = []
+        self.encoder = Encoder()
+        self.n_labels = 0  # learned so far
+        self.newest_row = -1
+        self.warm = self.in_table = False
+        self._pending = Block(np.zeros((1, 0)), np.zeros(1), np.zeros(1), np.zeros(1, np.int64))
+        self._count = 0
+
+    @abstractmethod
+    def _start(self, inputs: Singles, block: Block) -> None:
+        """Forget everything, and learn from these rows."""
+
+    @abstractmethod
+    def _update(self, inputs: Singles, block: Block) -> Sequence[Event]:
+        """Learn from one more block. It may have more inputs and classes than the last."""
+
+    @abstractmethod
+    def _publish(self) -> None:
+        """Derive from the saved state the arrays that kernels read, in shapes that are safe."""
+
+    @abstractmethod
+    def _answer(self, inputs: Singles, out: Floats) -> None:
+        """Write each row's answer into zeros, with the same bits in any company."""
+
+    def _next_block_size(self) -> int:
+        return self.settings["block_size"]
+
+    def reshape(self, layout: Layout, classes: Sequence[Any]) -> None:
+        self.layout, self.classes = layout, list(classes)
+        self._pending = self._pending.resized(len(self._pending.rows), len(layout))
+
+    @property
+    def pending(self) -> Block:
+        return self._pending.part(0, self._count)
+
+    def fold(self, ledger: Ledger, start: int, stop: int) -> Sequence[Event]:
+        events: list[Event] = []
+        while start < stop:
+            arrivals = np.empty(min(stop - start, self._arrivals_allowed()), np.int64)
+            start, self._count, n_arrivals, self.newest_row = _collect(
+                ledger.pinned, start, stop, self._pending, self._count, arrivals, self.newest_row
+            )
+            if n_arrivals:
+                events += self._arrive(ledger, arrivals[:n_arrivals])
+            if self._count == len(self._pending.rows):
+                events += self._learn()
+        return events
+
+    def _arrivals_allowed(self) -> int:
+        return MAX_ARRIVALS
+
+    def _arrive(self, ledger: Ledger, slots: Ints) -> Sequence[Event]:
+        answers = ledger.slots.answers
+        answers[slots] = self._answers(ledger.slots.values.take(slots, axis=0), answers.shape[1])
+        return ()
+
+    def _answers(self, values: Floats, width: int) -> Floats:
+        out = np.zeros((len(values), width))
+        if self.n_labels:
+            self._answer(self.encoder.encode(values), out)
+        elif self.task == "regression":
+            out[:] = np.nan
+        return out
+
+    def answer(self, values: Floats, age: int = OLDEST) -> Floats:
+        if self.task == "regression":
+            return self._answers(values, 3)[:, :1].copy()
+        return self._answers(values, len(self.classes))
+
+    def _learn(self) -> Sequence[Event]:
+        block, events = self.pending, ()
+        if self.warm:
+            self.n_labels += self._count
+            self.encoder.extend(block.values, self.layout)
+            events = self._update(self.encoder.encode(block.values), block)  # type: ignore[assignment]
+        else:
+            self.n_labels, self.warm = self._count, self._count == self.warm_up
+            self._restart(block)
+        self._publish()
+        if self.warm:
+            self._count, due = 0, self._next_block_size()
+        else:
+            due = min(self._count + 1 + self._count // 4, self.warm_up)
+        if due != len(self._pending.rows):
+            self._pending = self.pending.resized(due, len(self.layout))
+        return events
+
+    def _restart(self, block: Block) -> None:
+        self.encoder = Encoder()
+        self.encoder.extend(block.values, self.layout)
+        self._start(self.encoder.encode(block.values), block)
+
+    def _random(self) -> np.random.Generator:
+        """A generator for this point of the stream, so that there is no random state to save."""
+        return np.random.default_rng([self.settings["seed"] % 2**64, self.n_labels, self.newest_row + 1])
+
+    def begin_table(self, n_rows: int) -> None:
+        self.in_table = True
+        if not self.n_labels:  # Nobody waits for the early answers.
+            self._pending = self.pending.resized(max(1, min(n_rows, self.warm_up)), len(self.layout))
+
+    def end_table(self) -> None:
+        self.in_table = False
+
+    def snapshot(self) -> Tree:
+        return {
+            "settings": self.settings,
+            "layout": [list(feature) for feature in self.layout],
+            "classes": self.classes,
+            "encoder": self.encoder.snapshot(),
+            "pending": as_tree(self.pending),
+            "due": len(self._pending.rows),
+            **{name: getattr(self, name) for name in self.saved},
+        }
+
+    @classmethod
+    def restore(cls, tree: Tree) -> Self:
+        learner = cls(**tree["settings"])
+        for name in cls.saved:
+            setattr(learner, name, copy.deepcopy(tree[name]))
+        learner.encoder = Encoder.restore(tree["encoder"])
+        pending = copy.deepcopy(Block(**tree["pending"]))
+        learner._pending, learner._count = pending.resized(tree["due"], len(tree["layout"])), len(pending.rows)
+        learner.reshape(tuple(Feature(*feature) for feature in tree["layout"]), tree["classes"])
+        if learner.n_labels:
+            learner._publish()
+        return learner

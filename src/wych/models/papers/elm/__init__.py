@@ -1,0 +1,1 @@
+"""Extreme learning machines: a fixed hidden layer, and a ridge regression on it."""

@@ -1,0 +1,197 @@
+"""DELM and CWEOS-ELM, the two ensembles that boost their OS-ELMs."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wych.kernels.jit import Bools, Floats, Singles
+from wych.models.papers.blocks import Block
+from wych.models.papers.elm.online import Committee
+from wych.models.papers.settings import choice, number, whole
+from wych.models.protocol import Event
+
+STATES = ("stable", "warning", "drift")
+STABLE, WARNING, DRIFT = range(3)
+MAX_STATES = 10_000
+
+
+def boost_step(shares: Floats, wrong: Bools, n_classes: int) -> tuple[float, Floats | None]:
+    """A member's say α and the rows' next shares, by SAMME. One no better than chance gives None."""
+    error = min(max(shares @ wrong, 1e-6), 1 - 1e-6)
+    if error >= 1 - 1 / n_classes:
+        return 0.0, None
+    odds = (1 - error) / error * (n_classes - 1)
+    shares = np.where(wrong, shares * odds, shares)
+    return math.log(odds), shares / shares.sum()
+
+
+class Boosted(Committee):
+    saved = (*Committee.saved, "says")
+    says = np.zeros(0)
+
+    def _wrong(self, member: int, hidden: Floats, targets: Floats) -> Bools:
+        return (hidden @ self.readouts[member].T).argmax(axis=1) != targets.argmax(axis=1)
+
+    def _learn_first(self, hidden: list[Floats], targets: Floats, weights: Floats) -> None:
+        """One boosting pass."""
+        total, self.says = weights.sum(), np.zeros(self.n_members)
+        shares = even = weights / total
+        for member in range(self.n_members):
+            self._learn_member(member, hidden[member], targets, total * shares)
+            wrong = self._wrong(member, hidden[member], targets)
+            self.says[member], reweighted = boost_step(shares, wrong, targets.shape[1])
+            shares = even if reweighted is None else reweighted
+        self.votes = _normalised(self.says if self.says.any() else np.ones(self.n_members))
+
+
+def _normalised(weights: Floats) -> Floats:
+    return weights / weights.sum()
+
+
+def combine(by_accuracy: Floats, by_norm: Floats) -> Floats:
+    """CWEOS-ELM's game-theoretic blend of two weightings, each of which sums to 1."""
+    both = np.array([by_accuracy, by_norm])
+    products = both @ both.T
+    return _normalised(np.abs(np.linalg.lstsq(products, products.diagonal())[0])) @ both
+
+
+class CWEOSELM(Boosted):
+    """After Yu, Sun and Wang (2019). See `wych.CWEOSELMClassifier`."""
+
+    saved = (*Boosted.saved, "losses")
+
+    def __init__(
+        self,
+        *,
+        seed: int = 0,
+        n_members: int = 10,
+        n_hidden: int = 100,
+        alpha: float = 0.01,
+        nodes: str = "data",
+        block_size: int = 200,
+    ) -> None:
+        block_size, n_members = whole("block_size", block_size), whole("n_members", n_members, high=1000)
+        sizes = {"n_members": n_members, "n_hidden": n_hidden, "block_size": block_size}
+        super().__init__(block_size, seed=seed, alpha=alpha, nodes=nodes, **sizes)
+        self.losses = np.zeros(n_members)
+
+    def _update(self, inputs: Singles, block: Block) -> Sequence[Event]:
+        hidden, targets = self._prepare(inputs, block)
+        errors = [self._wrong(member, hidden[member], targets).mean() for member in range(self.n_members)]
+        self.losses = 0.9 * self.losses + errors
+        signed = 2 * self.readouts - self.readouts.sum(axis=1, keepdims=True)  # β for targets of -1 and 1
+        self.votes = combine(
+            _normalised((self.says + 1e-6) * np.exp(-5 * self.losses)),
+            _normalised(1 / (np.linalg.norm(signed, axis=(1, 2)) + 1e-12)),
+        )
+        self._learn_all(hidden, targets, block.weights)
+        return ()
+
+
+class Tally(NamedTuple):
+    errors: int
+    rows: int
+
+    @property
+    def rate(self) -> float:
+        return self.errors / self.rows
+
+    @property
+    def variance(self) -> float:
+        """Of one row's error, smoothed so that a flawless block does not make it 0."""
+        rate = (self.errors + 1) / (self.rows + 2)
+        return rate * (1 - rate)
+
+    @property
+    def deviation(self) -> float:
+        return math.sqrt(self.variance / self.rows)
+
+
+def literal_rule(now: Tally, best: Tally) -> tuple[float, Tally]:
+    """How many deviations a block lies above the best so far, and the new best."""
+    reach = now.rate + now.deviation
+    return (reach - best.rate) / best.deviation, now if reach < best.rate + best.deviation else best
+
+
+def robust_rule(now: Tally, past: Tally) -> tuple[float, Tally]:
+    """How many deviations a block lies above all earlier ones pooled, and the new pool."""
+    pooled = Tally(now.errors + past.errors, now.rows + past.rows)
+    return (now.rate - past.rate) / math.sqrt(pooled.variance * (1 / now.rows + 1 / past.rows)), pooled
+
+
+class DELM(Boosted):
+    """After Hamidzadeh and Moradi (2022). See `wych.DELMClassifier`."""
+
+    saved = (*Boosted.saved, "reference", "states")
+
+    def __init__(
+        self,
+        *,
+        seed: int = 0,
+        n_members: int = 10,
+        n_hidden: int = 100,
+        alpha: float = 0.01,
+        nodes: str = "data",
+        block_size: int = 200,
+        variance: float = 0.95,
+        mode: str = "robust",
+        threshold: float | None = None,
+    ) -> None:
+        block_size = whole("block_size", block_size)
+        super().__init__(
+            block_size,
+            seed=seed,
+            n_members=whole("n_members", n_members, high=1000),
+            n_hidden=n_hidden,
+            alpha=alpha,
+            nodes=nodes,
+            block_size=block_size,
+            variance=number("variance", variance, high=1, above=True),
+            mode=choice("mode", mode, "robust", "literal"),
+            threshold=None if threshold is None else number("threshold", threshold, above=True),
+        )
+        self.reference: list[int] = []  # The rule's tally since the last reset.
+        self.states = np.zeros(0, np.uint8)  # Of the latest blocks.
+
+    def _draw(self, inputs: Singles, targets: Floats, rng: np.random.Generator) -> Singles:
+        """Draw the nodes on the principal components, and fold the projection into their weights."""
+        if self.settings["variance"] == 1 or not np.ptp(inputs, axis=0).any():
+            return super()._draw(inputs, targets, rng)
+        mean = inputs.mean(axis=0, dtype=float)
+        _, lengths, axes = np.linalg.svd(inputs - mean, full_matrices=False)
+        axes = axes[: 1 + np.searchsorted(np.cumsum(_normalised(lengths**2)), self.settings["variance"])]
+        nodes = super()._draw(((inputs - mean) @ axes.T).astype(np.float32), targets, rng)
+        weights = axes.T @ nodes[1:] * inputs.any(axis=0)[:, None]
+        return np.vstack([nodes[0] - mean @ weights, weights]).astype(np.float32)
+
+    def _judge(self, now: Tally) -> int:
+        rule = literal_rule if self.settings["mode"] == "literal" else robust_rule
+        excess, reference = rule(now, Tally(*self.reference)) if self.reference else (0.0, now)
+        threshold = self.settings["threshold"] or 1 - 1 / max(len(self.classes), 2)
+        drift = (excess >= 3 or now.rate >= threshold) and not self.in_table
+        self.reference = [] if drift else list(reference)
+        return DRIFT if drift else WARNING if excess >= 2 else STABLE
+
+    def _update(self, inputs: Singles, block: Block) -> Sequence[Event]:
+        new_class = self.readouts.shape[1] < len(self.classes)
+        hidden, targets = self._prepare(inputs, block)
+        scores = np.array([outputs @ readout.T for outputs, readout in zip(hidden, self.readouts, strict=True)])
+        if self.hard_votes:
+            scores = scores.argmax(axis=2)[..., None] == np.arange(len(self.classes))
+        wrong = np.tensordot(self.votes, scores, 1).argmax(axis=1) != block.targets
+        state = max(self._judge(Tally(int(wrong.sum()), len(wrong))), WARNING * new_class)
+        if state == DRIFT:
+            self._restart(block)
+        elif state == WARNING or self.settings["mode"] == "robust":
+            self._learn_first(hidden, targets, block.weights)
+        self.states = np.append(self.states[1 - MAX_STATES :], np.uint8(state))
+        if state != DRIFT:
+            return ()
+        message = f"DELM erred on {wrong.mean():.0%} of its latest block, so it started afresh from those rows."
+        return [{"kind": "reset", "row": self.newest_row, "message": message}]
+
+    def _publish(self) -> None:
+        super()._publish()
+        self.hard_votes = bool(self.says.any())
