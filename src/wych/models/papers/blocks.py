@@ -37,14 +37,14 @@ class Block(NamedTuple):
 def _collect(
     ledger: Any, at: int, stop: int, pending: Block, count: int, arrivals: Ints, newest: int
 ) -> tuple[int, int, int, int]:
-    """Walk the tape until `pending` is full of labels, or `arrivals` of new rows' slots."""
+    """Walk the tape until `pending` is full of labels, or `arrivals` of new rows' records."""
     tape, values = ledger.state.tape, ledger.state.slots.values
     n_arrivals = 0
     while at < stop and count < len(pending.rows) and n_arrivals < len(arrivals):
         slot = tape.slot[at]
         newest = max(newest, tape.row[at])
         if np.isnan(tape.target[at]):
-            arrivals[n_arrivals] = slot
+            arrivals[n_arrivals] = at
             n_arrivals += 1
         else:
             for feature in range(pending.values.shape[1]):
@@ -120,8 +120,8 @@ class BlockLearner(Learner):
     def _arrivals_allowed(self) -> int:
         return MAX_ARRIVALS
 
-    def _arrive(self, ledger: Ledger, slots: Ints) -> Sequence[Event]:
-        answers = ledger.slots.answers
+    def _arrive(self, ledger: Ledger, records: Ints) -> Sequence[Event]:
+        slots, answers = ledger.tape.slot[records], ledger.slots.answers
         answers[slots] = self._answers(ledger.slots.values.take(slots, axis=0), answers.shape[1])
         return ()
 
@@ -134,9 +134,7 @@ class BlockLearner(Learner):
         return out
 
     def answer(self, values: Floats, age: int = OLDEST) -> Floats:
-        if self.task == "regression":
-            return self._answers(values, 3)[:, :1].copy()
-        return self._answers(values, len(self.classes))
+        return self._answers(values, 1 if self.task == "regression" else len(self.classes))
 
     def _learn(self) -> Sequence[Event]:
         block, events = self.pending, ()

@@ -69,6 +69,17 @@ def spread(values: Floats, centre: float) -> float:
     return float(cap * np.sqrt(np.mean((np.minimum(gaps, cap) / cap) ** 2)))
 
 
+def amount_scaling(amounts: Floats) -> tuple[float, float]:
+    centre = median(amounts)
+    return centre, spread(amounts, centre) or 1.0
+
+
+def scale_amounts(amounts: Floats, centre: float, scale: float) -> Floats:
+    """Give a column of targets, clipped far out so that no sum of them overflows."""
+    with np.errstate(over="ignore"):
+        return ((amounts - centre) / scale).clip(-1e12, 1e12)[:, None]
+
+
 class Encoder(Stateful):
     """Scale numbers robustly and spell categories out. A missing value becomes 0.
 

@@ -26,3 +26,9 @@ def choice(name: str, value: Any, *options: str) -> str:
     if not isinstance(value, str) or value not in options:
         raise UsageError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
     return value
+
+
+def flag(name: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise UsageError(f"{name} must be true or false, not {value!r}.")
+    return bool(value)

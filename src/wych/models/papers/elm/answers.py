@@ -3,39 +3,28 @@
 import numpy as np
 
 from wych.kernels.jit import Floats, Singles, kernel
-
-ONE = np.float32(1)
-TAYLOR = tuple(np.float32(1 / factorial) for factorial in (720, 120, 24, 6, 2, 1, 1))
-
-
-@kernel(reorder=True, inline=True)
-def sigmoid(value: np.float32) -> np.float32:
-    """Within 1e-6. Unlike a call of `exp`, a series and five squarings vectorise."""
-    small = min(max(value, np.float32(-16)), np.float32(16)) * np.float32(-1 / 32)
-    power = np.float32(0)
-    for coefficient in TAYLOR:
-        power = power * small + coefficient
-    for _ in range(5):
-        power *= power
-    return ONE / (ONE + power)
+from wych.kernels.lanes import LANES, exp, load, store
 
 
 @kernel(reorder=True)
 def add_scores(
     inputs: Singles, nodes: Singles, readouts: Floats, votes: Floats, hard: bool, hidden: Singles, out: Floats
 ) -> None:
-    """Add up the members' scores, or if `hard` their choices, weighted by `votes`."""
+    """Add up the members' scores, or if `hard` their choices, weighted by `votes`.
+
+    `hidden` is scratch for all the nodes, in whole lanes.
+    """
     n_members, n_outputs, n_hidden = readouts.shape
     for row in range(len(inputs)):
-        for node in range(len(hidden)):
+        for node in range(nodes.shape[1]):
             hidden[node] = nodes[0, node]
         for at in range(inputs.shape[1]):
             value = inputs[row, at]
             if value != 0:
-                for node in range(len(hidden)):
+                for node in range(nodes.shape[1]):
                     hidden[node] += value * nodes[at + 1, node]
-        for node in range(len(hidden)):
-            hidden[node] = sigmoid(hidden[node])
+        for node in range(0, len(hidden), LANES):
+            store(hidden, node, 1.0 / (1.0 + exp(0.0 - load(hidden, node))))
         for member in range(n_members):
             own = hidden[member * n_hidden :]
             best, best_score = 0, -np.inf

@@ -34,6 +34,14 @@ class Device:
     def solve(self, gram: Array, moment: Array, ridge: float) -> Array:
         return solve_ridge(gram, moment, ridge)
 
+    def factor(self, gram: Array, ridge: float) -> Array | None:
+        """The Cholesky factor of `gram` plus the ridge, if that sum is positive definite."""
+        identity = self.xp.eye(len(gram), dtype=gram.dtype, device=gram.device)
+        try:
+            return self.xp.linalg.cholesky(gram + ridge * identity)
+        except self.xp.linalg.LinAlgError:
+            return None
+
 
 class TorchDevice(Device):
     """A device of PyTorch's. Rows go to it chunk by chunk, and the sums stay there."""
@@ -63,10 +71,7 @@ class TorchDevice(Device):
             gram[start:stop, :stop] += rows[:, start:stop].T @ rows[:, :stop]
 
     def solve(self, gram: Array, moment: Array, ridge: float) -> Array:
-        system = gram.clone()
-        system.diagonal().add_(ridge)
-        factor, failed = self._torch.linalg.cholesky_ex(system)
-        if failed or not ridge:
+        if not ridge or (factor := self.factor(gram, ridge)) is None:
             return self.put(solve_ridge(to_host(gram), to_host(moment), ridge))
         return self._torch.cholesky_solve(moment, factor)
 

@@ -6,6 +6,7 @@ from wych.kernels.jit import Floats, Singles
 from wych.models.papers.elm.device import Array, Device
 
 KINDS = ("data", "uniform")
+MAX_NODES = 32_768
 STEEPNESS = 4.0  # How far a node's input rises from one of its two rows to the other.
 CANDIDATES = 8  # Pairs looked at for each node.
 

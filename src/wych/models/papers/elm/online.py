@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from wych.kernels.jit import Floats, Singles
+from wych.kernels.lanes import padded
 from wych.kernels.state import Tree, grown
 from wych.models.papers.blocks import Block, BlockLearner
 from wych.models.papers.elm import nodes as layer
 from wych.models.papers.elm.answers import add_scores, to_shares
 from wych.models.papers.elm.device import Array, Device, find_device, to_host
-from wych.models.papers.encoder import median, spread
+from wych.models.papers.encoder import amount_scaling, scale_amounts
 from wych.models.papers.settings import choice, number, whole
 from wych.models.protocol import OLDEST, Event
 
 WARM_UP = 1000
-MAX_HIDDEN = 32_768
 
 
 class Committee(BlockLearner):
@@ -34,9 +34,9 @@ class Committee(BlockLearner):
     def __init__(
         self, warm_up: int, *, seed: int, n_hidden: int, alpha: float, nodes: str, **others: Any
     ) -> None:
-        self.n_hidden = whole("n_hidden", n_hidden, high=MAX_HIDDEN)
+        self.n_hidden = whole("n_hidden", n_hidden, high=layer.MAX_NODES)
         self.n_members = others.get("n_members", 1)
-        whole("n_members × n_hidden²", self.n_members * self.n_hidden**2, high=MAX_HIDDEN**2)
+        whole("n_members × n_hidden²", self.n_members * self.n_hidden**2, high=layer.MAX_NODES**2)
         settings = {"alpha": number("alpha", alpha), "nodes": choice("nodes", nodes, *layer.KINDS)}
         super().__init__({"seed": int(seed), "n_hidden": self.n_hidden, **settings, **others}, warm_up)
         self.nodes: Singles = np.zeros((0, 0), np.float32)  # (1 + n_inputs, n_members * n_hidden)
@@ -99,7 +99,7 @@ class Committee(BlockLearner):
         self.votes = grown(self.votes, (self.n_members,))
 
     def _score(self, inputs: Singles, out: Floats) -> None:
-        hidden = np.empty(self.nodes.shape[1], np.float32)
+        hidden = np.zeros(padded(self.nodes.shape[1]), np.float32)
         add_scores(inputs, self.nodes, self.readouts, self.votes, self.hard_votes, hidden, out)
 
     def _answer(self, inputs: Singles, out: Floats) -> None:
@@ -188,11 +188,11 @@ class EOSELM(OSELM):
 
 
 class OSELMRegression(OSELM):
-    """OS-ELM on scaled amounts. Its interval holds 90% of the latest errors."""
+    """OS-ELM on scaled amounts."""
 
     task = "regression"
-    saved = (*OSELM.saved, "centre", "scale", "errors")
-    centre, scale, errors = 0.0, 1.0, np.zeros(0)
+    saved = (*OSELM.saved, "centre", "scale")
+    centre, scale = 0.0, 1.0
 
     def _targets(self, block: Block) -> Floats:
         return scale_amounts(block.targets, self.centre, self.scale)
@@ -201,30 +201,6 @@ class OSELMRegression(OSELM):
         self.centre, self.scale = amount_scaling(block.targets)
         super()._start(inputs, block)
 
-    def _learn(self) -> Sequence[Event]:
-        if self.n_labels:
-            unseen = self.pending.part(0 if self.warm else self.n_labels)
-            with np.errstate(over="ignore"):
-                errors = np.abs(self._answers(unseen.values, 3)[:, 0] - unseen.targets)
-            self.errors = np.r_[self.errors, np.nan_to_num(errors)][-1024:]
-        return super()._learn()
-
-    def _publish(self) -> None:
-        super()._publish()
-        margin = np.sort(self.errors)[int(0.9 * len(self.errors))] if len(self.errors) else 0.0
-        self._offsets = self.centre + np.array([0, -margin, margin])
-
     def _answer(self, inputs: Singles, out: Floats) -> None:
         self._score(inputs, out)
-        out[:] = out[:, :1] * self.scale + self._offsets
-
-
-def amount_scaling(amounts: Floats) -> tuple[float, float]:
-    centre = median(amounts)
-    return centre, spread(amounts, centre) or 1.0
-
-
-def scale_amounts(amounts: Floats, centre: float, scale: float) -> Floats:
-    """Give a column of targets, clipped far out so that no sum of them overflows."""
-    with np.errstate(over="ignore"):
-        return ((amounts - centre) / scale).clip(-1e12, 1e12)[:, None]
+        out[:] = out[:, :1] * self.scale + self.centre

@@ -1,0 +1,233 @@
+"""MineClass and C&NCBM: a chunk ensemble that also looks for new classes among its outliers."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from wych.columns.layout import Layout
+from wych.kernels.jit import Bools, Floats, Ints, Singles
+from wych.kernels.ledger import NO_GROUP, Ledger
+from wych.kernels.state import Tree, as_tree, grown
+from wych.models.events import class_named_event, novel_class_event
+from wych.models.papers.neighbours.balls import Balls, cluster, distances, locate
+from wych.models.papers.neighbours.indices import ball_indices, row_indices, whitener
+from wych.models.papers.neighbours.knn import ChunkKNN, widened
+from wych.models.papers.settings import choice, flag, number, whole
+from wych.models.protocol import Event
+
+MAX_GROUPS, MAX_GROUP_BALLS, MAX_GROUP_ROWS = 32, 64, 10_000
+UNNAMED = -1
+REACH = 0.5  # A row may join a group from up to twice a ball's radius.
+
+
+class NoveltyFinder(ChunkKNN):
+    """A row outside every member's balls waits. At intervals, the waiting rows are judged together.
+
+    Those that are found novel become a group, which takes in later outliers at once. A label names
+    the group, and it then answers for its class until most members can have learned that class.
+    """
+
+    finds_novelty = True
+    saved = (*ChunkKNN.saved, "n_arrivals", "outliers", "outlier_rows", "groups", "n_groups", "known")
+
+    def __init__(
+        self,
+        *,
+        seed: int = 0,
+        chunk_size: int = 500,
+        n_members: int = 6,
+        n_neighbors: int = 5,
+        warm_up: int = 2,
+        n_clusters: int = 50,
+        neighborhood: int = 20,
+        min_group: int = 20,
+        interval: int = 100,
+        max_wait: int = 400,
+        boundary: str = "nearest",
+        follow_groups: bool = True,
+    ) -> None:
+        others = {
+            "n_clusters": whole("n_clusters", n_clusters, high=1000),
+            "neighborhood": whole("neighborhood", neighborhood),
+            "min_group": whole("min_group", min_group),
+            "interval": whole("interval", interval, high=5000),
+            "max_wait": whole("max_wait", max_wait, interval, high=5000),
+            "boundary": choice("boundary", boundary, "nearest", "union"),
+            "follow_groups": flag("follow_groups", follow_groups),
+        }
+        self._set_up(seed, chunk_size, n_members, n_neighbors, warm_up, **others)
+        self.n_arrivals = self.n_groups = 0
+        self.outliers, self.outlier_rows = np.zeros((0, 0)), np.zeros(0, np.int64)  # Raw, and unlabelled.
+        self.known = np.zeros((0, 0))  # Some raw labelled rows, to say what sets a group apart.
+        self.groups: list[Tree] = []
+
+    @abstractmethod
+    def _find_novel(self, outliers: Singles, balls: Balls, ball_of: Ints) -> Bools:
+        """Which of the outliers' balls hold a new class."""
+
+    def reshape(self, layout: Layout, classes: Sequence[Any]) -> None:
+        super().reshape(layout, classes)
+        self.outliers = grown(self.outliers, (len(self.outliers), len(layout)), np.nan)
+        self.known = grown(self.known, (len(self.known), len(layout)), np.nan)
+
+    def _cluster(self, inputs: Singles, labels: Ints) -> tuple[Balls, Ints]:
+        return cluster(inputs, labels, self.settings["n_clusters"] / self.chunk_size, self._random())
+
+    def _member(self, inputs: Singles, labels: Ints) -> Tree:
+        return super()._member(inputs, labels) | {"balls": as_tree(self._cluster(inputs, labels)[0])}
+
+    def _learn(self) -> Sequence[Event]:
+        events = self._hear_labels()
+        self.known = self.pending.values[-256:].copy()
+        super()._learn()
+        self.groups = [g for g in self.groups if g["label"] == UNNAMED or g["until"] > self.n_labels]
+        return events
+
+    def _publish(self) -> None:
+        super()._publish()
+        for balls in (*(member["balls"] for member in self.members), *self.groups):
+            balls["centres"] = widened(balls["centres"], self.encoder.width)
+
+    def _outside(self, inputs: Singles) -> tuple[Floats, Floats]:
+        """How far out each row lies, from 0 to 1, and for outliers the distance to the nearest ball."""
+        beyond, nearest = np.ones(len(inputs)), np.full(len(inputs), np.inf)
+        for balls in (member["balls"] for member in reversed(self.members)):
+            if len(left := np.flatnonzero(beyond)):
+                union = self.settings["boundary"] == "union"
+                gaps, shares = locate(inputs[left], balls["centres"], balls["radii"], union)
+                beyond[left], nearest[left] = np.minimum(beyond[left], shares), np.minimum(nearest[left], gaps)
+        return beyond, nearest
+
+    def _answer(self, inputs: Singles, out: Floats) -> None:
+        super()._answer(inputs, out)
+        for group in self.groups:
+            if group["label"] >= group["n_classes"]:  # Named, and as a class that was new.
+                inside = locate(inputs, group["centres"], group["radii"], union=True)[1] == 0
+                out[inside] /= 4
+                out[inside, group["label"]] += 3 / 4
+
+    def _arrivals_allowed(self) -> int:
+        return self.settings["interval"] - self.n_arrivals % self.settings["interval"]
+
+    def _arrive(self, ledger: Ledger, records: Ints) -> Sequence[Event]:
+        super()._arrive(ledger, records)
+        slots, rows = ledger.tape.slot[records], ledger.tape.row[records]
+        beyond, group_of = np.zeros(len(rows)), np.full(len(rows), NO_GROUP)
+        if self.warm:
+            beyond, group_of = self._sort(ledger.slots.values[slots], rows)
+        ledger.slots.group[slots], ledger.slots.novel[slots] = group_of, group_of != NO_GROUP
+        ledger.slots.novelty[slots] = (beyond + (group_of != NO_GROUP)) / 2
+        self.n_arrivals += len(rows)
+        return () if self.n_arrivals % self.settings["interval"] else [*self._hear_labels(), *self._judge()]
+
+    def _sort(self, values: Floats, rows: Ints) -> tuple[Floats, Ints]:
+        """Give each outlier to a group that is nearer than any known ball, or let it wait."""
+        inputs = self.encoder.encode(values)
+        beyond, nearest = self._outside(inputs)
+        owner, outliers = np.full(len(rows), -1), np.flatnonzero(beyond)
+        for at, group in enumerate(self.groups if len(outliers) else ()):
+            gaps, shares = locate(inputs[outliers], group["centres"], group["radii"])
+            joins = (gaps < nearest[outliers]) & (shares < REACH)
+            owner[outliers[joins]], nearest[outliers[joins]] = at, gaps[joins]
+        group_of = np.full(len(rows), NO_GROUP)
+        for at in set(owner.tolist()) - {-1}:
+            if (group := self.groups[at])["label"] == UNNAMED:
+                group_of[owner == at] = group["id"]
+                self._enrol(group, rows[owner == at])
+        if len(waiting := outliers[owner[outliers] < 0]):
+            self.outliers = np.concatenate([self.outliers, values[waiting]])
+            self.outlier_rows = np.concatenate([self.outlier_rows, rows[waiting]])
+        return beyond, group_of
+
+    @staticmethod
+    def _enrol(group: Tree, rows: Ints) -> None:
+        group["rows"] = np.concatenate([group["rows"], rows])[-MAX_GROUP_ROWS:]
+        group["size"] += len(rows)
+
+    def _keep_waiting(self, kept: Bools) -> None:
+        self.outliers, self.outlier_rows = self.outliers[kept], self.outlier_rows[kept]
+
+    def _hear_labels(self) -> list[Event]:
+        """A labelled row waits no more, and names its group."""
+        labelled, events = self.pending, []
+        self._keep_waiting(~np.isin(self.outlier_rows, labelled.rows))
+        for group in self.groups:
+            if group["label"] == UNNAMED and (heard := np.isin(labelled.rows, group["rows"])).any():
+                label = int(np.bincount(labelled.targets[heard].astype(int)).argmax())
+                span = (len(self.members) // 2 + 2) * self.chunk_size * self.settings["follow_groups"]
+                group.update(label=label, until=self.n_labels + span, rows=group["rows"][:0])
+                known = label < group["n_classes"]
+                events.append(
+                    class_named_event(
+                        self.newest_row, group["id"], self.classes[label], known_class=known, size=group["size"]
+                    )
+                )
+        return events
+
+    def _judge(self) -> list[Event]:
+        self._keep_waiting(self.outlier_rows > self.newest_row - self.settings["max_wait"])
+        if len(self.outliers) > self.settings["min_group"]:  # Newer members may cover some of them.
+            self._keep_waiting(self._outside(self.encoder.encode(self.outliers))[0] > 0)
+        if len(self.outliers) <= self.settings["min_group"]:
+            return []
+        inputs = self.encoder.encode(self.outliers)
+        balls, ball_of = self._cluster(inputs, np.zeros(len(inputs), int))
+        novel, events = self._find_novel(inputs, balls, ball_of), []
+        left = novel.copy()
+        for group in self.groups:
+            touching = (distances(balls.centres, group["centres"]) < balls.radii[:, None] + group["radii"]).any(1)
+            if group["label"] == UNNAMED and (joins := left & touching).any():
+                self._absorb(group, balls, joins, ball_of)
+                left &= ~joins
+        if balls.sizes[left].sum() > self.settings["min_group"]:
+            group = {"id": self.n_groups, "label": UNNAMED, "n_classes": len(self.classes), "size": 0}
+            group |= {"centres": inputs[:0], "radii": np.zeros(0), "rows": np.zeros(0, np.int64)}
+            self._absorb(group, balls, left, ball_of)
+            self.groups, self.n_groups = [*self.groups, group][-MAX_GROUPS:], self.n_groups + 1
+            rows, members = group["rows"].tolist(), self.outliers[left[ball_of]]
+            events.append(novel_class_event(self.newest_row, group["id"], rows, members, self.known, self.layout))
+            left[:] = False
+        self._keep_waiting((left | ~novel)[ball_of])
+        return events
+
+    def _absorb(self, group: Tree, balls: Balls, chosen: Bools, ball_of: Ints) -> None:
+        group["centres"] = np.concatenate([group["centres"], balls.centres[chosen]])[-MAX_GROUP_BALLS:]
+        group["radii"] = np.concatenate([group["radii"], balls.radii[chosen]])[-MAX_GROUP_BALLS:]
+        self._enrol(group, self.outlier_rows[chosen[ball_of]])
+
+
+class MineClass(NoveltyFinder):
+    """After Masud et al. (2009). See `wych.MineClassClassifier`."""
+
+    def _find_novel(self, outliers: Singles, balls: Balls, ball_of: Ints) -> Bools:
+        novel = np.ones(len(balls.sizes), bool)
+        for member in reversed(self.members):
+            positive = ball_indices(balls, Balls(**member["balls"]), self.settings["neighborhood"]) > 0
+            if balls.sizes[positive].sum() <= self.settings["min_group"]:
+                return np.zeros_like(novel)
+            novel &= positive
+        return novel
+
+
+class CNCBM(NoveltyFinder):
+    """After Li et al. (2020). See `wych.CNCBMClassifier`."""
+
+    def __init__(self, *, shrinkage: float = 0.1, **others: Any) -> None:
+        super().__init__(**others)
+        self.settings["shrinkage"] = number("shrinkage", shrinkage, 1e-6, 1)
+
+    def _publish(self) -> None:
+        super()._publish()
+        self._whitened: tuple[Floats, Floats, Ints] | None = None
+
+    def _find_novel(self, outliers: Singles, balls: Balls, ball_of: Ints) -> Bools:
+        if self._whitened is None:
+            known, labels = (np.concatenate([m[key] for m in self.members]) for key in ("inputs", "labels"))
+            whiten = whitener(known, labels, self.settings["shrinkage"])
+            self._whitened = whiten, known @ whiten, labels
+        whiten, known, labels = self._whitened
+        indices = row_indices(outliers @ whiten, known, labels, self.settings["neighborhood"])
+        positive = np.bincount(ball_of, indices) > 0
+        return positive & (balls.sizes[positive].sum() > self.settings["min_group"])
