@@ -17,6 +17,20 @@ _HOMES = {
     "UsageError": "wych.errors",
     "WychError": "wych.errors",
     "evaluate": "wych.estimators.evaluation",
+    "ELMClassifier": "wych.estimators.papers.elm",
+    "ELMRegressor": "wych.estimators.papers.elm",
+    "KernelELMClassifier": "wych.estimators.papers.elm",
+    "KernelELMRegressor": "wych.estimators.papers.elm",
+    "OSELMClassifier": "wych.estimators.papers.online_elm",
+    "OSELMRegressor": "wych.estimators.papers.online_elm",
+    "EOSELMClassifier": "wych.estimators.papers.online_elm",
+    "CWEOSELMClassifier": "wych.estimators.papers.online_elm",
+    "DELMClassifier": "wych.estimators.papers.online_elm",
+    "ChunkKNNClassifier": "wych.estimators.papers.neighbours",
+    "MineClassClassifier": "wych.estimators.papers.neighbours",
+    "CNCBMClassifier": "wych.estimators.papers.neighbours",
+    "SampleELMClassifier": "wych.estimators.papers.selm",
+    "SampleELMRegressor": "wych.estimators.papers.selm",
 }
 
 _MODULES = ["streams"]

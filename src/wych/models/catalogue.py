@@ -29,4 +29,36 @@ CATALOGUE = {
         "wych.models.baselines:Majority",
         "wych.models.baselines:Mean",
     ),
+    "oselm": Entry(
+        "Online sequential extreme learning machine",
+        "Liang et al. 2006",
+        "wych.models.papers.elm.online:OSELM",
+        "wych.models.papers.elm.online:OSELMRegression",
+    ),
+    "eoselm": Entry(
+        "The mean of several OS-ELMs", "Lan, Soh and Huang 2009", "wych.models.papers.elm.online:EOSELM"
+    ),
+    "cweoselm": Entry(
+        "OS-ELMs weighted by accuracy and size",
+        "Yu, Sun and Wang 2019",
+        "wych.models.papers.elm.boosted:CWEOSELM",
+    ),
+    "delm": Entry(
+        "PCA and boosted OS-ELMs that start afresh on drift",
+        "Hamidzadeh and Moradi 2022",
+        "wych.models.papers.elm.boosted:DELM",
+    ),
+    "knn": Entry(
+        "An ensemble of nearest neighbours in recent chunks",
+        "Li et al. 2020 (a baseline)",
+        "wych.models.papers.neighbours.knn:ChunkKNN",
+    ),
+    "mineclass": Entry(
+        "Chunk neighbours that find new classes among their outliers",
+        "Masud et al. 2009",
+        "wych.models.papers.neighbours.novelty:MineClass",
+    ),
+    "cncbm": Entry(
+        "MineClass with a Mahalanobis index", "Li et al. 2020", "wych.models.papers.neighbours.novelty:CNCBM"
+    ),
 }

@@ -92,5 +92,7 @@ class SampleELMRegressor(TableRegressor, _SampleELM):
         rounds: int | Literal["auto"] = "auto",
         random_state: Any = 0,
     ) -> None:
-        super().__init__(C=C, kernel=kernel, gamma=gamma, degree=degree, rounds=rounds, random_state=random_state)
+        super().__init__(
+            C=C, kernel=kernel, gamma=gamma, degree=degree, rounds=rounds, random_state=random_state
+        )
         self.epsilon = epsilon

@@ -35,7 +35,9 @@ class TableEstimator(Estimator):
         """Learn a table, which may have text columns and missing values."""
         return self._begin(X, y, sample_weight, None, self._model_class.fit)
 
-    def _begin(self, X: Any, y: Any, weights: Any, classes: Any, step: Callable[[Any, Examples], None]) -> Self:
+    def _begin(
+        self, X: Any, y: Any, weights: Any, classes: Any, step: Callable[[Any, Examples], None]
+    ) -> Self:
         parameters = self.get_params(deep=False)
         del parameters["random_state"]
         model = self._model_class(seed=self._seed(), **parameters)  # type: ignore[call-arg]
@@ -65,7 +67,9 @@ class TableEstimator(Estimator):
         self._model = self._model_class.restore(tree["model"])
 
 
-def examples_of(columns: Columns, table: Table, targets: Floats, weights: Floats, labels: list[Any]) -> Examples:
+def examples_of(
+    columns: Columns, table: Table, targets: Floats, weights: Floats, labels: list[Any]
+) -> Examples:
     if not weights.all():
         table, targets, weights = table[weights > 0], targets[weights > 0], weights[weights > 0]
     return Examples(lambda rows: columns.peek(table[rows]), columns.layout, targets, weights, len(labels))
@@ -95,7 +99,9 @@ class TableClassifier(ClassifierMixin, TableEstimator):
 
     def _check_targets(self, y: Any, n_rows: int, classes: Any) -> tuple[list[Any], Floats]:
         found, places = check_fit_labels(y, n_rows)
-        labels = sort_labels(list(dict.fromkeys([*found.tolist(), *(() if classes is None else classes)])))[0].tolist()
+        labels = sort_labels(list(dict.fromkeys([*found.tolist(), *(() if classes is None else classes)])))[
+            0
+        ].tolist()
         numbers = {label: number for number, label in enumerate(labels)}
         return labels, np.array([numbers[label] for label in found.tolist()], float)[places]
 

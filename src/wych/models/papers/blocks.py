@@ -63,7 +63,7 @@ class BlockLearner(Learner):
     each time their number has grown by a quarter, and so answers from the first label on.
     """
 
-    saved: tuple[str, ...] = ("n_labels", "newest_row", "warm", "in_table")
+    saved: tuple[str, ...] = ("n_labels", "newest_row", "warm", "table_end")
     """The attributes that, with the settings, the encoder and the pending labels, are the state."""
 
     def __init__(self, settings: Tree, warm_up: int) -> None:
@@ -73,7 +73,8 @@ class BlockLearner(Learner):
         self.encoder = Encoder()
         self.n_labels = 0  # learned so far
         self.newest_row = -1
-        self.warm = self.in_table = False
+        self.warm = False
+        self.table_end = 0  # While a table is being learned, the count of labels at its end.
         self._pending = Block(np.zeros((1, 0)), np.zeros(1), np.zeros(1), np.zeros(1, np.int64))
         self._count = 0
 
@@ -143,16 +144,23 @@ class BlockLearner(Learner):
             self.encoder.extend(block.values, self.layout)
             events = self._update(self.encoder.encode(block.values), block)  # type: ignore[assignment]
         else:
-            self.n_labels, self.warm = self._count, self._count == self.warm_up
+            self.n_labels, self.warm = self._count, self._count >= self.warm_up
             self._restart(block)
         self._publish()
         if self.warm:
             self._count, due = 0, self._next_block_size()
         else:
             due = min(self._count + 1 + self._count // 4, self.warm_up)
+        self._await(due)
+        return events
+
+    def _await(self, due: int) -> None:
+        """Learn next when `due` labels are pending. A table's last block takes in what would be left."""
+        left = self.table_end - self.n_labels * self.warm
+        if self._count < left < due + self._next_block_size():
+            due = left
         if due != len(self._pending.rows):
             self._pending = self.pending.resized(due, len(self.layout))
-        return events
 
     def _restart(self, block: Block) -> None:
         self.encoder = Encoder()
@@ -164,12 +172,12 @@ class BlockLearner(Learner):
         return np.random.default_rng([self.settings["seed"] % 2**64, self.n_labels, self.newest_row + 1])
 
     def begin_table(self, n_rows: int) -> None:
-        self.in_table = True
-        if not self.n_labels:  # Nobody waits for the early answers.
-            self._pending = self.pending.resized(max(1, min(n_rows, self.warm_up)), len(self.layout))
+        self.table_end = self.n_labels * self.warm + self._count + n_rows
+        if not self.warm:  # Nobody waits for the early answers.
+            self._await(self.warm_up)
 
     def end_table(self) -> None:
-        self.in_table = False
+        self.table_end = 0
 
     def snapshot(self) -> Tree:
         return {
@@ -189,7 +197,10 @@ class BlockLearner(Learner):
             setattr(learner, name, copy.deepcopy(tree[name]))
         learner.encoder = Encoder.restore(tree["encoder"])
         pending = copy.deepcopy(Block(**tree["pending"]))
-        learner._pending, learner._count = pending.resized(tree["due"], len(tree["layout"])), len(pending.rows)
+        learner._pending, learner._count = (
+            pending.resized(tree["due"], len(tree["layout"])),
+            len(pending.rows),
+        )
         learner.reshape(tuple(Feature(*feature) for feature in tree["layout"]), tree["classes"])
         if learner.n_labels:
             learner._publish()

@@ -35,7 +35,14 @@ def squared_insensitive(amounts: Floats, costs: Floats, epsilon: float) -> Dual:
 
 @kernel(reorder=True)
 def _descend(
-    rows: Floats, is_kernel: bool, norms: Floats, dual: Dual, tolerance: float, order: Ints, a: Floats, total: Floats
+    rows: Floats,
+    is_kernel: bool,
+    norms: Floats,
+    dual: Dual,
+    tolerance: float,
+    order: Ints,
+    a: Floats,
+    total: Floats,
 ) -> None:
     """Dual coordinate descent, keeping `total` equal to `a @ rows`.
 
@@ -97,7 +104,9 @@ class SampleELM(TableModel):
             "kernel": choice("kernel", kernel, "linear", "rbf", "poly"),
             "gamma": None if gamma is None else number("gamma", gamma, above=True),
             "degree": whole("degree", degree, high=10),
-            "rounds": choice("rounds", rounds, "auto") if isinstance(rounds, str) else whole("rounds", rounds),
+            "rounds": choice("rounds", rounds, "auto")
+            if isinstance(rounds, str)
+            else whole("rounds", rounds),
             "epsilon": number("epsilon", epsilon),
         }
         super().__init__(settings)
@@ -109,7 +118,9 @@ class SampleELM(TableModel):
     def _inputs(self, values: Floats) -> tuple[Floats, Bools]:
         """The rows with zeros in their gaps, and their masks. A linear model's bias is never missing."""
         bias = np.ones((len(values), int(self.linear)), bool)
-        return np.c_[self.encoder.encode(values), bias].astype(float), np.c_[self.encoder.observed(values), bias]
+        return np.c_[self.encoder.encode(values), bias].astype(float), np.c_[
+            self.encoder.observed(values), bias
+        ]
 
     def _kernel(self, rows: Floats, others: Floats, mask: Any = True) -> Floats:
         """The kernel, less the dimensions of its feature space that involve an input outside `mask`."""
@@ -126,9 +137,13 @@ class SampleELM(TableModel):
         if self.linear:
             kept, whole = masks @ self.coefficients**2, (self.coefficients**2).sum(axis=0)
         else:
-            distinct, mask_of = np.unique(np.vstack([masks, np.ones_like(masks[:1])]), axis=0, return_inverse=True)
+            distinct, mask_of = np.unique(
+                np.vstack([masks, np.ones_like(masks[:1])]), axis=0, return_inverse=True
+            )
             squares = [
-                (self._kernel(self.support, self.support, mask) @ self.coefficients * self.coefficients).sum(axis=0)
+                (self._kernel(self.support, self.support, mask) @ self.coefficients * self.coefficients).sum(
+                    axis=0
+                )
                 for mask in distinct
             ]
             kept, whole = np.array(squares)[mask_of[:-1]], squares[mask_of[-1]]
@@ -151,7 +166,9 @@ class SampleELM(TableModel):
         """Solve with the rows divided by their shares, then renew the shares. Yields after each round."""
         matrix = rows if self.linear else self._kernel(rows, rows)
         duals = [
-            hinge(column, costs) if self.n_classes else squared_insensitive(column, costs, self.settings["epsilon"])
+            hinge(column, costs)
+            if self.n_classes
+            else squared_insensitive(column, costs, self.settings["epsilon"])
             for column in targets.T.copy()
         ]
         shares, solutions = np.ones(targets.shape), np.zeros(targets.shape)
@@ -180,7 +197,9 @@ class SampleELM(TableModel):
             if self.n_classes > 2:
                 losses.append(costs[held] @ (outputs.argmax(axis=1) != truth.argmax(axis=1)))
             else:
-                losses.append(costs[held] @ ((np.sign(outputs) if self.n_classes else outputs) - truth)[:, 0] ** 2)
+                losses.append(
+                    costs[held] @ ((np.sign(outputs) if self.n_classes else outputs) - truth)[:, 0] ** 2
+                )
         return 1 + int(np.argmin(losses))
 
     def fit(self, examples: Examples) -> None:
@@ -197,8 +216,15 @@ class SampleELM(TableModel):
         empty = np.isnan(values).all(axis=1)
         used = empty if empty.all() else ~empty
         rows, masks = self._inputs(values[used])
-        problem = rows, masks, targets[used, int(self.n_classes == 2) :], self.settings["C"] * examples.weights[used]
+        problem = (
+            rows,
+            masks,
+            targets[used, int(self.n_classes == 2) :],
+            self.settings["C"] * examples.weights[used],
+        )
         self.gamma = self.settings["gamma"] or default_gamma(rows)
-        limit = self._validated_rounds(*problem) if self.settings["rounds"] == "auto" else self.settings["rounds"]
+        limit = (
+            self._validated_rounds(*problem) if self.settings["rounds"] == "auto" else self.settings["rounds"]
+        )
         for _ in self._run_rounds(*problem, limit):
             pass

@@ -64,7 +64,9 @@ class Summed(TableModel):
     def _scores(self, values: Floats) -> Floats:
         device, inputs = self.device, self.encoder.encode(values)
         readout, size = device.put(self.readout), max(1, device.chunk_cells // self.width)
-        return np.vstack([to_host(self._features(device, inputs[p]) @ readout) for p in pieces(len(inputs), size)])
+        return np.vstack(
+            [to_host(self._features(device, inputs[p]) @ readout) for p in pieces(len(inputs), size)]
+        )
 
 
 class ELM(Summed):
@@ -107,7 +109,11 @@ class ELM(Summed):
 
     def fit(self, examples: Examples) -> None:
         self.prepare(examples)
-        if self.settings["precision"] == "auto" and len(examples.targets) > 8 * SAMPLE and self._try_float32(examples):
+        if (
+            self.settings["precision"] == "auto"
+            and len(examples.targets) > 8 * SAMPLE
+            and self._try_float32(examples)
+        ):
             self.precision, self.sample = "float32", []
         else:
             self.solve(*self._sums(self._pieces(examples), "float64"))
@@ -159,7 +165,9 @@ class KernelELM(Summed):
 
     def __init__(self, *, gamma: float | None, max_centres: int, **others: Any) -> None:
         gamma = None if gamma is None else number("gamma", gamma, above=True)
-        super().__init__(gamma=gamma, max_centres=whole("max_centres", max_centres, high=layer.MAX_NODES), **others)
+        super().__init__(
+            gamma=gamma, max_centres=whole("max_centres", max_centres, high=layer.MAX_NODES), **others
+        )
         self.centres: Singles = np.zeros((0, 0), np.float32)
         self.gamma = 0.0
 

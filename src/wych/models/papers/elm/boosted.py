@@ -170,14 +170,16 @@ class DELM(Boosted):
         rule = literal_rule if self.settings["mode"] == "literal" else robust_rule
         excess, reference = rule(now, Tally(*self.reference)) if self.reference else (0.0, now)
         threshold = self.settings["threshold"] or 1 - 1 / max(len(self.classes), 2)
-        drift = (excess >= 3 or now.rate >= threshold) and not self.in_table
+        drift = (excess >= 3 or now.rate >= threshold) and not self.table_end
         self.reference = [] if drift else list(reference)
         return DRIFT if drift else WARNING if excess >= 2 else STABLE
 
     def _update(self, inputs: Singles, block: Block) -> Sequence[Event]:
         new_class = self.readouts.shape[1] < len(self.classes)
         hidden, targets = self._prepare(inputs, block)
-        scores = np.array([outputs @ readout.T for outputs, readout in zip(hidden, self.readouts, strict=True)])
+        scores = np.array(
+            [outputs @ readout.T for outputs, readout in zip(hidden, self.readouts, strict=True)]
+        )
         if self.hard_votes:
             scores = scores.argmax(axis=2)[..., None] == np.arange(len(self.classes))
         wrong = np.tensordot(self.votes, scores, 1).argmax(axis=1) != block.targets
@@ -189,7 +191,9 @@ class DELM(Boosted):
         self.states = np.append(self.states[1 - MAX_STATES :], np.uint8(state))
         if state != DRIFT:
             return ()
-        message = f"DELM erred on {wrong.mean():.0%} of its latest block, so it started afresh from those rows."
+        message = (
+            f"DELM erred on {wrong.mean():.0%} of its latest block, so it started afresh from those rows."
+        )
         return [{"kind": "reset", "row": self.newest_row, "message": message}]
 
     def _publish(self) -> None:

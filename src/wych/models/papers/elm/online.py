@@ -124,7 +124,9 @@ class OSELM(Committee):
         block_size: int | None = None,
         device: str = "cpu",
     ) -> None:
-        self._set_up(half_life, block_size, seed=seed, n_hidden=n_hidden, alpha=alpha, nodes=nodes, device=device)
+        self._set_up(
+            half_life, block_size, seed=seed, n_hidden=n_hidden, alpha=alpha, nodes=nodes, device=device
+        )
 
     def _set_up(self, half_life: float | None, block_size: int | None, **others: Any) -> None:
         half_life = None if half_life is None else number("half_life", half_life, 1)
@@ -134,24 +136,21 @@ class OSELM(Committee):
 
     def _next_block_size(self) -> int:
         # A block that is a small share of what the model remembers barely moves the solution.
-        memory = min(self.n_labels, self.settings["half_life"] or math.inf)
+        memory = min(max(self.n_labels, WARM_UP), self.settings["half_life"] or math.inf)
         return self.settings["block_size"] or min(math.ceil(memory / 16), max(1024, 4 * self.n_hidden))
 
     def _update(self, inputs: Singles, block: Block) -> Sequence[Event]:
         hidden, targets = self._prepare(inputs, block)
-        if self.settings["half_life"] and not self.in_table:
+        if self.settings["half_life"] and not self.table_end:
             fade = 2 ** (-len(inputs) / self.settings["half_life"])
             self.gram *= fade
             self.moment *= fade
         self._learn_all(hidden, targets, block.weights)
         return ()
 
-    def _lags(self) -> bool:
-        return self._count > (0 if self.warm else self.n_labels)
-
     def settled(self) -> "OSELM":
         """The model as it would be if the block ended here. This one stays as it is."""
-        if not self._lags():
+        if self._count == (0 if self.warm else self.n_labels):
             return self
         moment = (self.n_labels, self._count, len(self.layout), len(self.classes))
         if self._settled is None or self._settled[0] != moment:
@@ -162,11 +161,6 @@ class OSELM(Committee):
 
     def answer(self, values: Floats, age: int = OLDEST) -> Floats:
         return BlockLearner.answer(self.settled() if age == OLDEST else self, values)
-
-    def end_table(self) -> None:
-        if self._lags():
-            self._learn()
-        super().end_table()
 
 
 class EOSELM(OSELM):

@@ -46,7 +46,9 @@ def cluster(rows: Singles, labels: Ints, per_row: float, rng: np.random.Generato
 
 
 @kernel(reorder=True)
-def _locate(rows: Singles, centres: Singles, radii: Floats, union: bool, gaps: Floats, beyond: Floats) -> None:
+def _locate(
+    rows: Singles, centres: Singles, radii: Floats, union: bool, gaps: Floats, beyond: Floats
+) -> None:
     for row in range(len(rows)):
         gaps[row], beyond[row] = np.inf, 1.0
         for ball in range(len(radii)):

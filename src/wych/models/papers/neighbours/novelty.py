@@ -97,7 +97,10 @@ class NoveltyFinder(ChunkKNN):
             if len(left := np.flatnonzero(beyond)):
                 union = self.settings["boundary"] == "union"
                 gaps, shares = locate(inputs[left], balls["centres"], balls["radii"], union)
-                beyond[left], nearest[left] = np.minimum(beyond[left], shares), np.minimum(nearest[left], gaps)
+                beyond[left], nearest[left] = (
+                    np.minimum(beyond[left], shares),
+                    np.minimum(nearest[left], gaps),
+                )
         return beyond, nearest
 
     def _answer(self, inputs: Singles, out: Floats) -> None:
@@ -161,7 +164,11 @@ class NoveltyFinder(ChunkKNN):
                 known = label < group["n_classes"]
                 events.append(
                     class_named_event(
-                        self.newest_row, group["id"], self.classes[label], known_class=known, size=group["size"]
+                        self.newest_row,
+                        group["id"],
+                        self.classes[label],
+                        known_class=known,
+                        size=group["size"],
                     )
                 )
         return events
@@ -177,7 +184,9 @@ class NoveltyFinder(ChunkKNN):
         novel, events = self._find_novel(inputs, balls, ball_of), []
         left = novel.copy()
         for group in self.groups:
-            touching = (distances(balls.centres, group["centres"]) < balls.radii[:, None] + group["radii"]).any(1)
+            touching = (
+                distances(balls.centres, group["centres"]) < balls.radii[:, None] + group["radii"]
+            ).any(1)
             if group["label"] == UNNAMED and (joins := left & touching).any():
                 self._absorb(group, balls, joins, ball_of)
                 left &= ~joins
@@ -187,7 +196,9 @@ class NoveltyFinder(ChunkKNN):
             self._absorb(group, balls, left, ball_of)
             self.groups, self.n_groups = [*self.groups, group][-MAX_GROUPS:], self.n_groups + 1
             rows, members = group["rows"].tolist(), self.outliers[left[ball_of]]
-            events.append(novel_class_event(self.newest_row, group["id"], rows, members, self.known, self.layout))
+            events.append(
+                novel_class_event(self.newest_row, group["id"], rows, members, self.known, self.layout)
+            )
             left[:] = False
         self._keep_waiting((left | ~novel)[ball_of])
         return events
