@@ -24,6 +24,7 @@ COMMANDS = {
     "inspect": ("wych.cli.inspect:inspect", "Show how a file is read, and each column's role."),
     "predict": ("wych.cli.predict:predict", "Score rows with a saved model, without learning."),
     "rollback": ("wych.cli.rollback:rollback", "Go back to an earlier checkpoint's model."),
+    "models": ("wych.cli.models:models", "List the models, with their papers and parameters."),
 }
 
 for _place, (_name, (_home, _help)) in enumerate(COMMANDS.items()):

@@ -69,7 +69,7 @@ class OSELMRegressor(StreamRegressor, _OSELM):
 
     Examples
     --------
-    >>> model = OSELMRegressor().partial_fit([[x] for x in range(50)], [2 * x for x in range(50)])
+    >>> model = OSELMRegressor().fit([[x] for x in range(50)], [2 * x for x in range(50)])
     >>> round(model.predict([[10.5]]).item())
     21
     """

@@ -44,10 +44,11 @@ class TableEstimator(Estimator):
         table, header = check_rows(X, None, type(self).__name__)
         weights = check_fit_weights(weights, len(table))
         labels, targets = self._check_targets(y, len(table), classes)
-        columns, weighty = Columns(), table if weights.all() else table[weights > 0]
-        for piece in pieces(len(weighty), PIECE):
-            columns.observe(weighty[piece])
-        step(model, examples_of(columns, table, targets, weights, labels))
+        # In a table's own order, a sorted column would look like a row number.
+        columns, order = Columns(), np.random.default_rng(0).permutation(np.flatnonzero(weights))
+        for piece in pieces(len(order), PIECE):
+            columns.observe(table[order[piece]])
+        step(model, examples_of(columns, table, targets, weights, labels).merged())
         self._columns, self._model, self._labels, self._header = columns, model, labels, header
         return self
 
