@@ -1,0 +1,120 @@
+"""`Classifier` and `Regressor` on data as users hold it."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.exceptions import NotFittedError
+
+import wych
+from tests.estimators.public import plain_stream
+
+PAYMENTS = wych.streams.transactions(1500, drifts=())
+FORMS = {
+    "pandas": lambda table: table.to_pandas(),
+    "pandas categories": lambda table: table.to_pandas(strings_to_categorical=True),
+    "pandas nullable": lambda table: table.to_pandas().convert_dtypes(),
+    "polars": pl.from_arrow,
+    "dicts": lambda table: table.to_pylist(),
+    "reordered": lambda table: table.select(table.column_names[::-1]),
+}
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return wych.Classifier().fit(PAYMENTS.X, PAYMENTS.y)
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_every_kind_of_frame_gives_the_same_model(fitted, form):
+    model = wych.Classifier().fit(form(PAYMENTS.X), PAYMENTS.y)
+    np.testing.assert_array_equal(model.predict_proba(form(PAYMENTS.X)), fitted.predict_proba(PAYMENTS.X))
+
+
+def test_names_and_positions_may_be_mixed(fitted):
+    frame = PAYMENTS.X.to_pandas()
+    np.testing.assert_array_equal(fitted.predict_proba(frame.to_numpy()), fitted.predict_proba(frame))
+    unnamed = wych.Classifier().fit(frame.to_numpy(), PAYMENTS.y)
+    np.testing.assert_array_equal(unnamed.predict_proba(frame), unnamed.predict_proba(frame.to_numpy()))
+    assert not hasattr(unnamed, "feature_names_in_")
+
+
+def test_a_frame_with_none_of_the_columns_is_refused(fitted):
+    with pytest.raises(wych.DataError, match=r"none of the model's columns.*'Amount'.*'amount'"):
+        fitted.predict(pd.DataFrame({"Amount": [3.0]}))
+
+
+@pytest.mark.parametrize(
+    "labels", [(False, True), (0, 1), (-1, 1), ("0", "1"), (0.0, 1.0), (7, "seven")], ids=str
+)
+@pytest.mark.parametrize("learn", [wych.Classifier.fit, wych.Classifier.partial_fit])
+def test_labels_keep_their_type(learn, labels, tmp_path):
+    rows, sides = plain_stream(300)
+    wych.save(learn(wych.Classifier(), rows, [labels[side == "hi"] for side in sides]), tmp_path / "m")
+    model, corners = wych.load(tmp_path / "m"), [{"a": 0.1, "b": 0.9}, {"a": 0.9, "b": 0.1}]
+    assert repr(tuple(model.predict(corners).tolist())) == repr(labels)
+    assert repr(tuple(map(model.predict_one, corners))) == repr(labels)
+
+
+@pytest.mark.parametrize("column", [pd.Series, pl.Series, tuple, lambda y: pd.Series(y, dtype="category")])
+def test_targets_may_be_any_kind_of_column(fitted, column):
+    model = wych.Classifier().fit(PAYMENTS.X, column(PAYMENTS.y.tolist()))
+    assert (model.predict(PAYMENTS.X) == fitted.predict(PAYMENTS.X)).all()
+
+
+def test_units_and_offsets_do_not_matter():
+    stream = wych.streams.friedman(1500, drifts=())
+    X, y = np.array(stream.X), stream.y
+    scaled = X * np.logspace(-6, 6, 10) + np.logspace(-3, 9, 10)
+    plain = wych.Regressor().fit(X[:1000], y[:1000]).score(X[1000:], y[1000:])
+    model = wych.Regressor().fit(scaled[:1000], 1e6 * y[:1000] - 1e9)
+    assert model.score(scaled[1000:], 1e6 * y[1000:] - 1e9) == pytest.approx(plain, abs=0.01)
+    assert plain > 0.8
+
+
+def test_fit_refuses_a_missing_target_that_partial_fit_skips():
+    rows, labels = plain_stream(100)
+    labels[40] = None
+    with pytest.raises(wych.DataError, match="row 40: the target is missing"):
+        wych.Classifier().fit(rows, labels)
+    assert wych.Classifier().partial_fit(rows, labels).classes_.tolist() == ["hi", "lo"]
+
+
+@pytest.mark.parametrize("kind", [wych.Classifier, wych.Regressor])
+def test_rows_without_targets_leave_a_model_unfitted(kind):
+    with pytest.raises(NotFittedError):
+        kind().partial_fit([[1.0]], [None]).predict([[1.0]])
+
+
+def test_declared_classes_have_a_column_from_the_start():
+    model = wych.Classifier().partial_fit([[1.0]], [2], classes=np.arange(4))
+    assert model.predict_proba([[1.0]]).tolist() == [[0, 0, 1, 0]]
+    assert model.fit([[1.0]], [2]).classes_.tolist() == [2]
+
+
+def test_columns_can_be_ignored_or_read_as_categories():
+    random = np.random.default_rng(0)
+    shop = random.integers(60, size=2000)
+    y = random.integers(2, size=60)[shop]
+    model = wych.Classifier(categorical=["shop"], ignore="leak").fit(
+        pd.DataFrame({"shop": shop, "leak": y}), y
+    )
+    assert model.score(pd.DataFrame({"shop": shop, "leak": 1 - y}), y) > 0.99
+
+
+def test_importances_and_explanations_point_at_the_columns_that_decide():
+    model = wych.Classifier().fit(PAYMENTS.X[:1200], PAYMENTS.y[:1200])
+    assert model.feature_importances_.sum() == pytest.approx(1)
+    assert set(model.feature_names_in_[model.feature_importances_.argsort()[-2:]]) == {"amount", "channel"}
+    explanation = model.explain_one({**PAYMENTS.X.to_pylist()[0], "amount": 90.0, "channel": "online"})
+    assert explanation.prediction == "fraud"
+    assert set(list(explanation.support)[:2]) == {"amount", "channel"}
+    row, label = explanation.neighbours[0]
+    assert (row["channel"], label) == ("online", "fraud")
+    assert row["amount"] in PAYMENTS.X["amount"].to_pylist()
+
+
+@pytest.mark.parametrize("params", [{"preset": "quick"}, {"class_weight": "even"}, {"threads": 0}], ids=str)
+def test_bad_parameters_are_refused_by_name(params):
+    with pytest.raises(wych.UsageError, match=next(iter(params))):
+        wych.Classifier(**params).fit(*plain_stream(10))
