@@ -16,6 +16,8 @@ Cell = float | int | str | None
 
 MAX_COLUMNS = 20_000
 MAX_DEPTH = 32
+NUMBERS = frozenset({float, int, bool, type(None)})
+SCALARS = NUMBERS | {str}
 EXACT = 2**53
 HUGE = 1e300  # From here up a number is a sentinel or an overflow, not a measurement.
 
@@ -80,10 +82,12 @@ def flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict
     """
     if depth > MAX_DEPTH:
         raise DataError(f"values are nested more than {MAX_DEPTH} deep", cure="Flatten the record.")
+    if SCALARS.issuperset(map(type, record.values())) and not prefix and {str}.issuperset(map(type, record)):
+        return dict(record)
     flat = {}
     for key, cell in record.items():
         name = f"{prefix}{key}" if prefix else key if type(key) is str else column_name(key)
-        if type(cell) in (float, int, str) or not isinstance(cell, Mapping | list | tuple | np.ndarray):
+        if type(cell) in SCALARS or not isinstance(cell, Mapping | list | tuple | np.ndarray):
             flat[name] = cell
         else:
             inner = cell if isinstance(cell, Mapping) else dict(enumerate(cell))

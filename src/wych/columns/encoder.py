@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -39,6 +40,7 @@ class Columns(Stateful):
 
     def __init__(self, options: ColumnOptions | None = None) -> None:
         self.options = options or ColumnOptions()
+        self._presence = reader("identifier", self.options.missing)
         self.layout: Layout = ()
         self.n_rows = 0
         self._columns: dict[str, Column] = {}
@@ -101,7 +103,7 @@ class Columns(Stateful):
         """`observe` for one dict. The row follows `layout` as it is afterwards."""
         plan = self._dict_plan
         raw = plan.read_usual(x) if plan and self.n_rows != self._next_review else None
-        if plan is None or raw is None or plan.has_doubts:
+        if plan is None or raw is None or plan.may_hold_news(x, raw):
             plan, raw, x = self._observe_unusual(x, raw)
         if plan is not self._watched or len(self._uncounted) == _UNCOUNTED:
             self._turn_to(plan)
@@ -139,8 +141,7 @@ class Columns(Stateful):
     ) -> tuple[Plan, Floats, Mapping[str, Any]]:
         """Deal with reviews, new columns and stray cells."""
         if raw is None:
-            x = _flat(x)
-            x = {name: plain(cell) for name, cell in x.items()}
+            x = {name: plain(cell) for name, cell in _flat(x).items()}
             self._meet(x)
             if self.n_rows == self._next_review:
                 self._review()
@@ -224,8 +225,9 @@ class Columns(Stateful):
         late = max(self._next_review - _LAST_ROWS - self.n_rows, 0)
         for at in self._sampled_late if late < len(raw) else self._sampled:
             column = plan.columns[at]
-            rows = table if column.sampling == "all" else table[late:]
-            self._take(column, rows.column(at), table.untyped)
+            self._take(
+                column, (table if column.sampling == "all" else table[late:]).column(at), table.untyped
+            )
         if len(table.coded):
             for row, place in np.argwhere(np.isnan(raw[:, table.coded]) & (table.codes > 0)).tolist():
                 cell = table.words[table.codes[row, place]]
@@ -236,8 +238,7 @@ class Columns(Stateful):
             self._count()
 
     def _take(self, column: Column, cells: list[Cell], untyped: bool) -> None:
-        presence = reader("identifier", self.options.missing)
-        column.take([cell for cell in cells if cell == cell and presence[cell] == 0], untyped)
+        column.take([cell for cell in cells if cell == cell and self._presence[cell] == 0], untyped)
 
     def _check_stray(self, column: Column, row: int, cell: Cell) -> None:
         """Count a cell that was read as missing, unless it is a usual way to write that."""
@@ -255,14 +256,19 @@ class Columns(Stateful):
         blocks, self._uncounted = self._uncounted, []
         if not (blocks and self._watched and self._watched.columns):
             return
-        raw = np.concatenate(blocks, axis=None).reshape(-1, len(self._watched.columns))
-        counts = (raw == raw).sum(axis=0).tolist()
-        lows, highs = np.fmin.reduce(raw).tolist(), np.fmax.reduce(raw).tolist()
-        for column, count, low, high in zip(self._watched.columns, counts, lows, highs, strict=True):
+        raw = (blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=None)).reshape(
+            -1, len(self._watched.columns)
+        )
+        gaps = np.isnan(raw)
+        counts = (len(raw) - gaps.sum(axis=0)).tolist() if gaps.any() else repeat(len(raw))
+        columns = self._watched.columns
+        for column, count in zip(columns, counts, strict=False):
             column.present += count
-            if count and not column.varies:
-                column.varies = low != high or column.lone_value not in (None, low)
-                column.lone_value = None if column.varies else low
+        if steady := [at for at, column in enumerate(columns) if not column.varies]:
+            cells = raw.T[steady]
+            lows, highs = np.fmin.reduce(cells, axis=1).tolist(), np.fmax.reduce(cells, axis=1).tolist()
+            for at, low, high in zip(steady, lows, highs, strict=True):
+                columns[at].note_range(low, high)
 
 
 def _flat(x: Any) -> dict[str, Any]:

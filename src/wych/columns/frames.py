@@ -51,9 +51,11 @@ def as_table(X: Any) -> Table:
 
 def of_records(records: Sequence[Mapping[str, Any]]) -> Table:
     """Hold flat dicts, whose keys may differ."""
-    names = tuple(dict.fromkeys(chain.from_iterable(records)))
+    shapes = dict.fromkeys(map(tuple, records))
+    names = tuple(dict.fromkeys(chain.from_iterable(shapes)))
     check_width(len(names))
-    cells = list(chain.from_iterable(map(record.get, names) for record in records))
+    rows = (record.values() if len(shapes) == 1 else map(record.get, names) for record in records)
+    cells = list(chain.from_iterable(rows))
     return Table.of_cells(names, cells, len(records))
 
 
@@ -138,12 +140,14 @@ def _of_column(name: str, column: pa.ChunkedArray) -> Table:
 
 def _of_pandas(frame: Any) -> Table:
     names = distinct_names([column_name(key) for key in frame.columns.tolist()])
-    if all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in set(frame.dtypes.tolist())):
-        numbers = frame.to_numpy(np.float64)
-        if not len(_too_long(numbers)):
-            return Table.of_numbers(names, numbers)
-    typed, parts = {}, []
-    for name, (_, series) in zip(names, frame.items(), strict=True):
+    kinds = frame.dtypes.tolist()
+    numeric = [at for at, kind in enumerate(kinds) if isinstance(kind, np.dtype) and kind.kind in "fiub"]
+    numbers = (frame if len(numeric) == len(names) else frame.take(numeric, axis=1)).to_numpy(np.float64)
+    parts = [Table.of_numbers(tuple(names[at] for at in numeric), numbers)]
+    rounded = {numeric[at] for at in _too_long(numbers)}
+    typed = {}
+    for at in sorted(set(range(len(names))).difference(numeric) | rounded):
+        name, series = names[at], frame.iloc[:, at]
         try:
             typed[name] = pa.array(series)
         except (pa.ArrowException, TypeError, OverflowError):  # Mixed types, or sparse.
@@ -177,4 +181,6 @@ def _positions(n_columns: int) -> tuple[str, ...]:
 
 def _too_long(numbers: NDArray[Any]) -> NDArray[np.intp]:
     """The columns in which a float may have rounded a whole number."""
+    if numbers.dtype == np.float64 and np.vdot(flat := numbers.ravel("K"), flat) < EXACT**2 / 2:
+        return np.empty(0, np.intp)
     return np.flatnonzero(np.fmax.reduce(np.abs(numbers), axis=0, initial=0) >= EXACT)

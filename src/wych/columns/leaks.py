@@ -21,7 +21,7 @@ def find_leaks(
     if len(rows) < _FEWEST_ROWS:
         return []
     columns = Columns(options)
-    columns.observe(table[:64])
+    columns.observe(table[:16])
     shuffled = np.random.default_rng(0).permutation(rows)  # Ties must not keep the stream's order.
     values = columns.peek(table[shuffled])
     # Ranks, so that a few huge amounts do not decide.

@@ -17,6 +17,7 @@ from wych.columns.table import Table
 from wych.columns.values import N_BUCKETS, bag_of_words, calendar, reader
 
 Floats = NDArray[np.float64]
+_UNUSUAL = (KeyError, TypeError, ValueError, OverflowError)
 
 
 class Plan:
@@ -34,6 +35,7 @@ class Plan:
         self._clean = reader("number", missing).clean
         self._has_markers = bool(reader("number", missing).blank_numbers)
         self._getter = itemgetter(*self.names) if len(columns) > 1 else self._get_few
+        self._known = frozenset(self.names)
         self._pack = Struct(f"{len(columns)}d").pack_into
 
         starts: dict[str, int] = {}
@@ -47,9 +49,6 @@ class Plan:
                 places[column.role].append((at, starts[column.name]))
                 sources[starts[column.name]] = at
         self._times, self._texts = places["time"], places["text"]
-        self.has_doubts = bool(
-            self.unborn or self._times
-        )  # Even a usual dict may hold a first or stray cell.
         self._is_identity = sources == list(range(len(columns)))
         self._sources = np.array(sources, np.intp)
         self._unfilled = np.flatnonzero(self._sources < 0)
@@ -72,21 +71,27 @@ class Plan:
         return raw
 
     def read_usual(self, x: Mapping[Any, Any]) -> Floats | None:
-        """Read a dict that has just these keys, and numbers where numbers belong. None for any other."""
-        if type(x) is not dict or len(x) != len(self.names):
+        """Read a flat dict of known keys, with numbers where numbers belong. None for any other."""
+        if type(x) is not dict:
             return None
         try:
-            cells = self._getter(x)
-            if self._looked_up:
-                cells = list(cells)
-                for at, read in self._looked_up:
-                    cells[at] = read[cells[at]]
-            clean = hypot(*cells) < HUGE and not self._has_markers
-        except (KeyError, TypeError, OverflowError):
-            return None
-        raw = np.empty(len(cells))
-        self._pack(raw, 0, *cells)
-        return raw if clean else self._clean(raw)
+            if len(x) == len(self.names):
+                return self._read_cells(self._getter(x))
+        except _UNUSUAL:
+            pass
+        try:
+            if x.keys() <= self._known:
+                return self._read_cells([nan if cell is None else cell for cell in map(x.get, self.names)])
+        except _UNUSUAL:
+            pass
+        return None
+
+    def may_hold_news(self, x: Mapping[str, Any], raw: Floats) -> bool:
+        """Whether a usual dict may still hold a column's first value, or a stray among times."""
+        for at in self.unborn:
+            if x.get(self.names[at]) is not None:
+                return True
+        return any(raw[at] != raw[at] for at, _ in self._times) if self._times else False
 
     def read_any(self, flat: Mapping[str, Any]) -> Floats:
         cells = zip(map(flat.get, self.names), self._readers, strict=True)
@@ -120,6 +125,17 @@ class Plan:
                 if raw[at] == raw[at]:
                     values[start : start + N_BUCKETS] = bag_of_words(flat[self.names[at]])
         return values
+
+    def _read_cells(self, cells: Any) -> Floats:
+        if self._looked_up:
+            cells = list(cells)
+            for at, read in self._looked_up:
+                cells[at] = read[cells[at]]
+        # One call refuses what is no number, and shows NaN, infinities and sentinels.
+        is_clean = hypot(*cells) < HUGE and not self._has_markers
+        raw = np.empty(len(cells))
+        self._pack(raw, 0, *cells)
+        return raw if is_clean else self._clean(raw)
 
     def _get_few(self, x: Mapping[str, Any]) -> list[Any]:
         return [x[name] for name in self.names]

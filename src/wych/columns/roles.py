@@ -54,10 +54,17 @@ class Column:
         if self.first_stray_row is None:
             self.first_stray_row, self.first_stray = row, str(cell)[:80]
 
+    def note_range(self, low: float, high: float) -> None:
+        if low == low:
+            self.varies = low != high or self.lone_value not in (None, low)
+            self.lone_value = None if self.varies else low
+
     def review(self, n_new_rows: int) -> None:
         """Judge the role again, and choose what to sample until the next review."""
         many_strays = 4 * (self.stray - self.stray_at_review) > n_new_rows
         young = len(self.sample) < SHORT_SAMPLE and self.sampling == "all"
+        if young and self.role == "number" and not self.stray:
+            return
         if self.sample and self.sampling != "none":
             self._become(*judge(self.name, self.sample, self.role))
         unsure = self.role == "category" and _repeats(self.sample) < 0.005

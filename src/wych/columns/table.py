@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wych.columns.cells import EXACT, Cell, check_width, plain
+from wych.columns.cells import EXACT, NUMBERS, Cell, check_width, plain
 
 _NOTHING: NDArray[Any] = np.empty(0, np.intp)
 
@@ -31,20 +31,26 @@ class Table:
     @classmethod
     def of_cells(cls, names: tuple[str, ...], cells: Sequence[Any], n_rows: int) -> "Table":
         """Hold any scalars, given row after row."""
-        shape = (n_rows, len(names))
-        if set(map(type, cells)) <= {float, bool, type(None)}:
-            return cls.of_numbers(names, np.array(cells, np.float64).reshape(shape))
+        rest = list(cells)
+        odd = []
+        if not NUMBERS.issuperset(map(type, rest)):
+            odd = [at for at, cell in enumerate(rest) if type(cell) not in NUMBERS]
+        for at in odd:
+            rest[at] = None
+        try:
+            numbers = np.array(rest, np.float64)
+        except OverflowError:
+            return cls.of_cells(names, list(map(plain, cells)), n_rows)
         index: dict[Cell, int] = {None: 0}
-        numbers, codes = list(cells), [0] * len(cells)
-        for at, cell in enumerate(cells):
-            if type(cell) is float or (type(cell) is int and -EXACT <= cell <= EXACT):
-                continue
-            numbers[at] = cell = plain(cell)
-            if type(cell) is not float:
-                numbers[at], codes[at] = None, index.setdefault(cell, len(index))
-        grid = np.array(codes, np.int32).reshape(shape)
+        codes = np.zeros(len(rest), np.int32)
+        for at in odd + np.flatnonzero(np.abs(numbers) >= EXACT).tolist():
+            if type(cell := plain(cells[at])) is float:
+                numbers[at] = cell
+            else:
+                numbers[at], codes[at] = np.nan, index.setdefault(cell, len(index))
+        grid = codes.reshape(n_rows, len(names))
         coded = np.flatnonzero(grid.any(axis=0))
-        return cls(names, np.array(numbers, np.float64).reshape(shape), coded, grid[:, coded], list(index))
+        return cls(names, numbers.reshape(grid.shape), coded, grid[:, coded], list(index))
 
     @classmethod
     def join(cls, names: Iterable[str], parts: Sequence["Table"], n_rows: int) -> "Table":

@@ -173,6 +173,8 @@ def to_amounts(cells: Any) -> NDArray[np.float64]:
 
 def to_seconds(cells: Any) -> NDArray[np.float64]:
     """Times as seconds since 1970. Numbers stay as they are, and missing cells give NaN."""
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "fiu":
+        return to_amounts(cells)
     return _convert_all(
         cells, lambda cell: _convert(cell, "time", "a time", "else write it as 2027-01-31 14:30")
     )

@@ -49,7 +49,8 @@ class Reader(dict[Any, float]):
 
     def clean(self, numbers: NDArray[np.float64]) -> NDArray[np.float64]:
         """Blank, in place, the numbers that stand for no value."""
-        numbers[np.abs(numbers) >= HUGE] = nan
+        if not np.vdot(numbers, numbers) < HUGE:  # One quick pass clears most blocks.
+            numbers[np.abs(numbers) >= HUGE] = nan
         for marker in self.blank_numbers:
             numbers[numbers == marker] = nan
         return numbers

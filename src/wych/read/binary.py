@@ -12,7 +12,7 @@ from wych.columns.cells import check_width
 from wych.columns.frames import distinct_names, flat_arrow, of_arrow
 from wych.errors import DataError, UsageError
 from wych.read.files import stream_checksum
-from wych.read.reader import PREFIX_ROWS, Block, Dialect, Reader, rows_per_block
+from wych.read.reader import PREFIX_ROWS, Block, Dialect, Reader
 
 
 class TypedReader(Reader):
@@ -33,7 +33,7 @@ class TypedReader(Reader):
 
     def blocks(self, written: Collection[str]) -> Iterator[Block]:
         try:
-            for cells in _in_blocks(self._batches, rows_per_block(len(self.names))):
+            for cells in _in_blocks(self._batches, self.rows_per_block(len(self.names))):
                 start, self._line = max(self._line, self._resume_line), self._line + len(cells)
                 if start < self._line:
                     cells = self._tidy(cells.slice(len(cells) - (self._line - start)))
@@ -67,7 +67,7 @@ class TypedReader(Reader):
         check_width(file.metadata.num_columns)
         self._n_rows = file.metadata.num_rows
         return file.schema_arrow, file.iter_batches(
-            rows_per_block(file.metadata.num_columns), use_threads=False
+            self.rows_per_block(file.metadata.num_columns), use_threads=False
         )
 
     def _open_arrow(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:

@@ -43,6 +43,10 @@ class Chunk(NamedTuple):
         return zlib.crc32(self.head(line - self.line).data, self.crc)
 
 
+def _count_lines(data: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10))  # Several times bytes.count's speed.
+
+
 class Feed:
     """Look at the next lines, then move past them. Undoes compression, encoding and line ends."""
 
@@ -102,10 +106,10 @@ class Feed:
                 self.live = True
                 break
             pieces.append(lines := self._whole_lines(piece, self.line + count))
-            count, size = count + lines.count(b"\n"), size + len(lines)
+            count, size = count + _count_lines(lines), size + len(lines)
         self._waiting = self._waiting._replace(data=b"".join(pieces), n_lines=count)
         if size > _CHUNK:
-            n_lines = min(n_lines, max(self._waiting.data.count(b"\n", 0, _CHUNK), 1))
+            n_lines = min(n_lines, max(_count_lines(self._waiting.data[:_CHUNK]), 1))
         return self._waiting.head(max(n_lines, at_least))
 
     def advance(self, chunk: Chunk) -> None:

@@ -4,6 +4,7 @@ import io
 import json
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,8 @@ class JsonReader(LineReader):
     def __init__(self, feed: Feed, dialect: Dialect) -> None:
         super().__init__(feed, dialect)
         self._kinds: dict[str, Any] = {}  # for each key, the types seen, or the same again for an object
-        self._schema: pa.Schema | None = None
-        records = self._load(feed.look(_FEW_LINES))[1]
+        self._schema: list[pa.Field] | None = None
+        self._unlearned, records, _, _ = self._load(feed.look(_FEW_LINES))
         self.names = of_records(records).names
         cells = [cell for record in records for cell in record.values()]
         # An export that writes no numbers, but fractions in quotes, has lost its types.
@@ -47,6 +48,9 @@ class JsonReader(LineReader):
 
     def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
         end = chunk.line + chunk.n_lines
+        if self._unlearned and chunk.n_lines >= _FEW_LINES:
+            _learn_types(self._kinds, self._unlearned, written)
+            self._schema, self._unlearned = _fields(self._kinds), []
         if (cells := self._parse_alike(chunk)) is not None:
             as_written = {
                 name: cells[name].combine_chunks() for name in written if name in cells.column_names
@@ -55,21 +59,22 @@ class JsonReader(LineReader):
             return Block(self.name, table, as_written, np.arange(chunk.line, end), end)
         objects, records, lines, bad = self._load(chunk)
         table = replace(of_records(records), untyped=self.dialect["untyped"])
-        if chunk.n_lines >= _FEW_LINES:
-            self._schema = _widen(self._kinds, objects)
+        self._unlearned = objects
         if not set(table.names) <= set(self.names):
             self.names = tuple(dict.fromkeys(self.names + table.names))
         as_written = {name: _as_array([record.get(name) for record in records]) for name in written}
         return Block(self.name, table, as_written, np.array(lines, np.int64), end, bad)
 
     def _parse_alike(self, chunk: Chunk) -> pa.Table | None:
-        if self._schema is None or chunk.n_lines < _FEW_LINES:
+        if not self._schema or chunk.n_lines < _FEW_LINES:
             return None
         try:
             cells = arrow_json.read_json(
                 io.BytesIO(chunk.data),
                 arrow_json.ReadOptions(use_threads=False, block_size=len(chunk.data) + 1),
-                arrow_json.ParseOptions(explicit_schema=self._schema, unexpected_field_behavior="error"),
+                arrow_json.ParseOptions(
+                    explicit_schema=pa.schema(self._schema), unexpected_field_behavior="error"
+                ),
             )
         except pa.ArrowException:
             return None
@@ -104,19 +109,25 @@ class JsonReader(LineReader):
         return BadRow(self.name, line, getattr(error, "cause", "a number is too long"), text)
 
 
-def _widen(kinds: dict[str, Any], objects: list[dict[str, Any]]) -> pa.Schema | None:
-    """Add the objects' keys and types to `kinds`. Gives their schema, unless some key mixes types."""
-    for key in dict.fromkeys(key for one in objects for key in one):
+def _learn_types(
+    kinds: dict[str, Any], objects: list[Any], written: Collection[str], prefix: str = ""
+) -> None:
+    for key in dict.fromkeys(chain.from_iterable(objects)):
         cells = [one.get(key) for one in objects]
         types, inner = kinds.setdefault(key, (set(), {}))
         types |= set(map(type, cells)) - {type(None)}
         if types == {dict}:
-            _widen(inner, [cell for cell in cells if cell])
-    fields = _fields(kinds)
-    return None if fields is None else pa.schema(fields)
+            _learn_types(inner, [cell for cell in cells if cell], written, f"{prefix}{key}.")
+        elif (
+            types == {int}
+            and prefix + key not in written
+            and max(map(abs, filter(None, cells)), default=0) < 1e12
+        ):
+            types.add(float)  # A fraction may come, and should not be a surprise.
 
 
 def _fields(kinds: dict[str, Any]) -> list[pa.Field] | None:
+    """The schema of the types seen, unless a key has lists or a mixture."""
     fields = []
     for key, (types, inner) in kinds.items():
         nested = _fields(inner) if types == {dict} else None

@@ -11,7 +11,7 @@ from wych.columns.cells import MAX_COLUMNS, column_name
 from wych.columns.frames import of_arrow
 from wych.columns.table import Table
 from wych.read.feed import Chunk, Feed
-from wych.read.reader import PREFIX_ROWS, BadRow, Block, Dialect, LineReader, rows_per_block
+from wych.read.reader import PREFIX_ROWS, BadRow, Block, Dialect, LineReader
 
 _ROW = re.compile(
     r"\s*([^\s:#]+(?!\S))?\s*(?:qid:\S+)?((?:\s*+\d{1,9}:[-+]?(?:(?:\d+\.?\d*+|\.\d++)(?:e[-+]?\d+)?|nan|inf)(?!\S))*+)\s*(?:#.*)?",
@@ -42,7 +42,7 @@ class LibsvmReader(LineReader):
         low, high, spans = self._low, self._high, []
         end = chunk.line
         for text in chunk.lines():
-            if len(lines) >= rows_per_block(high):
+            if len(lines) >= self.rows_per_block(high):
                 break
             if text.strip()[:1] not in ("", "#"):
                 row = _ROW.fullmatch(text)

@@ -79,6 +79,12 @@ class Reader(ABC):
     notes: list[str]
     target: str | None = None  # where the format names it
     has_more_names = False  # whether later rows may bring columns that are not in `names`
+    long_blocks = False
+
+    def rows_per_block(self, n_columns: int) -> int:
+        """Enough to spread the cost of each call and column, and few enough to keep memory flat."""
+        n_rows = max(2**20 // max(n_columns, 1), 128)
+        return 2 * n_rows if self.long_blocks else min(n_rows, 8192)
 
     @abstractmethod
     def blocks(self, written: Collection[str]) -> Iterator[Block]:
@@ -114,7 +120,7 @@ class LineReader(Reader):
             self.feed.advance(block.chunk)
             yield block
             unfinished = chunk.n_lines - block.chunk.n_lines
-            chunk = self.feed.look(unfinished + rows_per_block(len(self.names)), at_least=unfinished + 1)
+            chunk = self.feed.look(unfinished + self.rows_per_block(len(self.names)), at_least=unfinished + 1)
         if self.feed.tail.strip():
             self.notes.append(
                 f"line {self.feed.line} is unfinished or has no line end, so it waits for the next run"
@@ -135,8 +141,3 @@ class LineReader(Reader):
 
     def share_read(self) -> float:
         return self.feed.share_read()
-
-
-def rows_per_block(n_columns: int) -> int:
-    """Enough to spread the cost of each call and column, and few enough to keep memory flat."""
-    return min(max(2**20 // max(n_columns, 1), 128), 8192)

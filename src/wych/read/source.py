@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cache
@@ -21,7 +22,7 @@ from wych.read.feed import Feed
 from wych.read.files import file_checksum, is_pipe, list_files
 from wych.read.formats import open_reader
 from wych.read.options import ReadOptions
-from wych.read.reader import BadRow, Block, Dialect
+from wych.read.reader import BadRow, Block, Dialect, LineReader
 from wych.read.spellings import settle_date_order, with_iso_dates
 from wych.read.target import Target
 
@@ -72,6 +73,10 @@ class Source:
         Whether rows may yet be appended, so that an unfinished last line must wait.
     skip_bad
         Whether malformed rows come in `Batch.bad`. If not, the first raises after the rows before it.
+    read_ahead
+        Whether a second thread parses the next block of a text file while this one is used.
+    long_batches
+        Whether batches are bounded only in cells, and not at 8,192 rows too.
     """
 
     def __init__(
@@ -87,6 +92,8 @@ class Source:
         resume: Position | None = None,
         growing: bool = False,
         skip_bad: bool = False,
+        read_ahead: bool = False,
+        long_batches: bool = False,
     ) -> None:
         self.files = list_files(paths)
         self.column_options = column_options or ColumnOptions()
@@ -95,6 +102,7 @@ class Source:
         self.target = self._target.name if self._target else target
         self._options, self._written = options or ReadOptions(), list(written)
         self._needs_target, self._growing, self._skip_bad = needs_target, growing, skip_bad
+        self._read_ahead, self._long_batches = read_ahead, long_batches
         self._checksum = cache(file_checksum)
         self._index = len(resume["finished"]) if resume else 0
         self._unseen: set[str] = set()
@@ -129,7 +137,8 @@ class Source:
         with self._naming_the_file():
             blocks, self._prefix = chain(self._prefix, self._blocks), []
             while True:
-                for block in blocks:
+                is_text_file = isinstance(self._reader, LineReader) and not self._feed.is_pipe
+                for block in _one_ahead(blocks) if self._read_ahead and is_text_file else blocks:
                     yield from self._serve(block)
                 self._take_notes()
                 self._unseen -= set(self._reader.names)
@@ -152,6 +161,7 @@ class Source:
         named = options.categorical + options.ignore
         verbatim = [part.strip() for name in named for part in (name, *name.split(","))]
         self._reader = open_reader(self._feed, path, self._options, dialect, self.target, verbatim)
+        self._reader.long_blocks = self._long_batches
 
     def _read(self) -> Iterator[Block]:
         wanted = {*self._written, *filter(None, [self.target])}
@@ -288,6 +298,14 @@ class Source:
 
 
 open_source = Source
+
+
+def _one_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, blocks, None)
+        while block := coming.result():
+            coming = thread.submit(next, blocks, None)
+            yield block
 
 
 def _some(names: Sequence[str]) -> str:
