@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Classifier": "wych.estimators.default",
     "DataError": "wych.errors",
+    "DriftDetector": "wych.watch.detector",
     "Job": "wych.job.engine",
     "KeyedJobs": "wych.job.keyed",
     "load": "wych.job.saving",

@@ -93,6 +93,8 @@ def _phrase(summary: dict[str, Any], before: Floats, after: Floats) -> str:
     if shift:
         return f"{name} is typically {amount(new[2], old[2])}, against {amount(old[2], new[2])}"
     was, now = (float(np.nansum(values / np.count_nonzero(values == values))) for values in (before, after))
+    if was == now:  # The rows that differed were too few to be in the sample.
+        return f"{name} had a burst of unusual values"
     return f"{name} averages {amount(now, was)}, against {amount(was, now)}"
 
 

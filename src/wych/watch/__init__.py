@@ -5,14 +5,21 @@ from collections.abc import Sequence
 from wych.errors import DataError
 from wych.kernels.state import Tree
 from wych.models.protocol import Stage, Task
+from wych.watch.drift import DriftWatcher
 from wych.watch.intervals import IntervalWatcher
+from wych.watch.schema import SchemaWatcher
 
-_KINDS: dict[str, type[Stage]] = {"intervals": IntervalWatcher}
+_KINDS: dict[str, type[Stage]] = {
+    "intervals": IntervalWatcher,
+    "schema": SchemaWatcher,
+    "drift": DriftWatcher,
+}
 
 
 def make_watchers(task: Task, seed: int, finds_novelty: bool) -> list[Stage]:
     """Make the stages to fold, in this order, after a model."""
-    return [IntervalWatcher()] if task == "regression" else []
+    first: list[Stage] = [IntervalWatcher()] if task == "regression" else []
+    return [*first, SchemaWatcher(), DriftWatcher()]
 
 
 def snapshot_watchers(watchers: Sequence[Stage]) -> list[Tree]:

@@ -1,0 +1,82 @@
+"""What the watchers that raise events share: a kernel runs until a record needs Python's attention."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, Self
+
+from wych.columns.layout import Feature, Layout
+from wych.kernels.jit import Floats, kernel
+from wych.kernels.ledger import Ledger
+from wych.kernels.state import Tree
+from wych.models.protocol import Event, Stage
+
+
+@kernel(inline=True)
+def likeliest(probabilities: Floats, n_classes: int) -> int:
+    best = 0
+    for code in range(1, n_classes):
+        if probabilities[code] > probabilities[best]:
+            best = code
+    return best
+
+
+def is_calendar(feature: Feature) -> bool:
+    """Whether a feature comes from a time, which moves on without anything having changed."""
+    return feature.name.removeprefix(feature.column) in (".hour", ".weekday", ".season")
+
+
+def copy_into(larger: Any, smaller: Any) -> None:
+    """Copy each array of a nested tuple into the corner of its counterpart."""
+    for new, old in zip(larger, smaller, strict=True):
+        if isinstance(new, tuple):
+            copy_into(new, old)
+        else:
+            new[tuple(slice(size) for size in old.shape)] = old
+
+
+class Watcher(Stage):
+    """A stage whose constructor takes no argument."""
+
+    layout: Layout = ()
+    classes: Sequence[Any] = ()
+
+    @abstractmethod
+    def _fit_shape(self, new_layout: bool) -> None:
+        """Make room for `layout` and `classes`."""
+
+    @abstractmethod
+    def _run(self, ledger: Ledger, start: int, stop: int) -> int:
+        """Fold records, and return the first that needs attention, or `stop`."""
+
+    @abstractmethod
+    def _attend(self, ledger: Ledger, record: int) -> list[Event]: ...
+
+    @abstractmethod
+    def _save(self) -> Tree: ...
+
+    @abstractmethod
+    def _load(self, tree: Tree) -> None:
+        """Take back what `_save` gave. `layout` and `classes` are already set."""
+
+    def reshape(self, layout: Layout, classes: Sequence[Any]) -> None:
+        new_layout = layout != self.layout
+        self.layout, self.classes = layout, classes
+        self._fit_shape(new_layout)
+
+    def fold(self, ledger: Ledger, start: int, stop: int) -> Sequence[Event]:
+        events = []
+        while start < stop and (start := self._run(ledger, start, stop)) < stop:
+            events += self._attend(ledger, start)
+            start += 1
+        return events
+
+    def snapshot(self) -> Tree:
+        return {"layout": list(map(list, self.layout)), "classes": list(self.classes), **self._save()}
+
+    @classmethod
+    def restore(cls, tree: Tree) -> Self:
+        watcher = cls()
+        watcher.layout = tuple(Feature(*feature) for feature in tree["layout"])
+        watcher.classes = tuple(tree["classes"])
+        watcher._load(tree)
+        return watcher
