@@ -76,6 +76,13 @@ class Answers:
         whole, order = cls.joined(parts), np.argsort(np.concatenate(positions))
         return cls(whole.classes, **{name: array[order] for name, array in whole._arrays().items()})
 
+    def unwatched(self) -> "Answers":
+        """Fill in the watchers' fields, for rows that they never saw."""
+        if self.choice is None:
+            return replace(self, lower=np.full(len(self), np.nan), upper=np.full(len(self), np.nan))
+        nothing = np.zeros(len(self), np.float32)
+        return replace(self, novelty=nothing, novel=nothing > 0, group=np.full(len(self), NO_GROUP))
+
     def _arrays(self) -> dict[str, Any]:
         return {name: array for name, array in vars(self).items() if isinstance(array, np.ndarray)}
 

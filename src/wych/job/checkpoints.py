@@ -94,7 +94,8 @@ class Checkpoints:
         target = kept[-2] if number is None else earlier.get(number)
         if target is None:
             raise UsageError(f"there is no earlier checkpoint {number}. Choose from {list(earlier)}.")
-        restored = read_tree(target.path) | {"position": read_tree(kept[-1].path)["position"]}
+        restored = read_tree(target.path)
+        restored["position"] = read_tree(kept[-1].path)["position"] | {"rolled_back": True}
         path = self.folder / f"{kept[-1].number + 1:06}-rows-{target.rows}.wych"
         write_atomically(path, encode(restored))
         kept[-1].path.replace(self.folder / "undone.wych")

@@ -6,17 +6,37 @@ from typing import Any
 
 import numpy as np
 
-from wych.columns.targets import as_list, to_amounts, to_seconds
+from wych.columns.targets import Classes, as_list, to_amounts, to_seconds
 from wych.errors import DataError
 from wych.job.join import Given, Label
 from wych.kernels.jit import Bools, Floats
 
 MAX_WEIGHT = 1e30
+_DISORDER = 86_400  # seconds
 
 
 def check_length(what: str, cells: Sized, n_rows: int) -> None:
     if len(cells) != n_rows:
         raise DataError(f"there are {len(cells)} {what} for {n_rows} rows", cure="Give one for each row.")
+
+
+def as_truth(y: Any, n_rows: int, classes: Classes | None) -> Floats:
+    """Give class numbers or, without `classes`, amounts. NaN stands for no label."""
+    if y is None:
+        return np.full(n_rows, np.nan)
+    check_length("labels", y, n_rows)
+    if classes is None:
+        return to_amounts(y)
+    codes = classes.encode(y)
+    return np.where(codes < 0, np.nan, codes)
+
+
+def check_order(times: Floats, clock: float) -> None:
+    """Refuse rows that are far from time order. One time in the far future would end every wait."""
+    latest = np.fmax(np.fmax.accumulate(times), clock)
+    for row in np.flatnonzero(times < latest - _DISORDER)[:1].tolist():
+        cause = f"its time is {(latest[row] - times[row]) / 86_400:,.1f} days before an earlier row's"
+        raise DataError(cause, cure="Sort the rows by time, or mend the time that is wrong.", row=row)
 
 
 def refuse_weight(weight: Any, row: int | None = None) -> DataError:
@@ -38,9 +58,7 @@ def as_weights(cells: Any, n_rows: int, optional: Bools | None = None) -> Floats
     return weights
 
 
-def as_times(cells: Any, n_rows: int, optional: Bools | None = None) -> Floats | None:
-    if cells is None:
-        return None
+def as_times(cells: Any, n_rows: int, optional: Bools | None = None) -> Floats:
     check_length("times", cells, n_rows)
     times = to_amounts(cells) if getattr(cells, "dtype", None) is np.dtype(float) else to_seconds(cells)
     for row in np.flatnonzero(np.isnan(times) if optional is None else np.isnan(times) & ~optional)[

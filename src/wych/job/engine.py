@@ -1,7 +1,6 @@
 """The job: the one object that every front feeds and reads."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from itertools import pairwise
@@ -13,7 +12,7 @@ from wych.columns.encoder import Columns
 from wych.columns.frames import as_table
 from wych.columns.options import ColumnOptions
 from wych.columns.table import Table
-from wych.columns.targets import Classes, to_amount, to_amounts
+from wych.columns.targets import Classes, to_amount
 from wych.errors import UsageError
 from wych.job import checks
 from wych.job.answers import Answers
@@ -21,13 +20,12 @@ from wych.job.backlog import Backlog
 from wych.job.decisions import choose
 from wych.job.join import Given, Label
 from wych.job.loop import Loop
-from wych.job.metrics import classification_metrics, regression_metrics
-from wych.job.result import Result, expert_weights_of, history_of
+from wych.job.metrics import metrics_of
+from wych.job.result import Result, result_of, summary_of
 from wych.job.scores import Scores
 from wych.job.settings import Settings
 from wych.job.tally import Tally
 from wych.kernels.jit import Bools, Floats
-from wych.kernels.ledger import NO_GROUP
 from wych.kernels.state import Stateful, Tree
 from wych.models.protocol import OLDEST, Event, Learner
 
@@ -111,6 +109,11 @@ class Job(Stateful):
         return self._loop.n_rows
 
     @property
+    def clock(self) -> float:
+        """The latest time seen, in seconds since 1970."""
+        return self._loop.join.clock
+
+    @property
     def classes(self) -> list[Any]:
         """The labels that have been learned, by first appearance."""
         return list(self._loop.stages.classes)
@@ -169,7 +172,7 @@ class Job(Stateful):
 
     def advance(self, time: Any) -> None:
         """Move the clock on without a row, delivering the labels and timeouts before `time`."""
-        self._loop.join.advance(float(checks.as_times([time], 1)[0]), self._loop.timing)  # type: ignore[index]
+        self._loop.join.advance(float(checks.as_times([time], 1)[0]), self._loop.timing)
         self._loop.deliver()
 
     def knows(self, ids: Any) -> list[bool]:
@@ -177,20 +180,25 @@ class Job(Stateful):
         return [self._loop.join.knows(key) for key in checks.as_keys(ids)]
 
     def _check_labels(self, ids: Any, y: Any, weights: Any, times: Any) -> list[Label]:
-        keys = checks.as_keys(ids)
-        importance, moments = checks.as_weights(weights, len(keys)), checks.as_times(times, len(keys))
-        return checks.labels_of(
-            Given(self._encode(y, len(keys)), importance, keys, moments), range(len(keys))
-        )
+        n_labels = len(ids := checks.as_keys(ids))
+        return checks.labels_of(self._check(n_labels, y, weights, ids, times), range(n_labels))
 
-    def _encode(self, y: Any, n_rows: int) -> Floats:
-        if y is None:
-            return np.full(n_rows, np.nan)
-        checks.check_length("labels", y, n_rows)
-        if self._loop.stages.regression:
-            return to_amounts(y)
-        codes = self.targets.encode(y)
-        return np.where(codes < 0, np.nan, codes)
+    def _check(
+        self,
+        n_rows: int,
+        y: Any,
+        weights: Any,
+        ids: Any = None,
+        times: Any = None,
+        label_only: Bools | None = None,
+    ) -> Given:
+        keys = None if ids is None else checks.as_keys(ids, n_rows)
+        weight = checks.as_weights(weights, n_rows, label_only)
+        moments = None if times is None else checks.as_times(times, n_rows, label_only)
+        classes = None if self._loop.stages.regression else self.targets
+        return Given(
+            checks.as_truth(y, n_rows, classes), weight, keys, moments
+        )  # Last, as it may add classes.
 
     def replay(
         self,
@@ -210,29 +218,21 @@ class Job(Stateful):
         are not rows but labels by id, and get no answer.
         """
         table = as_table(rows)
-        n_rows = len(table)
-        if times is None and self.settings.needs_times:
-            raise UsageError(
-                "a delay or timeout given as a duration needs the rows' times. Add --time COLUMN."
-            )
-        if ids is None and self.settings.needs_times:
-            ids = range(self.n_rows, self.n_rows + n_rows)
-        keys = None if ids is None else checks.as_keys(ids, n_rows)
-        weight, moments = (
-            checks.as_weights(weights, n_rows, label_only),
-            checks.as_times(times, n_rows, label_only),
-        )
-        given, last_labels = Given(self._encode(y, n_rows), weight, keys, moments), list[Label]()
+        if self.settings.needs_times:
+            if times is None:
+                raise UsageError("a delay or timeout that is a duration needs the rows' times.")
+            ids = range(self.n_rows, self.n_rows + len(table)) if ids is None else ids
+        given, last_labels = self._check(len(table), y, weights, ids, times, label_only), list[Label]()
         if label_only is not None and label_only.any():
-            given, last_labels = checks.part_labels(given, label_only)
-            table, weight, n_rows = table[~label_only], given.weight, len(given.weight)
-        edges = [] if weights is None else (np.flatnonzero(np.diff(weight > 0)) + 1).tolist()
+            table, (given, last_labels) = table[~label_only], checks.part_labels(given, label_only)
+        edges = [] if weights is None else (np.flatnonzero(np.diff(given.weight > 0)) + 1).tolist()
         parts = []
-        for start, stop in pairwise([0, *edges, n_rows]):
-            if stop > start and weight[start] > 0:
+        for start, stop in pairwise([0, *edges, len(table)]):
+            if stop > start and given.weight[start] > 0:
                 parts += self._play(table[start:stop], given.part(start, stop), probabilities)
             else:
-                parts.append(self._answer_aside(table[start:stop], probabilities))
+                age = self.n_rows - self._loop.released
+                parts.append(self.predict(table[start:stop], age, probabilities).unwatched())
         if last_labels:
             self._loop.join.receive(last_labels, self._loop.timing)
             self._loop.deliver()
@@ -250,24 +250,14 @@ class Job(Stateful):
         self._backlog.restart()
         return parts
 
-    def _answer_aside(self, table: Table, probabilities: bool) -> Answers:
-        answers, n_rows = self.predict(table, self.n_rows - self._loop.released, probabilities), len(table)
-        if answers.choice is None:
-            answers.lower = answers.upper = np.full(n_rows, np.nan)
-        else:
-            answers.novelty, answers.novel = np.zeros(n_rows, np.float32), np.zeros(n_rows, np.bool_)
-            answers.group = np.full(n_rows, NO_GROUP)
-        return answers
-
     def _check_examples(self, rows: Any, y: Any, weights: Any) -> tuple[Table, Given]:
         """Drop the rows of weight 0."""
         table = as_table(rows)
-        weight = checks.as_weights(weights, len(table))
-        truth = self._encode(y, len(table))
-        if weights is None or weight.all():
-            return table, Given(truth, weight)
-        kept = np.flatnonzero(weight)
-        return table[kept], Given(truth[kept], weight[kept])
+        given = self._check(len(table), y, weights)
+        if weights is None or given.weight.all():
+            return table, given
+        kept = np.flatnonzero(given.weight)
+        return table[kept], Given(given.truth[kept], given.weight[kept])
 
     def learn(self, rows: Any, y: Any, weights: Any = None) -> None:
         """Learn labelled rows in order, with no delay and no scoring."""
@@ -355,16 +345,11 @@ class Job(Stateful):
     @property
     def tally(self) -> Tally:
         """The live sums behind the metrics."""
-        self._loop.scores.make_room(self.n_rows, len(self.targets.labels))
-        return self._loop.scores.tally
+        return self._loop.tally
 
-    def metrics(self, tally: Tally | None = None) -> dict[str, Any]:
-        """Compute the metrics of all scored rows, or of another tally of this job's classes."""
-        tally = self.tally if tally is None else tally
-        if self._loop.stages.regression:
-            return regression_metrics(tally)
-        positive = -1 if self.settings.positive is None else self.targets.find(self.settings.positive)
-        return classification_metrics(tally, self.targets.labels, positive if positive >= 0 else None)
+    def metrics(self, tally: Tally) -> dict[str, Any]:
+        """Compute the metrics of another tally of this job's classes, such as a window's."""
+        return metrics_of(tally, self.targets, self.settings)
 
     def reset_scores(self) -> None:
         """Start the metrics and their history afresh. The model stays as it is."""
@@ -374,37 +359,11 @@ class Job(Stateful):
 
     def summary(self) -> dict[str, Any]:
         """Return the metrics and counts as JSON values."""
-        scores, join = self._loop.scores, self._loop.join
-        summary = {
-            "rows": self.n_rows - scores.origin,
-            "task": self.settings.task,
-            "model": self.settings.model,
-        }
-        summary |= self.metrics()
-        if not scores.regression:
-            summary["novel_rows"] = scores.novel_rows
-        if join.waiting or any(join.counts.values()):
-            summary["labels"] = join.counts | {"waiting_rows": len(join.waiting), "waiting_limit": join.limit}
-        return summary
+        return summary_of(self._loop)
 
     def result(self) -> Result:
         """Gather the metrics, their history, the events and the columns."""
-        scores, tally, n_classes = self._loop.scores, self.tally, len(self.targets.labels)
-        shares: Counter[str] = Counter()
-        if (importances := self.learner.importances()) is not None:
-            for feature, share in zip(self._loop.stages.layout, importances.tolist(), strict=True):
-                shares[feature.column] += share
-        return Result(
-            summary=self.summary(),
-            history=history_of(scores, self.n_rows),
-            events=[event for event in self.events if event["row"] >= scores.origin],
-            confusion=tally.confusion[:n_classes, :n_classes].copy(),
-            calibration=tally.calibration.copy(),
-            residuals=scores.past.samples[~np.isnan(scores.past.samples[:, 0])],
-            expert_weights=expert_weights_of(scores),
-            importances=dict(shares.most_common()),
-            columns=self.columns.describe(),
-        )
+        return result_of(self._loop, self.columns.describe())
 
     def snapshot(self) -> Tree:
         return {

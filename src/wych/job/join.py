@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from wych.kernels.jit import Floats, Ints
+from wych.kernels.jit import Bools, Floats, Ints
 from wych.kernels.state import Stateful, Tree
 
 ID_BYTES = 400
@@ -26,6 +26,9 @@ class Labels(NamedTuple):
     row: Ints
     truth: Floats
     weight: Floats
+
+    def take(self, where: Bools | Ints) -> "Labels":
+        return Labels(self.after[where], self.row[where], self.truth[where], self.weight[where])
 
 
 Label = tuple[str, float, float, float | None]
@@ -206,7 +209,7 @@ class Join(Stateful):
         )
         join.settled.update(entries("settled"))
         join.early.update((key, tuple(entry)) for key, entry in entries("early"))
-        join.scheduled = [(time, int(turn), key, *rest) for key, (time, turn, *rest) in entries("scheduled")]
+        join.scheduled = [(time, int(turn), key, y, w) for key, (time, turn, y, w) in entries("scheduled")]
         return join
 
 

@@ -1,7 +1,8 @@
 """One job for each key, such as a device or a customer."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +14,7 @@ from wych.columns.table import Table
 from wych.columns.targets import as_list
 from wych.errors import DataError
 from wych.job.answers import Answers
-from wych.job.checks import as_key, check_length
+from wych.job.checks import as_key, check_length, check_order
 from wych.job.engine import Job
 from wych.job.saving import from_bytes, to_bytes
 from wych.kernels.jit import Bools, Floats, Ints
@@ -22,7 +23,7 @@ from wych.models.protocol import Event
 
 
 class Records(NamedTuple):
-    """The arguments of `Job.replay`, as columns that can be indexed together."""
+    """The arguments of `Job.replay`, and each record's key, as columns that are indexed together."""
 
     table: Table
     y: Any = None
@@ -30,17 +31,30 @@ class Records(NamedTuple):
     ids: Any = None
     times: Floats | None = None
     label_only: Bools | None = None
+    keys: Any = None
+    in_time_order: bool = False  # whether to insist on that
 
     def take(self, where: slice | Ints) -> "Records":
-        return Records(*(None if column is None else column[where] for column in self))  # type: ignore[arg-type]
+        columns: Sequence[Any] = self[:-1]
+        return Records._make([*(None if column is None else column[where] for column in columns), self[-1]])
 
     def rows_among(self, positions: Ints) -> Ints:
         return positions if self.label_only is None else positions[~self.label_only[positions]]
 
-    def play(self, job: Job, probabilities: bool) -> tuple[Answers, list[Event]]:
-        n_events = job.n_events
-        answers = job.replay(*self[:5], label_only=self.label_only, probabilities=probabilities)
-        return answers, job.events_since(n_events)
+    def play(self, job: Job, probabilities: bool) -> Answers:
+        if self.in_time_order and self.times is not None:
+            check_order(self.times, job.clock)
+        return job.replay(*self[:5], label_only=self.label_only, probabilities=probabilities)
+
+
+@contextmanager
+def positioned(positions: Ints) -> Iterator[None]:
+    """Turn an error's row among some records into its row among all."""
+    try:
+        yield
+    except DataError as error:
+        error.row = None if error.row is None else int(positions[error.row])
+        raise
 
 
 def group(keys: Iterable[Any]) -> dict[Any, Ints]:
@@ -66,25 +80,20 @@ class KeyedJobs(Stateful):
         self.jobs: dict[str, Job] = {}
         self.blank = Job(**keywords)  # It answers for unknown keys.
 
-    def replay(
-        self, keys: Sequence[str], records: Records, probabilities: bool
-    ) -> tuple[Answers, list[Event]]:
-        """Play each key's records. An event's `row` becomes its position among all the records."""
+    def replay(self, records: Records, probabilities: bool) -> tuple[Answers, list[Event]]:
+        """Play each key's records. An event's `row` becomes a position among all the records."""
         parts, places, events = [], [], []
-        for key, positions in group(keys).items():
+        for key, positions in group(records.keys.tolist()).items():
             if key not in self.jobs:
                 self.jobs[key] = Job(**self.keywords)
             job, rows = self.jobs[key], records.rows_among(positions)
-            first = job.n_rows
-            try:
-                answers, raised = records.take(positions).play(job, probabilities)
-            except DataError as error:
-                error.row = None if error.row is None else int(positions[error.row])
-                raise
-            parts.append(answers)
+            first, n_events = job.n_rows, job.n_events
+            with positioned(positions):
+                parts.append(records.take(positions).play(job, probabilities))
             places.append(rows)
-            for event in raised:
-                position = rows[event["row"] - first] if event["row"] >= first else positions[0]
+            counted = rows if records.weights is None else rows[records.weights[rows] > 0]
+            for event in job.events_since(n_events):
+                position = counted[event["row"] - first] if event["row"] >= first else positions[0]
                 events.append(event | {"row": int(position), "key": key, "key_row": event["row"]})
         return Answers.gathered(parts, places), events
 

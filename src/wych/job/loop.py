@@ -15,7 +15,7 @@ from wych.job.ring import Ring
 from wych.job.scores import Scores
 from wych.job.settings import Settings, seconds
 from wych.job.stages import Stages
-from wych.job.tally import score
+from wych.job.tally import Tally, score
 from wych.kernels.jit import Floats
 from wych.kernels.state import Tree, grown
 
@@ -83,6 +83,11 @@ class Loop:
         if self.n_rows - self.released > self.join.limit:
             needed = math.ceil(int(self.settings.delay) * row_bytes / 1e6)
             raise UsageError(f"so long a delay needs more room for waiting rows. Add --waiting-mb {needed}.")
+
+    @property
+    def tally(self) -> Tally:
+        self.scores.make_room(self.n_rows, len(self.targets.labels))
+        return self.scores.tally
 
     def settle(self) -> None:
         """Bring every stage up to date."""
@@ -183,7 +188,7 @@ class Loop:
     def _fold(self, labels: Labels, n_arrivals: int) -> None:
         stages, ring, first = self.stages, self.stages.ring, self.n_rows
         learned = ring.stubs.learnable[labels.row % ring.capacity] & (labels.weight > 0)
-        after, rows, targets, weights = labels if learned.all() else (column[learned] for column in labels)
+        after, rows, targets, weights = labels if learned.all() else labels.take(learned)
         n_records = n_arrivals + len(rows)
         stages.rewind(n_records)
         tape = ring.ledger.tape
@@ -289,6 +294,5 @@ class Loop:
 def _interleaved(labels: Labels, others: Labels | None) -> Labels:
     if others is None:
         return labels
-    both = [np.concatenate(pair) for pair in zip(labels, others, strict=True)]
-    order = np.argsort(both[0], kind="stable")
-    return Labels(*(column[order] for column in both))
+    both = Labels._make(np.concatenate(pair) for pair in zip(labels, others, strict=True))
+    return both.take(np.argsort(both.after, kind="stable"))

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from wych.columns.targets import Classes
 from wych.job import tally as t
+from wych.job.settings import Settings
 from wych.kernels.jit import Floats
 
 _POSITIVE_WORDS = {"1", "1.0", "+1", "true", "t", "yes", "y", "positive", "pos"}
@@ -29,7 +31,15 @@ def _root(square: float | None) -> float | None:
     return None if square is None else math.sqrt(square)
 
 
-def regression_metrics(tally: t.Tally) -> dict[str, Any]:
+def metrics_of(tally: t.Tally, classes: Classes, settings: Settings) -> dict[str, Any]:
+    if settings.task == "regression":
+        return _of_amounts(tally)
+    return _of_classes(
+        tally, classes.labels, -1 if settings.positive is None else classes.find(settings.positive)
+    )
+
+
+def _of_amounts(tally: t.Tally) -> dict[str, Any]:
     sums = tally.sums.tolist()
     scored = sums[t.SCORED]
     spread = max(sums[t.TRUTH_SQUARE] - sums[t.TRUTH] * sums[t.TRUTH] / (scored or 1), 0)
@@ -54,8 +64,8 @@ def regression_metrics(tally: t.Tally) -> dict[str, Any]:
     }
 
 
-def classification_metrics(tally: t.Tally, labels: Sequence[Any], positive: int | None) -> dict[str, Any]:
-    """`positive` is a class number. Without one, it is a class such as 1 or yes, else the rarer."""
+def _of_classes(tally: t.Tally, labels: Sequence[Any], positive: int) -> dict[str, Any]:
+    """`positive` is a class number. If it is -1, it is a class such as 1 or yes, else the rarer."""
     sums = tally.sums.tolist()
     scored = sums[t.SCORED]
     confusion = tally.confusion[: len(labels), : len(labels)]
@@ -73,11 +83,11 @@ def classification_metrics(tally: t.Tally, labels: Sequence[Any], positive: int 
         "calibration_error": _ratio(np.abs(tally.calibration[:, 1] - tally.calibration[:, 2]).sum(), scored),
     }
     if len(labels) == 2:
-        if positive is None:
+        if positive < 0:
             positive = max((0, 1), key=lambda code: (sounds_positive(labels[code]), -actual[code]))
         ranks = tally.ranks if positive == 0 else tally.ranks[::-1, ::-1]
         metrics |= {"positive": labels[positive], **_ranking(*ranks.astype(np.float64))}
-    return metrics | {  # type: ignore[return-value]
+    return metrics | {
         "baselines": {
             "no_change": {"accuracy": _complement(_ratio(sums[t.LAST_LOSS], scored))},
             "majority": {"accuracy": _complement(_ratio(sums[t.USUAL_LOSS], scored))},

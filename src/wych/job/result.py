@@ -1,5 +1,6 @@
 """How a job has done, as plain values that no longer change."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,8 @@ import pyarrow as pa
 
 from wych.job import tally as t
 from wych.job.answers import Answers
+from wych.job.loop import Loop
+from wych.job.metrics import metrics_of
 from wych.job.scores import Scores
 from wych.kernels.jit import Floats
 from wych.models.protocol import Event
@@ -71,8 +74,42 @@ class Result:
         return pa.table(self.history).to_pandas()
 
 
-def history_of(scores: Scores, n_rows: int) -> dict[str, Any]:
-    scores.make_room(n_rows, 0)
+def summary_of(loop: Loop) -> dict[str, Any]:
+    settings, scores, join = loop.settings, loop.scores, loop.join
+    summary: dict[str, Any] = {
+        "rows": loop.n_rows - scores.origin,
+        "task": settings.task,
+        "model": settings.model,
+    }
+    summary |= metrics_of(loop.tally, loop.targets, settings)
+    if not scores.regression:
+        summary["novel_rows"] = scores.novel_rows
+    if join.waiting or any(join.counts.values()):
+        summary["labels"] = join.counts | {"waiting_rows": len(join.waiting), "waiting_limit": join.limit}
+    return summary
+
+
+def result_of(loop: Loop, columns: list[dict[str, Any]]) -> Result:
+    loop.settle()
+    scores, tally, n_classes = loop.scores, loop.tally, len(loop.targets.labels)
+    shares: defaultdict[str, float] = defaultdict(float)
+    if (importances := loop.stages.learner.importances()) is not None:
+        for feature, share in zip(loop.stages.layout, importances.tolist(), strict=True):
+            shares[feature.column] += share
+    return Result(
+        summary=summary_of(loop),
+        history=_history(scores, loop.n_rows),
+        events=[event for event in loop.stages.events if event["row"] >= scores.origin],
+        confusion=tally.confusion[:n_classes, :n_classes].copy(),
+        calibration=tally.calibration.copy(),
+        residuals=scores.past.samples[~np.isnan(scores.past.samples[:, 0])],
+        expert_weights=_expert_weights(scores),
+        importances=dict(sorted(shares.items(), key=lambda share: -share[1])),
+        columns=columns,
+    )
+
+
+def _history(scores: Scores, n_rows: int) -> dict[str, Any]:
     rows = np.arange(scores.origin, n_rows, scores.width)
     windows = scores.past.windows[: len(rows)]
     means = windows / np.where(windows[:, [t.SCORED]] > 0, windows[:, [t.SCORED]], np.nan)
@@ -87,7 +124,7 @@ def history_of(scores: Scores, n_rows: int) -> dict[str, Any]:
     return history | ({"coverage": means[:, t.COVERED]} if scores.regression else {})
 
 
-def expert_weights_of(scores: Scores) -> dict[str, Any]:
+def _expert_weights(scores: Scores) -> dict[str, Any]:
     names = dict.fromkeys(name for weights in scores.experts for name in weights)
     rows = scores.origin + scores.stride * np.arange(1, len(scores.experts) + 1)
     weights = {name: np.array([stop.get(name, 0.0) for stop in scores.experts]) for name in names}

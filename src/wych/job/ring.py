@@ -1,6 +1,6 @@
 """The ledger's memory: a ring of slots that holds each row for as long as its label may come."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,15 @@ class Widths(NamedTuple):
 
 def _empty(n_slots: int, widths: Widths) -> tuple[Slots, Stubs]:
     dtypes = (np.bool_ if kind is Bools else np.float64 for kind in Stubs.__annotations__.values())
-    return empty_slots(n_slots, *widths), Stubs(*(np.zeros(n_slots, dtype) for dtype in dtypes))  # type: ignore[arg-type]
+    return empty_slots(n_slots, *widths), Stubs(*(np.zeros(n_slots, dtype) for dtype in dtypes))
+
+
+def _arrays(slots: Slots, stubs: Stubs) -> list[Any]:
+    return [*slots, *stubs]
+
+
+def _slot_bytes(slots: Slots, stubs: Stubs) -> int:
+    return sum(array[:1].nbytes for array in _arrays(slots, stubs))
 
 
 class Ring:
@@ -41,10 +49,7 @@ class Ring:
         slots, self.stubs = _empty(capacity, widths)
         self.pinned_stubs = Pinned(self.stubs)
         self.ledger = Ledger(empty_tape(0), slots)
-
-    @property
-    def slot_bytes(self) -> int:
-        return sum(array.nbytes for array in (*self.ledger.slots, *self.stubs)) // self.capacity
+        self.slot_bytes = _slot_bytes(slots, self.stubs)
 
     def slots_of(self, first: int, stop: int) -> slice | Ints:
         """Index the slots of a run of rows, by a slice unless they wrap around."""
@@ -76,12 +81,13 @@ class Ring:
         while first < stop:  # by slices, as an index array would copy the whole ring once more
             source, target = first % self.capacity, first % capacity
             count = min(stop - first, self.capacity - source, capacity - target)
-            for old, new in zip((*self.ledger.slots, *self.stubs), (*slots, *stubs), strict=True):
+            for old, new in zip(_arrays(self.ledger.slots, self.stubs), _arrays(slots, stubs), strict=True):
                 new[(slice(target, target + count), *map(slice, old.shape[1:]))] = old[
                     source : source + count
                 ]
             first += count
         self.widths, self.capacity, self.stubs = widths, capacity, stubs
+        self.slot_bytes = _slot_bytes(slots, stubs)
         self.ledger, self.pinned_stubs = Ledger(self.ledger.tape, slots), Pinned(stubs)
 
     def snapshot(self, rows: Ints) -> Tree:
@@ -96,6 +102,6 @@ class Ring:
         ring = cls(Widths(*tree["widths"]), max(span, 1))
         slots, stubs = _empty(len(tree["rows"]), ring.widths)
         saved = (*from_tree(slots, tree["slots"]), *from_tree(stubs, tree["stubs"]))
-        for array, rows in zip((*ring.ledger.slots, *ring.stubs), saved, strict=True):
+        for array, rows in zip(_arrays(ring.ledger.slots, ring.stubs), saved, strict=True):
             array[tree["rows"] % ring.capacity] = rows
         return ring

@@ -69,7 +69,7 @@ class Scores(Stateful):
         if n_rows - self.origin == _MOST_WINDOWS * self.width:
             span, windows, times, samples = self._resized(_MOST_WINDOWS)
             halved = windows[::2] + windows[1::2], times[::2].copy(), samples[1::2].copy()
-            self._pin(self.tally, Past(span * [1, 2], *halved))
+            self._pin(self.tally, Past(np.array([span[0], 2 * span[1]]), *halved))
             self.experts = self.experts[1::2]
 
     def snapshot(self) -> Tree:

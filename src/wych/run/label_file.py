@@ -2,10 +2,13 @@
 
 import math
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from wych.columns.options import ColumnOptions
 from wych.columns.targets import as_list
 from wych.errors import DataError, UsageError
 from wych.job import checks
@@ -13,105 +16,111 @@ from wych.job.engine import Job
 from wych.job.keyed import Records
 from wych.kernels.state import Tree
 from wych.read.source import open_source
-from wych.run.feed import objects
+from wych.run.feed import is_given, objects
 from wych.run.options import Request
 
 
 class LabelFile:
     """Labels with times are delivered at those. Without, each becomes its row's own label."""
 
-    def __init__(self, request: Request, task: Any, position: Tree | None) -> None:
-        options = request.labels
+    def __init__(self, request: Request, task: str | None, position: Tree | None) -> None:
+        options, columns = request.labels, ColumnOptions(missing=request.columns.missing)
         assert options.labels and options.id
-        self.source = source = open_source(
-            [str(options.labels)],
-            request.reading,
-            type(request.columns)(missing=request.columns.missing),
-            target=request.target,
-            task=task,
-            written=(options.id,),
+        self.source = open_source(
+            [options.labels], request.reading, columns, target=request.target, task=task, written=[options.id]
         )
-        self.timed = options.time in source.names
+        self.timed = options.time in self.source.names
         if self.timed and (request.by or options.delay.strip() != "0"):
-            cause = (
-                f"the labels in {options.labels} come at their own times, which rules out --delay and --by"
+            raise UsageError(
+                f"the labels in {options.labels} come at their own times, which rules out --delay and --by. "
+                f"Drop those, or take {options.time!r} out of that file."
             )
-            raise UsageError(f"{cause}. Drop those, or take {options.time!r} out of that file.")
         self._read(options.id, options.time if self.timed else None)
-        # Of the first `_known` labels, those up to the time `_fed_until` have gone to the job.
-        self._known = position["known"] if position else 0
+        # An earlier run knew the first `_known` labels, and gave its job those up to `_fed_until`.
+        self._known: int = position["known"] if position else 0
         self._fed_until = float(position["fed_until"][0]) if position else -math.inf
-        self._joined = position["joined"] if position else 0
-        if position and _fingerprint(self.ids[: self._known], self.labels[: self._known]) != position["crc"]:
-            raise DataError(
-                "its earlier labels have changed since the checkpoint",
-                cure="Only append to it, or use a new checkpoint folder.",
-                source=str(options.labels),
+        self._attached: int = position["attached"] if position else 0
+        if position and self._fingerprint(self._known) != position["crc"]:
+            cause, cure = (
+                "it has changed since the checkpoint",
+                "Only append to it, or use a new checkpoint folder.",
             )
-        self._crc = _fingerprint(self.ids, self.labels)
+            raise DataError(cause, cure=cure, source=str(options.labels))
+        self._crc = self._fingerprint(len(self._ids))
+        self._queue = np.arange(self._known, len(self._ids))
         if self.timed:
-            unfed = np.flatnonzero((np.arange(len(self.ids)) >= self._known) | (self.times > self._fed_until))
-            self._queue = unfed[np.argsort(self.times[unfed], kind="stable")]
-            self._due = self.times[self._queue]
+            unfed = np.union1d(self._queue, np.flatnonzero(self._times > self._fed_until))
+            self._queue = unfed[np.argsort(self._times[unfed], kind="stable")]
+            self._due = self._times[self._queue]
         else:
-            self._first = dict(zip(self.ids[::-1].tolist(), self.labels[::-1].tolist(), strict=True))
+            self._first = dict(zip(self._ids[::-1].tolist(), self._labels[::-1].tolist(), strict=True))
 
     def _read(self, id_name: str, time_name: str | None) -> None:
-        ids, labels, times = [], [], []
+        ids: list[str] = []
+        labels: list[Any] = []
+        times = [np.zeros(0)]
         for batch in self.source.batches():
             cells = objects(as_list(batch.target))
-            given = np.flatnonzero([cell is not None and cell == cell for cell in cells.tolist()])
-            column = id_name
+            given = np.flatnonzero(is_given(cells))
+            labels += cells[given].tolist()
             try:
                 ids += checks.as_keys(batch.written[id_name].take(given))
-                if column := time_name:  # type: ignore[assignment]
-                    times += checks.as_times(batch.table[given].cells(time_name), len(given)).tolist()  # type: ignore[union-attr]
-            except DataError as error:
-                error.source, error.row, error.column = (
-                    batch.source,
-                    int(batch.lines[given[error.row]]),
-                    column,
+                times += (
+                    [checks.as_times(batch.table[given].cells(time_name), len(given))] if time_name else []
                 )
+            except DataError as error:
+                error.source, error.row = batch.source, int(batch.lines[given[error.row]])
                 raise
-            labels += cells[given].tolist()
-        self.ids, self.labels, self.times = objects(ids), objects(labels), np.array(times)
+        self._ids, self._labels, self._times = objects(ids), objects(labels), np.concatenate(times)
+
+    def _fingerprint(self, n_labels: int) -> int:
+        return zlib.crc32(ascii((self._ids[:n_labels].tolist(), self._labels[:n_labels].tolist())).encode())
 
     def attach(self, records: Records) -> Records:
-        """Give rows their labels, unless they have one."""
-        own = [None] * len(records.table) if records.y is None else records.y.tolist()
+        """Replace the rows' own labels."""
+        if self.timed:
+            return records._replace(y=None)
         found = list(map(self._first.get, records.ids.tolist()))
-        self._joined += len(found) - found.count(None)
-        y = [label if mine is None or mine != mine else mine for mine, label in zip(own, found, strict=True)]
-        return records._replace(y=objects(y))
+        self._attached += len(found) - found.count(None)
+        return records._replace(y=objects(found))
 
-    def schedule(self, job: Job, until: float) -> None:
-        """Hand the job the labels up to a time."""
-        count = int(np.searchsorted(self._due, until, side="right"))
-        taken, self._queue, self._due = self._queue[:count], self._queue[count:], self._due[count:]
+    def feed(self, job: Job, until: float) -> None:
+        """Give the job the labels up to a time or, without times, those of rows that it had already."""
+        count = int(np.searchsorted(self._due, until, side="right")) if self.timed else len(self._queue)
+        taken, self._queue = self._queue[:count], self._queue[count:]
+        with self._blaming():
+            if self.timed:
+                job.schedule(self._ids[taken], self._labels[taken], self._times[taken])
+                self._due, self._fed_until = self._due[count:], max(self._fed_until, until)
+            elif job.n_rows and count:
+                late = taken[job.knows(self._ids[taken])]
+                self._attached += job.label(self._ids[late], self._labels[late]).get("joined", 0)
+
+    def feed_rest(self, job: Job) -> None:
+        self.feed(job, math.inf)
+        if len(self._times):
+            job.advance(math.nextafter(self._times.max(), math.inf))
+
+    @contextmanager
+    def _blaming(self) -> Iterator[None]:
         try:
-            job.schedule(self.ids[taken], self.labels[taken], self.times[taken])
+            yield
         except DataError as error:
             error.source, error.row = str(self.source.files[0]), None
             raise
-        self._known, self._fed_until = len(self.ids), max(self._fed_until, until)
 
     def counts(self) -> dict[str, int]:
-        """Count what only a file without times can tell, as the job never sees it."""
+        """Count what became of labels without times, most of which the job takes as the rows' own."""
         if self.timed:
             return {}
-        corrected = sum(self._first[key] != label for key, label in zip(self.ids, self.labels, strict=True))
+        corrected = sum(self._first[key] != label for key, label in zip(self._ids, self._labels, strict=True))
         return {
-            "joined": self._joined,
-            "unknown": max(len(self._first) - self._joined, 0),
-            "duplicate": len(self.ids) - len(self._first) - corrected,
+            "joined": self._attached,
+            "unknown": max(len(self._first) - self._attached, 0),
+            "duplicate": len(self._ids) - len(self._first) - corrected,
             "corrected": corrected,
         }
 
     def position(self) -> Tree:
-        known = self._known if self.timed else len(self.ids)
-        crc = self._crc if known == len(self.ids) else _fingerprint(self.ids[:known], self.labels[:known])
-        return {"known": known, "fed_until": np.array([self._fed_until]), "joined": self._joined, "crc": crc}
-
-
-def _fingerprint(ids: Any, labels: Any) -> int:
-    return zlib.crc32(ascii((ids.tolist(), labels.tolist())).encode())
+        fed_until = np.array([self._fed_until])  # JSON has no infinity.
+        return {"known": len(self._ids), "fed_until": fed_until, "attached": self._attached, "crc": self._crc}

@@ -9,7 +9,7 @@ from wych.job.engine import Job
 _NAMED = 8
 
 
-def _some(items: Sequence[str]) -> str:
+def some(items: Sequence[str]) -> str:
     more = f" and {len(items) - _NAMED:,} more" if len(items) > _NAMED else ""
     return ", ".join(items[:_NAMED]) + more
 
@@ -18,16 +18,16 @@ def job_notes(job: Job) -> list[str]:
     notes, columns = [], job.columns.describe()
     unused = {"identifier": "an identifier", "constant": "constant", "empty": "empty", "ignored": "as asked"}
     if ignored := [f"{c['name']!r} ({unused[c['role']]})" for c in columns if c["role"] in unused]:
-        notes.append(f"Ignored {_some(ignored)}.")
+        notes.append(f"Ignored {some(ignored)}.")
     strays = [
         f"{c['stray']:,} in {c['name']!r} (first {c['first_stray']!r}, in row {c['first_stray_row']:,})"
         for c in columns
         if c["stray"]
     ]
     if strays:
-        notes.append(f"Read stray values as missing: {_some(strays)}.")
+        notes.append(f"Read stray values as missing: {some(strays)}.")
     if merged := [" = ".join(map(repr, [label, *rest[:3]])) for label, rest in job.targets.merged.items()]:
-        notes.append(f"Took these spellings as one class: {_some(merged)}. --exact-labels keeps them apart.")
+        notes.append(f"Took these spellings as one class: {some(merged)}. --exact-labels keeps them apart.")
     return notes
 
 
@@ -36,7 +36,7 @@ def summary_notes(summary: dict[str, Any], positive: str | None) -> list[str]:
     labels = [entry["label"] for entry in summary.get("classes", ())]
     (known := Classes()).encode(labels * 2)
     if positive is not None and labels and known.find(positive) < 0:
-        classes = _some(list(map(repr, labels)))
+        classes = some(list(map(repr, labels)))
         notes.append(f"No row has the --positive class {positive!r}. The classes are {classes}.")
     if summary["rows"] and not summary["scored"]:
         notes.append("No row was scored, as no label was learned before a labelled row was predicted.")

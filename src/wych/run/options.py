@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from wych.columns.options import ColumnOptions
 from wych.errors import UsageError
-from wych.job.settings import seconds
+from wych.job.settings import Settings
 from wych.read.options import ReadOptions
 
 
@@ -133,6 +133,11 @@ class PredictionOptions:
     probabilities: bool = False
     keep: tuple[str, ...] = ()
 
+    def copied(self, *first: str | None) -> list[str]:
+        """List the input columns that the predictions carry."""
+        kept = [name.strip() for names in self.keep for name in names.split(",")]
+        return list(dict.fromkeys(name for name in (*first, *kept) if name))
+
 
 @dataclass(frozen=True, kw_only=True)
 class OutputOptions(PredictionOptions):
@@ -179,13 +184,13 @@ class Request:
     reading: ReadOptions = field(default_factory=ReadOptions)
     columns: ColumnOptions = field(default_factory=ColumnOptions)
 
+    @property
+    def copied(self) -> list[str]:
+        return self.outputs.copied(self.labels.id, self.by)
+
     def __post_init__(self) -> None:
         labels, outputs = self.labels, self.outputs
-        timed = not labels.delay.strip().lstrip("-").isdecimal() or labels.label_timeout
-        for duration in filter(
-            None, (labels.label_timeout, timed and not labels.label_timeout and labels.delay)
-        ):
-            seconds(duration)
+        timed = Settings(**labels.settings()).needs_times
         faults = {
             "name a file to read, or - for standard input": not self.files,
             "--limit cannot be negative": self.limit is not None and self.limit < 0,

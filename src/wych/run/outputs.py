@@ -52,11 +52,9 @@ class Outputs:
             with suppress(WychError, OSError):  # The error that ended the run matters more.
                 self._open.popitem()[1].close(whole=False)
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._open
-
-    def __getitem__(self, name: str) -> Output:
-        return self._open[name]
+    @property
+    def predictions(self) -> Output | None:
+        return self._open.get("predictions")
 
     def write(self, name: str, records: Sequence[Mapping[str, Any]]) -> None:
         if records and name in self._open:

@@ -15,14 +15,13 @@ from wych.job.engine import Job
 from wych.job.keyed import KeyedJobs
 from wych.job.saving import revive
 from wych.read.options import ReadOptions
-from wych.read.source import open_source
+from wych.read.source import Source, open_source
 from wych.run.compiling import Stopwatch
-from wych.run.feed import copied_names, read_keys, with_inputs
+from wych.run.feed import prediction_rows, read_keys
+from wych.run.notes import some
 from wych.run.options import OutputOptions, PredictionOptions
 from wych.run.outputs import Outputs
 from wych.run.starting import columns_to_read, read_model
-
-_ROWS_AT_ONCE = 8192
 
 
 def predict_files(
@@ -32,45 +31,43 @@ def predict_files(
     if options.predictions is None:
         raise UsageError("say where the predictions go: --predictions FILE, or - for standard output.")
     tree = read_model(load)
-    model, by = revive(tree, str(load)), tree.get("columns", {}).get("by")
+    model, by = revive(tree, str(load)), tree.get("by")
     if isinstance(model, KeyedJobs) and not by:
         raise UsageError(f"{load} does not say which column holds the keys. Save it with `wych run --by`.")
     jobs = list(model.jobs.values()) if by else [model] if isinstance(model, Job) else []
-    copied, stopwatch = copied_names(options.keep, id_name, by), Stopwatch()
+    copied, stopwatch = options.copied(id_name, by), Stopwatch()
     columns = columns_to_read(jobs[0].columns.options, ColumnOptions()) if jobs else None
-    source = open_source(list(files), reading, columns, needs_target=False, written=tuple(copied))
+    source = open_source(files, reading, columns, needs_target=False, written=copied)
+    notes = _check_columns(jobs, source)
+    outputs, n_rows = Outputs(OutputOptions(**vars(options)), [*source.files, load], None, None), 0
+    with outputs, threadpool_limits(1):
+        assert outputs.predictions
+        for batch in source.batches():
+            if by:
+                answers = model.predict(batch.table, read_keys(batch.written[by]), options.probabilities)
+            elif isinstance(model, Job):
+                answers = model.predict(batch.table, probabilities=options.probabilities)
+            else:
+                answers = _ask_estimator(model, batch.table, options.probabilities)
+            outputs.predictions.write(prediction_rows(answers, n_rows, batch, np.arange(len(batch)), copied))
+            n_rows += len(batch)
+        outputs.finish()
+    seconds = stopwatch.seconds
+    return {
+        "rows": n_rows,
+        "seconds": seconds,
+        "rows_per_second": n_rows / seconds,
+        "notes": source.notes + notes,
+    }
+
+
+def _check_columns(jobs: Sequence[Job], source: Source) -> list[str]:
     used = {feature.column for job in jobs for feature in job.columns.layout if not feature.retired}
     absent = sorted(used - set(source.names))
     if used and len(absent) == len(used):
         cause = f"it has none of the model's columns, such as {absent[0]!r}"
-        raise DataError(cause, cure="Check its header, and the model.", source=str(files[0]))
-    n_rows = 0
-    with (
-        Outputs(OutputOptions(**vars(options)), [*source.files, load], None, None) as outputs,
-        threadpool_limits(1),
-    ):
-        for batch in source.batches():
-            for start in range(0, len(batch.table), _ROWS_AT_ONCE):
-                rows = np.arange(start, min(start + _ROWS_AT_ONCE, len(batch.table)))
-                table = batch.table[start : start + _ROWS_AT_ONCE]
-                if by:
-                    answers = model.predict(
-                        table, read_keys(batch.written[by].take(rows)), options.probabilities
-                    )
-                elif jobs:
-                    answers = model.predict(table, probabilities=options.probabilities)
-                else:
-                    answers = _ask_estimator(model, table, options.probabilities)
-                written = {name: batch.written[name] for name in copied}
-                outputs["predictions"].write(with_inputs(answers.to_arrow(), n_rows, written, rows))
-                n_rows += len(rows)
-        outputs.finish()
-    notes = [
-        *source.notes,
-        *([f"The model's columns {absent[:8]} were absent, and so missing."] if absent else []),
-    ]
-    seconds = stopwatch.seconds
-    return {"rows": n_rows, "seconds": seconds, "rows_per_second": n_rows / seconds, "notes": notes}
+        raise DataError(cause, cure="Check its header, and the model.", source=str(source.files[0]))
+    return [f"Took the model's columns {some(list(map(repr, absent)))} as missing."] if absent else []
 
 
 def _ask_estimator(model: Any, table: Table, probabilities: bool) -> Answers:

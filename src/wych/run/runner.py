@@ -3,319 +3,193 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack
-from copy import deepcopy
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from wych.errors import DataError, UsageError
+from wych.errors import DataError
 from wych.job.checkpoints import Checkpoints
-from wych.job.engine import Job
-from wych.job.keyed import KeyedJobs
-from wych.job.saving import checking, describe, encode, write_atomically
-from wych.job.tally import Tally, empty_tally, since
-from wych.kernels.state import Tree, as_tree
+from wych.job.saving import encode, write_atomically
+from wych.kernels.state import Tree
 from wych.models.protocol import Event
-from wych.read.source import Batch, open_source
+from wych.read.reader import BadRow
+from wych.read.source import Batch
 from wych.run import starting
 from wych.run.compiling import Stopwatch
-from wych.run.feed import Piece, copied_names, to_piece, with_inputs
-from wych.run.label_file import LabelFile
-from wych.run.notes import job_notes, summary_notes
+from wych.run.crew import Outcome
+from wych.run.feed import Piece, prediction_rows, to_piece
+from wych.run.notes import summary_notes
 from wych.run.options import Request
 from wych.run.outputs import Outputs
 from wych.run.signals import Signals
-from wych.run.workers import Outcome, Workers, count_cores
 
-_ROWS_AT_ONCE = 8192
-_SHOWN_EVENTS = 5
+_RECENT_EVENTS = 5
 
 
 class Run:
-    """Enter it as a context, which takes the checkpoint folder and opens the files, and call `execute`."""
+    """Enter it as a context, which takes the checkpoint folder and opens the files. Then `execute`."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.rows = self.bad_rows = self.n_events = 0
-        self.recent_events: deque[Event] = deque(maxlen=_SHOWN_EVENTS)
         self.signals = Signals()
-        self.workers: Workers | None = None
         self._checkpoints: Checkpoints | None = None
-        self._labels: LabelFile | None = None
-        self._copied = copied_names(request.outputs.keep, request.labels.id, request.by)
-        self._in_flight: deque[tuple[Piece, int, Outcome]] = deque()
-        self._mark = empty_tally()  # the tally at the start of the present window
-        self._reached: Callable[[], Tree] | None = (
-            None  # the input's position, if it has moved since it was saved
-        )
-        self._stack = ExitStack()
+        self._in_flight: deque[tuple[Piece, int, Callable[[], Outcome]]] = deque()
+        self._unsaved: Callable[[], Tree] | None = None  # gives the input's position, once that has moved
 
-    def __enter__(self) -> "Run":
-        with ExitStack() as self._stack:
-            self._open()
-            self._stack = self._stack.pop_all()
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self._open(stack)
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *error: Any) -> None:
         self._stack.__exit__(*error)
 
-    def _open(self) -> None:
-        request, outputs, load = self.request, self.request.outputs, self.request.model.load
-        checkpoint = None
-        if outputs.checkpoint:
-            self._checkpoints = self._stack.enter_context(
-                Checkpoints(outputs.checkpoint, outputs.checkpoint_every)
-            )
+    def _open(self, stack: ExitStack) -> None:
+        request, options, checkpoint = self.request, self.request.outputs, None
+        if options.checkpoint:
+            self._checkpoints = stack.enter_context(Checkpoints(options.checkpoint, options.checkpoint_every))
             checkpoint = self._checkpoints.latest()
-        position = checkpoint["position"] if checkpoint else {}
-        if checkpoint:
-            starting.check_signature(request, position)
-            self.rows, self.bad_rows, self.n_events = (
-                position["rows"],
-                position["bad_rows"],
-                position["events"],
-            )
-            self.recent_events += position["recent_events"]
-            self._mark = Tally(**checkpoint["mark"])
-        saved = checkpoint or (starting.read_model(load) if load else None)
-        self.first_row = self.rows
+        position = starting.position_in(checkpoint, request)
+        self.rows: int = position.get("rows", 0)
+        self.n_bad_rows: int = position.get("bad_rows", 0)
+        self.n_events: int = position.get("events", 0)
+        self.recent_events: deque[Event] = deque(position.get("recent_events", ()), _RECENT_EVENTS)
+        saved = checkpoint or (starting.read_model(request.model.load) if request.model.load else None)
         stopwatch = Stopwatch()
-        self._open_inputs(saved, position)
+        self.source, self._labels = starting.open_inputs(request, saved, position)
         self._seconds_opening = stopwatch.seconds
         inputs = [*self.source.files, *(self._labels.source.files if self._labels else ())]
-        self.outputs = Outputs(outputs, inputs, load, position.get("outputs"))
-        self._start_model(saved, resumed=checkpoint is not None)
-        self._stack.enter_context(threadpool_limits(1))
-        self._stack.enter_context(self.outputs)
-
-    def _open_inputs(self, saved: Tree | None, position: Tree) -> None:
-        request, labels = self.request, self.request.labels
-        task, columns = request.model.task, request.columns
-        if saved:
-            settings, kept = starting.saved_keywords(saved)
-            task, columns = task or settings["task"], starting.columns_to_read(kept, columns)
-        if labels.labels:
-            self._labels = LabelFile(request, task, position.get("labels"))
-            task = self._labels.source.task
-        self.source = open_source(
-            list(request.files),
-            request.reading,
-            columns,
-            target=self._labels.source.target if self._labels else request.target,
-            needs_target=not self._labels,
-            task=task,
-            written=tuple(dict.fromkeys([*self._copied, *filter(None, (labels.time, labels.weight))])),
-            resume=position.get("input"),
-            growing=self._checkpoints is not None,
-            skip_bad=request.outputs.bad_rows is not None,
-        )
-        self._task = task or self.source.task
-        for option, name in {
-            "--by": request.by,
-            "--id": labels.id,
-            "--weight": labels.weight,
-            "--time": labels.time,
-        }.items():
-            if name is not None and name == self.source.target:
-                raise UsageError(f"{option} and --target both name {name!r}. Choose another column.")
-
-    def _start_model(self, saved: Tree | None, resumed: bool) -> None:
-        model, labels, by = self.request.model, self.request.labels, self.request.by
-        if saved and (saved["kind"] == "KeyedJobs") != bool(by):
-            raise UsageError(f"{model.load} was saved {'without' if by else 'with'} --by. Do the same here.")
-        keywords = starting.new_keywords(model, labels, self._task, self.source.column_options)
-        if by:
-            tree = saved["state"] if saved else KeyedJobs(**keywords).snapshot()
-            changes = starting.changes(model, labels) if saved and not resumed else None
-            self.workers = Workers(tree, model.threads or count_cores(), changes)
-            self._stack.callback(self.workers.close)
-            return
-        if saved is None:
-            self.job = Job(**keywords)
-        elif resumed:
-            with checking(str(self.request.outputs.checkpoint)):
-                self.job = Job.restore(saved["state"])
-            if labels.waiting_mb != self.job.settings.waiting_mb:
-                self.job.configure(waiting_mb=labels.waiting_mb)
-        else:
-            self.job = starting.loaded_job(saved, model, labels)
-        self.job.configure(threads=model.threads or 1)
+        self._outputs = Outputs(options, inputs, request.model.load, position.get("outputs"))
+        self.crew = starting.hire(request, self.source, self._labels, saved, checkpoint is not None, stack)
+        stack.enter_context(threadpool_limits(1))
+        stack.enter_context(self._outputs)
 
     def execute(self, on_progress: Callable[[], None] = lambda: None) -> dict[str, Any]:
-        """Run to the end of the input, the limit or a signal, and return the summary."""
-        stopwatch, limit = Stopwatch(), math.inf if self.request.limit is None else self.request.limit
+        """Run to the end of the input, to the limit or until a signal, and return the summary."""
+        stopwatch, first_row = Stopwatch(), self.rows
+        limit = math.inf if self.request.limit is None else self.request.limit
         with self.signals:
+            batches = self.signals.guard(self.source.batches(), blocks=self.source.live)
             try:
-                for batch in (
-                    self.signals.guard(self.source.batches(), self.source.live) if self.rows < limit else ()
-                ):
+                while self.rows < limit and (batch := next(batches, None)) is not None:
                     self._take(batch, limit)
                     if self._checkpoints and self._checkpoints.due:
                         self._checkpoint()
                     on_progress()
-                    if self.rows >= limit:
-                        break
             except DataError:
-                self._collect(0)
+                self._collect()
                 raise
-            self._collect(0)
+            self._collect()
             self._checkpoint()
-        # A signal is the usual end of live input, but leaves a file unfinished.
-        whole = self.signals.received is None or self.source.live
-        if whole and self.rows < limit and self._labels and self._labels.timed:
-            self._deliver_last_labels()
-        summary = self._summary()
-        if whole:
-            self._finish(summary)
-        seconds = max(
-            self._seconds_opening + stopwatch.seconds - (self.workers.compiling if self.workers else 0), 1e-9
-        )
-        return summary | {"seconds": seconds, "rows_per_second": (self.rows - self.first_row) / seconds}
+        if self.signals.received is None or self.source.live:  # A signal is how live input usually ends.
+            self._write(self.crew.finish(self.rows, exhausted=self.rows < limit))
+            if self.request.outputs.save:
+                write_atomically(self.request.outputs.save.resolve(), encode(self._describe()))
+            self._outputs.finish()
+        seconds = max(self._seconds_opening + stopwatch.seconds - self.crew.compiling, 1e-9)
+        return self._summary() | {"seconds": seconds, "rows_per_second": (self.rows - first_row) / seconds}
 
     def _take(self, batch: Batch, limit: float) -> None:
-        rest, faults = to_piece(batch, self.request, has_target=batch.target is not None)
-        skips_bad, window = self.request.outputs.bad_rows is not None, self.request.outputs.window
-        if faults and not skips_bad:
-            rest = rest.take(slice(int(np.searchsorted(batch.lines[rest.positions], faults[0].row))))
-        windowed = self.request.outputs.metrics is not None and not self.workers
-        while len(rest) and self.rows < limit:
-            most = min(limit - self.rows, window - self.rows % window if windowed else math.inf)
-            piece, rest = rest.split(int(min(most, len(rest) if self.workers else _ROWS_AT_ONCE)))
+        rest, faults = to_piece(batch, self.request)
+        fatal = faults[0] if faults and not self.request.outputs.bad_rows else None
+        if fatal:
+            rest = rest.take(np.flatnonzero(rest.lines < fatal.line))
+        reached = 0
+        while len(rest.positions) and self.rows < limit:
+            piece, rest = rest.split(min(limit - self.rows, self.crew.appetite(self.rows)))
             self._submit(piece)
-            if windowed and len(piece.rows) and self.rows % window == 0:
-                self._write_window(self.rows - window)
-        if faults and not skips_bad and self.rows < limit:
-            raise faults[0]
-        done = int(rest.positions[0]) if len(rest) else None
-        bad = [(row.source, row.line, row.cause, row.text) for row in batch.bad]
-        bad += [(fault.source, fault.row, f"column {fault.column!r}: {fault.cause}", "") for fault in faults]
-        bad = sorted(row for row in bad if done is None or row[1] < batch.lines[done])
-        if bad and skips_bad:
-            self.outputs.write(
-                "bad_rows", [dict(zip(("source", "line", "cause", "text"), row, strict=True)) for row in bad]
-            )
-            self.bad_rows += len(bad)
-        if done is None and faults and not skips_bad:
-            done = int(np.searchsorted(batch.lines, faults[0].row))
-        self._reached = partial(batch.position, done)
+            reached = int(piece.positions[-1]) + 1
+        if self.rows < limit:
+            if fatal:
+                raise fatal.error()
+            reached = len(batch)
+        end = batch.lines[reached] if reached < len(batch) else math.inf
+        self._set_aside([row for row in sorted(batch.bad + faults) if row.line < end])
+        self._unsaved = partial(batch.position, reached)
+
+    def _set_aside(self, rows: list[BadRow]) -> None:
+        self.n_bad_rows += len(rows)
+        fields = ("source", "line", "column", "cause", "text")
+        self._outputs.write("bad_rows", [{name: getattr(row, name) for name in fields} for row in rows])
 
     def _submit(self, piece: Piece) -> None:
-        records, probabilities = piece.records, self.request.outputs.probabilities
-        if self._labels and self._labels.timed:
-            self._labels.schedule(self.job, float(np.fmax.reduce(records.times, initial=-math.inf)))  # type: ignore[arg-type]
-        elif self._labels:
+        records = piece.records._replace(in_time_order=not self.source.live)
+        if self._labels:
             records = self._labels.attach(records)
         try:
-            if self.workers:
-                outcome = self.workers.submit(piece.keys, records, probabilities)
-            else:
-                answers, events = records.play(self.job, probabilities)
-                events = _shifted(events, self.rows + len(answers) - self.job.n_rows)
-                outcome = lambda: (answers, events)  # noqa: E731
+            self._in_flight.append((piece, self.rows, self.crew.submit(records, self.rows)))
         except DataError as error:
             raise piece.locate(error) from None
-        self._in_flight.append((piece, self.rows, outcome))
         self.rows += len(piece.rows)
-        self._collect(2 if self.workers and not self.source.live else 0)
+        self._collect(0 if self.source.live else self.crew.lookahead)
 
-    def _collect(self, n_left: int) -> None:
-        """Write the outcomes of all pieces but the newest `n_left`, which keep the workers busy."""
+    def _collect(self, n_left: int = 0) -> None:
+        """Write the outcomes of all pieces but the newest `n_left`."""
         while len(self._in_flight) > n_left:
-            piece, first_row, outcome = self._in_flight.popleft()
+            piece, first_row, wait = self._in_flight.popleft()
             try:
-                answers, events = outcome()
+                outcome = wait()
             except DataError as error:
                 self._in_flight.clear()
                 raise piece.locate(error) from None
-            if self.workers:
-                numbers = first_row + np.searchsorted(piece.rows, piece.positions)
-                events = [event | {"row": int(numbers[event["row"]])} for event in events]
-            if "predictions" in self.outputs:
-                written = {name: piece.batch.written[name] for name in self._copied}
-                self.outputs["predictions"].write(
-                    with_inputs(answers.to_arrow(), first_row, written, piece.rows)
+            if outcome.answers is not None and self._outputs.predictions:
+                rows = prediction_rows(
+                    outcome.answers, first_row, piece.batch, piece.rows, self.request.copied
                 )
-            self._write_events(events)
+                self._outputs.predictions.write(rows)
+            self._write(outcome)
 
-    def _write_events(self, events: list[Event]) -> None:
-        self.n_events += len(events)
-        self.recent_events += [
-            {name: event.get(name) for name in ("kind", "row", "message", "key")} for event in events
-        ]
-        self.outputs.write("events", events)
-
-    def _write_window(self, first_row: int) -> None:
-        metrics = self.job.metrics(since(self.job.tally, self._mark))
-        self._mark = deepcopy(self.job.tally)
-        self.outputs.write("metrics", [_flat({"row": first_row, "rows": self.rows - first_row} | metrics)])
-
-    def _deliver_last_labels(self) -> None:
-        assert self._labels
-        n_events = self.job.n_events
-        self._labels.schedule(self.job, math.inf)
-        if len(self._labels.times):
-            self.job.advance(math.nextafter(self._labels.times.max(), math.inf))
-        self._write_events(_shifted(self.job.events_since(n_events), self.rows - self.job.n_rows))
+    def _write(self, outcome: Outcome) -> None:
+        self.n_events += len(outcome.events)
+        shown = ("kind", "row", "message", "key")
+        self.recent_events += [{name: event.get(name) for name in shown} for event in outcome.events]
+        self._outputs.write("events", outcome.events)
+        self._outputs.write("metrics", [_flat(metrics) for metrics in outcome.metrics])
 
     def _describe(self) -> Tree:
-        model = self.workers.describe() if self.workers else describe(self.job)
-        return model | {"columns": {"id": self.request.labels.id, "by": self.request.by}}
+        return self.crew.describe() | {"by": self.request.by}
 
     def _checkpoint(self) -> None:
-        if not (self._checkpoints and self._reached):
+        if not (self._checkpoints and self._unsaved):
             return
-        self._collect(0)
+        self._collect()
         started = time.monotonic()
         position = {
             "options": starting.signature(self.request),
-            "input": self._reached(),
+            "input": self._unsaved(),
             "labels": self._labels and self._labels.position(),
-            "outputs": self.outputs.position(),
+            "outputs": self._outputs.position(),
             "rows": self.rows,
-            "bad_rows": self.bad_rows,
+            "bad_rows": self.n_bad_rows,
             "events": self.n_events,
             "recent_events": list(self.recent_events),
         }
-        self._checkpoints.save(self._describe() | {"mark": as_tree(self._mark)}, position, self.rows, started)
-        self._reached = None
+        self._checkpoints.save(self._describe(), position, self.rows, started)
+        self._unsaved = None
 
     def _summary(self) -> dict[str, Any]:
-        summary = (
-            self.workers.summary() if self.workers else self.job.summary() | {"notes": job_notes(self.job)}
-        )
-        summary = {"rows": 0, "target": (self._labels or self).source.target} | summary | {"rows": self.rows}
-        for fate, count in self._labels.counts().items() if self._labels else ():
-            summary.setdefault("labels", {})[fate] = summary.get("labels", {}).get(fate, 0) + count
-        notes = [*self.source.notes, *self.outputs.notes, *summary.pop("notes")]
-        notes += summary_notes(summary, self.request.model.positive)
-        return summary | {"events": self.n_events, "bad_rows": self.bad_rows, "notes": notes}
-
-    def _finish(self, summary: Mapping[str, Any]) -> None:
-        options = self.request.outputs
-        if self.workers:
-            self.outputs.write("metrics", [_flat(entry) for entry in summary["keys"]])
-        elif options.metrics and self.rows % options.window:
-            self._write_window(self.rows - self.rows % options.window)
-        if options.save:
-            write_atomically(Path(options.save).resolve(), encode(self._describe()))
-        self.outputs.finish()
+        summary: dict[str, Any] = {"rows": 0, "target": (self._labels or self).source.target}
+        summary |= self.crew.summary() | {
+            "rows": self.rows,
+            "events": self.n_events,
+            "bad_rows": self.n_bad_rows,
+        }
+        notes = [*self.source.notes, *self._outputs.notes, *summary.pop("notes")]
+        if self._labels:
+            summary["labels"] = summary.get("labels", {}) | self._labels.counts()
+            if self.source.target in self.source.names:
+                notes.append(
+                    f"Took the labels from --labels alone, not from the rows' {self.source.target!r}."
+                )
+        return summary | {"notes": notes + summary_notes(summary, self.request.model.positive)}
 
 
-def _shifted(events: list[Event], offset: int) -> list[Event]:
-    """Number rows as the input does, where the job has seen more or fewer."""
-    for event in (events := deepcopy(events) if offset else events):
-        event.update({name: event[name] + offset for name in ("row", "onset") if event.get(name) is not None})
-        if isinstance(event.get("rows"), list):
-            event["rows"] = [row + offset for row in event["rows"]]
-    return events
-
-
-def _flat(metrics: Mapping[str, Any]) -> dict[str, Any]:
+def _flat(metrics: dict[str, Any]) -> dict[str, Any]:
     flat = {
         name: value for name, value in metrics.items() if name not in ("baselines", "classes", "positive")
     }

@@ -1,5 +1,6 @@
-"""Where a run's model comes from: the options, a saved file, or a checkpoint."""
+"""How a run starts: from its options, a saved model, or a checkpoint."""
 
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,12 @@ from wych.columns.options import ColumnOptions
 from wych.errors import UsageError
 from wych.job.checkpoints import list_checkpoints
 from wych.job.engine import Job
+from wych.job.keyed import KeyedJobs
 from wych.job.saving import checking, read_tree
 from wych.kernels.state import Tree
+from wych.read.source import Source, open_source
+from wych.run.crew import Crew, OneJob
+from wych.run.label_file import LabelFile
 from wych.run.options import LabelOptions, ModelOptions, Request
 
 
@@ -25,19 +30,17 @@ def read_model(path: Path) -> Tree:
 
 
 def saved_keywords(tree: Tree) -> tuple[dict[str, Any], ColumnOptions]:
-    """Look up a saved job's settings and column options without restoring it."""
-    state = tree["state"]
+    """Look up a saved job's settings and column options, without restoring it."""
     if tree["kind"] not in ("Job", "KeyedJobs"):
         raise UsageError(f"this saved {tree['kind']} cannot go on learning. Score with it in `wych predict`.")
-    keyed = tree["kind"] == "KeyedJobs"
-    columns = state["keywords"]["columns"] if keyed else state["columns"]["options"]
-    return state["keywords" if keyed else "settings"], ColumnOptions(
-        **{k: tuple(v) for k, v in columns.items()}
-    )
+    keyed, state = tree["kind"] == "KeyedJobs", tree["state"]
+    settings = state["keywords" if keyed else "settings"]
+    columns = settings["columns"] if keyed else state["columns"]["options"]
+    return settings, ColumnOptions(**{name: tuple(cells) for name, cells in columns.items()})
 
 
 def columns_to_read(kept: ColumnOptions, given: ColumnOptions) -> ColumnOptions:
-    """Return those of a saved job's options that bear on reading. The user may repeat them, but not add any."""
+    """Return the saved options that bear on reading. The user may repeat saved ones, but not add any."""
     for option, cells in asdict(given).items():
         known = getattr(kept, option)
         for cell in cells:
@@ -54,20 +57,21 @@ def new_keywords(
     return model.settings() | labels.settings() | chosen
 
 
-def loaded_job(tree: Tree, model: ModelOptions, labels: LabelOptions) -> Job:
-    """Restore the job of `--load` for a new stream. It keeps its decision rule unless given another."""
-    with checking(str(model.load)):
-        job = Job.restore(tree["state"])
-    job.configure(**changes(model, labels))
-    job.reset_scores()
-    return job
-
-
-def changes(model: ModelOptions, labels: LabelOptions) -> dict[str, Any]:
+def _changes(model: ModelOptions, labels: LabelOptions) -> dict[str, Any]:
+    """A loaded job takes its labels as this run says, and keeps its decision rule unless given another."""
     settings = model.settings()
     if "balance" in settings or "threshold" in settings:
         settings = {"balance": False, "threshold": None} | settings
     return settings | labels.settings()
+
+
+def loaded_job(tree: Tree, model: ModelOptions, labels: LabelOptions) -> Job:
+    """Restore the job of `--load`, for a new stream."""
+    with checking(str(model.load)):
+        job = Job.restore(tree["state"])
+    job.configure(**_changes(model, labels))
+    job.reset_scores()
+    return job
 
 
 def signature(request: Request) -> dict[str, Any]:
@@ -75,17 +79,17 @@ def signature(request: Request) -> dict[str, Any]:
     options = asdict(request.model) | asdict(request.labels) | asdict(request.columns)
     options |= {name: getattr(request.outputs, name) for name in ("probabilities", "keep", "window")}
     options |= {"target": request.target, "by": request.by, "labels": request.labels.labels is not None}
-    free = ("threads", "load", "waiting_mb")
-    return {
-        name: list(value) if isinstance(value, tuple) else value
-        for name, value in options.items()
-        if name not in free
-    }
+    for free in ("threads", "load", "waiting_mb"):
+        del options[free]
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in options.items()}
 
 
-def check_signature(request: Request, position: Tree) -> None:
-    folder = request.outputs.checkpoint
-    if "options" not in position:
+def position_in(checkpoint: Tree | None, request: Request) -> Tree:
+    """Return where a checkpoint left this same command, or nothing for a new run."""
+    if checkpoint is None:
+        return {}
+    folder, position = request.outputs.checkpoint, checkpoint["position"]
+    if "input" not in position:
         raise UsageError(f"{folder} belongs to another command. Use --load {folder} and a new folder.")
     for name, value in signature(request).items():
         if (earlier := position["options"].get(name, value)) != value:
@@ -93,3 +97,70 @@ def check_signature(request: Request, position: Tree) -> None:
                 f"{folder} was made with --{name.replace('_', '-')} {earlier!r}, not {value!r}. "
                 "Repeat the earlier command, or use a new checkpoint folder."
             )
+    return position
+
+
+def open_inputs(request: Request, saved: Tree | None, position: Tree) -> tuple[Source, LabelFile | None]:
+    options, columns = request.labels, request.columns
+    task: str | None = request.model.task
+    if saved:
+        settings, kept = saved_keywords(saved)
+        task, columns = settings["task"], columns_to_read(kept, columns)
+    labels = LabelFile(request, task, position.get("labels")) if options.labels else None
+    source = open_source(
+        request.files,
+        request.reading,
+        columns,
+        target=labels.source.target if labels else request.target,
+        needs_target=not labels,
+        task=labels.source.task if labels else task,
+        written=dict.fromkeys([*request.copied, *filter(None, (options.time, options.weight))]),
+        resume=position.get("input"),
+        growing=request.outputs.checkpoint is not None,
+        skip_bad=request.outputs.bad_rows is not None,
+    )
+    for option, name in (
+        ("by", request.by),
+        ("id", options.id),
+        ("weight", options.weight),
+        ("time", options.time),
+    ):
+        if name is not None and name == source.target:
+            raise UsageError(f"--{option} and --target both name {name!r}. Choose another column.")
+    return source, labels
+
+
+def hire(
+    request: Request,
+    source: Source,
+    labels: LabelFile | None,
+    saved: Tree | None,
+    resumed: bool,
+    stack: ExitStack,
+) -> Crew:
+    model, outputs = request.model, request.outputs
+    if saved and (saved["kind"] == "KeyedJobs") != bool(request.by):
+        raise UsageError(
+            f"{model.load} was saved {'without' if request.by else 'with'} --by. Do the same here."
+        )
+    keywords = new_keywords(model, request.labels, str(source.task), source.column_options)
+    if request.by:
+        from wych.run.workers import Workers, count_cores
+
+        tree = saved["state"] if saved else KeyedJobs(**keywords).snapshot()
+        changes = _changes(model, request.labels) if saved and not resumed else None
+        workers = Workers(tree, model.threads or count_cores(), changes, outputs.probabilities)
+        stack.callback(workers.close)
+        return workers
+    if saved is None:
+        job = Job(**keywords)
+    elif resumed:
+        with checking(str(outputs.checkpoint)):
+            job = Job.restore(saved["state"])
+        if request.labels.waiting_mb != job.settings.waiting_mb:
+            job.configure(waiting_mb=request.labels.waiting_mb)
+    else:
+        job = loaded_job(saved, model, request.labels)
+    job.configure(threads=model.threads or 1)
+    window = outputs.window if outputs.metrics else None
+    return OneJob(job, outputs.probabilities, window, labels, saved if resumed else None)
