@@ -74,6 +74,13 @@ class Classes(Stateful):
         meaning = _meaning(cell)
         return next((at for at, label in enumerate(self.labels) if _meaning(label) == meaning), -1)
 
+    def mark(self) -> tuple[int, int]:
+        """A point to `rewind` to, should the rows of the next labels be refused."""
+        return len(self._by_spelling), self._n_labelled
+
+    def rewind(self, mark: tuple[int, int]) -> None:
+        self._replay({"spellings": list(self._by_spelling)[: mark[0]], "labelled": mark[1]})
+
     def snapshot(self) -> Tree:
         return {
             "merge_spellings": self.merge_spellings,

@@ -22,7 +22,6 @@ class Backlog:
     def __init__(self) -> None:
         self._asked = 0
         self._answered = 0  # the count at the row whose label came last
-        self._lag = 0  # the backlog just after that label
         self._turns: dict[int, int] = {}
         self._last: dict[Any, Any] | None = None  # The newest row needs no fingerprint yet.
 
@@ -36,23 +35,16 @@ class Backlog:
         return min(backlog, OLDEST) if backlog > _FEW else 0
 
     def learn(self, x: Mapping[Any, Any]) -> None:
-        if x == self._last:
-            self._lag = 0
-            if self._turns:
-                self._turns = {}
-        elif self._asked:
-            self._remember_last()
-            turn = self._turns.get(_fingerprint(x))
-            if turn is not None:
-                self._lag = self._asked - turn
-            elif len(self._turns) >= _REMEMBERED:  # It may be older than all that is remembered.
-                self._lag = max(self._lag, _REMEMBERED)
+        """Note a row's label. A row that is not recognised, as after a scaler, counts as the oldest asked."""
+        if x == self._last or not (self._turns or self._last):
+            self.restart()
+            return
+        self._remember_last()
         self._last = None
-        self._answered = self._asked - self._lag
+        self._answered = self._turns.get(_fingerprint(x), min(self._answered + 1, self._asked))
 
     def restart(self, age: int = 0) -> None:
-        """Hear that labels came in bulk."""
-        self._turns, self._last, self._lag, self._answered = {}, None, 0, self._asked - age
+        self._turns, self._last, self._answered = {}, None, self._asked - age
 
     def _remember_last(self) -> None:
         if self._last is not None:

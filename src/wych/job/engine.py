@@ -1,7 +1,7 @@
 """The job: the one object that every front feeds and reads."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from itertools import pairwise
 from typing import Any, Self
@@ -13,7 +13,7 @@ from wych.columns.frames import as_table
 from wych.columns.options import ColumnOptions
 from wych.columns.table import Table
 from wych.columns.targets import Classes, to_amount
-from wych.errors import UsageError
+from wych.errors import DataError, UsageError
 from wych.job import checks
 from wych.job.answers import Answers
 from wych.job.backlog import Backlog
@@ -196,9 +196,16 @@ class Job(Stateful):
         weight = checks.as_weights(weights, n_rows, label_only)
         moments = None if times is None else checks.as_times(times, n_rows, label_only)
         classes = None if self._loop.stages.regression else self.targets
-        return Given(
-            checks.as_truth(y, n_rows, classes), weight, keys, moments
-        )  # Last, as it may add classes.
+        self._mark = self.targets.mark()
+        return Given(checks.as_truth(y, n_rows, classes), weight, keys, moments)
+
+    def _type(self, observe: Callable[[Any], Any], rows: Any) -> Any:
+        """Type rows whose labels were numbered since `_mark`, and take those back if the rows are refused."""
+        try:
+            return observe(rows)
+        except DataError:
+            self.targets.rewind(self._mark)
+            raise
 
     def replay(
         self,
@@ -240,7 +247,7 @@ class Job(Stateful):
 
     def _play(self, table: Table, given: Given, probabilities: bool | None) -> list[Answers]:
         parts, start = [], 0
-        for values, layout in self.columns.observe(table):
+        for values, layout in self._type(self.columns.observe, table):
             self._loop.adopt(layout)
             if probabilities is None and len(values) == 1:
                 self._loop.learn_one(values[0], given.truth.item(start), given.weight.item(start))
@@ -271,7 +278,7 @@ class Job(Stateful):
         order = np.random.default_rng(self.settings.seed).permutation(len(table))
         table, given = table[order], Given(given.truth[order], given.weight[order])
         for start in range(0, len(table), 4096):  # Every row is then learned with the final roles.
-            self.columns.observe(table[start : start + 4096])
+            self._type(self.columns.observe, table[start : start + 4096])
         self._loop.adopt(self.columns.layout)
         self.learner.begin_table(int(np.count_nonzero(given.truth == given.truth)))
         for start, stop in self._spans(len(table)):
@@ -330,12 +337,12 @@ class Job(Stateful):
             if weight == 0:
                 return
             raise checks.refuse_weight(weight)
-        loop = self._loop
+        loop, self._mark = self._loop, self.targets.mark()
         if loop.stages.regression:
             truth = to_amount(y)
         elif (truth := self.targets.encode_one(y)) < 0:
             truth = math.nan
-        values = self.columns.observe_one(x)
+        values = self._type(self.columns.observe_one, x)
         if self.columns.layout is not loop.stages.layout:
             loop.adopt(self.columns.layout)
         loop.learn_one(values, truth, weight)

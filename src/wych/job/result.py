@@ -69,6 +69,11 @@ class Result:
         figures = {name: self.summary[name] for name in shown if self.summary.get(name) is not None}
         return f"Result({', '.join(f'{name}={round(value, 4)}' for name, value in figures.items())})"
 
+    @property
+    def predictions(self) -> list[Any] | None:
+        """Each row's predicted label or amount, where `answers` were kept."""
+        return None if self.answers is None else self.answers.predictions
+
     def to_frame(self) -> Any:
         """Return the history as a pandas data frame."""
         return pa.table(self.history).to_pandas()
