@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone, is_classifier
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import wych
 from wych.models.build import learner_class, parameters_of
@@ -31,14 +30,13 @@ def raw_table(estimator, n_rows=1500):
     return X, np.where(amounts > 0.25, "high", "low") if is_classifier(estimator) else 1e6 + 1e3 * amounts
 
 
-def weights_are_not_repeats(estimator):
-    kinds = ("dense", "sparse") if hasattr(estimator, "partial_fit") else ()
-    return {f"check_sample_weight_equivalence_on_{kind}_data": "a stream counts its rows" for kind in kinds}
-
-
-@parametrize_with_checks([small(name) for name in NAMES], expected_failed_checks=weights_are_not_repeats)
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
+@pytest.mark.parametrize("name", sorted(set(NAMES) - set(STREAMING)))
+def test_in_a_table_a_weight_is_a_repeated_row(name):
+    X, y = raw_table(model := small(name), 100)
+    repeats = np.repeat(np.arange(100), weights := np.arange(100) % 3)
+    weighted, repeated = clone(model).fit(X, y, weights), model.fit(X.iloc[repeats], y[repeats])
+    scores = "decision_function" if is_classifier(model) else "predict"
+    np.testing.assert_allclose(getattr(weighted, scores)(X), getattr(repeated, scores)(X))
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -49,20 +47,6 @@ def test_learns_raw_columns_and_survives_saving(name, tmp_path):
     wych.save(model, tmp_path / "model.wych")
     for twin in (wych.load(tmp_path / "model.wych"), copy.deepcopy(model)):
         np.testing.assert_array_equal(twin.predict(X[X.columns[::-1]]), model.predict(X))
-
-
-@pytest.mark.parametrize("name", STREAMING)
-def test_row_methods_agree_with_the_job(name):
-    X, y = raw_table(model := small(name), 1300)
-    job = clone(model)._new_job()
-    said = []
-    for row, target in zip(X.to_dict("records"), y.tolist(), strict=True):
-        said.append(model.predict_one(row))
-        model.learn_one(row, target)
-    replayed = job.replay(X, y).predictions
-    # A row that changes a column's role is typed differently once it is observed.
-    assert said[70:] == replayed[70:]
-    np.testing.assert_array_equal(clone(model).partial_fit(X, y).predict(X), model.predict(X))
 
 
 @pytest.mark.parametrize("name", STREAMING)

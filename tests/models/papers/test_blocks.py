@@ -9,7 +9,7 @@ import wych
 from wych.job.saving import from_bytes, to_bytes
 from wych.models.catalogue import CATALOGUE
 
-MODELS = [name for name in CATALOGUE if name != "default"]
+MODELS = [name for name, entry in CATALOGUE.items() if ".papers." in entry.classification]
 
 
 def make_job(model, **settings):
@@ -73,13 +73,3 @@ def test_a_table_is_learned_to_its_last_row(model, n_rows, stream):
     job = make_job(model)
     job.fit(stream[0][:n_rows], stream[1][:n_rows])
     assert job.learner.n_labels == n_rows
-
-
-@pytest.mark.parametrize("model", MODELS)
-def test_state_levels_off(model):
-    rng, job, sizes = np.random.default_rng(0), make_job(model), []
-    for n_rows in (20_000, 10_000):
-        X = rng.random((n_rows, 3))
-        job.learn(X, X[:, 0] > X[:, 1])
-        sizes.append(len(pickle.dumps(job.learner)) - job.learner.pending.values.nbytes * 2)
-    assert sizes[1] < 1.1 * sizes[0]

@@ -4,6 +4,7 @@ from sklearn.linear_model import Ridge
 from sklearn.svm import LinearSVC, LinearSVR
 
 import wych
+from wych.columns.frames import as_table
 from wych.models.papers.selm import MAX_KERNEL_ROWS, SampleELM, hinge, solve_dual, squared_insensitive
 
 RNG = np.random.default_rng(0)
@@ -38,10 +39,11 @@ def test_a_share_is_the_length_of_the_weights_that_a_row_has():
 
 def test_the_linear_kernel_equals_the_primal():
     """The polynomial kernel of degree 1 is the linear one with its bias."""
-    primal = wych.SampleELMRegressor(rounds=3).fit(GAPPY, AMOUNTS)
-    kernel = wych.SampleELMRegressor(rounds=3, kernel="poly", degree=1, gamma=1).fit(GAPPY, AMOUNTS)
-    assert primal.rounds_ == kernel.rounds_ == 3
-    np.testing.assert_allclose(kernel.predict(GAPPY), primal.predict(GAPPY), atol=0.01)
+    primal = wych.SampleELMRegressor(rounds=2).fit(GAPPY, AMOUNTS)
+    kernel = wych.SampleELMRegressor(rounds=2, kernel="poly", degree=1, gamma=1).fit(GAPPY, AMOUNTS)
+    assert primal.rounds_ == kernel.rounds_ == 2
+    dual = kernel._model.support.T @ kernel._model.coefficients, kernel._model.coefficients.sum(keepdims=True)
+    np.testing.assert_allclose(np.vstack(dual), primal._model.coefficients, atol=0.002)
 
 
 def test_the_gaussian_share_follows_its_formula():
@@ -57,9 +59,11 @@ def test_nothing_missing_takes_one_round():
 
 
 def test_one_round_is_zero_fill_and_a_second_rescales_the_rows():
-    first, second = (wych.SampleELMClassifier(rounds=n).fit(GAPPY, AMOUNTS > 0)._model for n in (1, 2))
+    fitted = [wych.SampleELMClassifier(rounds=n).fit(GAPPY, AMOUNTS > 0) for n in (1, 2)]
+    first, second = (estimator._model for estimator in fitted)
     used = ~np.isnan(GAPPY).all(axis=1)
-    rows, masks = first._inputs(GAPPY[used])
+    typed = fitted[0]._columns.peek(as_table(GAPPY[used]))
+    rows, masks = first._inputs(typed)
     for model, shares in ((first, 1), (second, first.shares(masks))):
         expected = LinearSVC(loss="hinge", **LIBLINEAR).fit(rows / shares, AMOUNTS[used] > 0).coef_.T
         np.testing.assert_allclose(model.coefficients, expected, atol=0.01)

@@ -19,7 +19,7 @@ from wych.models.protocol import Event
 
 MAX_GROUPS, MAX_GROUP_BALLS, MAX_GROUP_ROWS = 32, 64, 10_000
 UNNAMED = -1
-REACH = 0.5  # A row may join a group from up to twice a ball's radius.
+REACH = 0.5  # A group reaches to twice its balls' radii, unless a known class is nearer.
 
 
 class NoveltyFinder(ChunkKNN):
@@ -107,9 +107,13 @@ class NoveltyFinder(ChunkKNN):
         super()._answer(inputs, out)
         for group in self.groups:
             if group["label"] >= group["n_classes"]:  # Named, and as a class that was new.
-                inside = locate(inputs, group["centres"], group["radii"], union=True)[1] == 0
-                out[inside] /= 4
-                out[inside, group["label"]] += 3 / 4
+                gaps, shares = locate(inputs, group["centres"], group["radii"])
+                near = np.flatnonzero(shares < REACH)
+                for balls in (member["balls"] for member in self.members):
+                    rival = balls["labels"] != group["label"]
+                    near = near[gaps[near] < locate(inputs[near], balls["centres"][rival], balls["radii"][rival])[0]]
+                out[near] /= 4
+                out[near, group["label"]] += 3 / 4
 
     def _arrivals_allowed(self) -> int:
         return self.settings["interval"] - self.n_arrivals % self.settings["interval"]
