@@ -51,7 +51,9 @@ def test_no_ridge_is_least_squares():
     X, y = circles(300)
     model = wych.ELMClassifier(n_hidden=20, alpha=0).fit(X, y)
     hidden = hidden_of(model, X)
-    np.testing.assert_allclose(model.decision_function(X), hidden @ np.linalg.lstsq(hidden, signs(y))[0], atol=1e-7)
+    np.testing.assert_allclose(
+        model.decision_function(X), hidden @ np.linalg.lstsq(hidden, signs(y))[0], atol=1e-7
+    )
 
 
 def test_kernel_elm_equals_kernel_ridge():
@@ -101,7 +103,9 @@ def test_a_weight_of_2_sums_as_a_repeated_row():
 
 def test_a_sorted_column_is_no_row_number():
     years = np.arange(1900, 2000)
-    assert wych.ELMRegressor().fit(years[:, None], years).predict([[1950.5]]) == pytest.approx(1950.5, abs=0.1)
+    assert wych.ELMRegressor().fit(years[:, None], years).predict([[1950.5]]) == pytest.approx(
+        1950.5, abs=0.1
+    )
 
 
 def test_float32_is_used_where_it_holds():

@@ -24,7 +24,9 @@ def stream():
     y = rng.integers(2, size=3000) + 2 * ((np.arange(3000) > 1700) & (rng.random(3000) < 0.4))
     y = y.clip(max=2)
     points = rng.normal(size=(3000, 2)) + np.array([[0, 0], [5, 0], [20, 20]])[y]
-    rows = [{"a": a, "b": b, "shop": "old" if at < 1500 else "new"} for at, (a, b) in enumerate(points.tolist())]
+    rows = [
+        {"a": a, "b": b, "shop": "old" if at < 1500 else "new"} for at, (a, b) in enumerate(points.tolist())
+    ]
     for row in rows[1900:]:
         row["late"] = rng.random()
     return rows, y
@@ -62,7 +64,9 @@ def test_answers_sensibly_before_the_first_block_is_full(model, stream):
 @pytest.mark.parametrize("model", ["oselm", "delm", "knn"])
 def test_learns_a_column_that_comes_late(model):
     rng = np.random.default_rng(0)
-    rows = [{"a": a} | ({"z": z} if at > 1200 else {}) for at, (a, z) in enumerate(rng.random((5000, 2)).tolist())]
+    rows = [
+        {"a": a} | ({"z": z} if at > 1200 else {}) for at, (a, z) in enumerate(rng.random((5000, 2)).tolist())
+    ]
     y = np.array([row.get("z", row["a"]) > 0.5 for row in rows])
     assert np.mean(np.array(make_job(model).replay(rows, y).predictions[-500:]) == y[-500:]) > 0.85
 

@@ -82,7 +82,9 @@ def test_the_index_by_hand_and_from_balls():
     outliers, known = np.c_[[10.0, 11, 12]], np.c_[[0.0, 1, 2]]
     assert row_indices(outliers, known, np.zeros(3), 2)[0] == pytest.approx(14 / 17)
     assert not row_indices(known * 0, known * 0, np.zeros(3), 2).any()
-    balls = [Balls(rows, None, np.full(3, 0.5), np.array([2, 2, 2]), np.zeros(3)) for rows in (outliers, known)]
+    balls = [
+        Balls(rows, None, np.full(3, 0.5), np.array([2, 2, 2]), np.zeros(3)) for rows in (outliers, known)
+    ]
     assert ball_indices(*balls, 3)[0] == pytest.approx(1 - (0.5 * 2 + 1) / (8 * 2 + 9))
 
 
@@ -94,7 +96,9 @@ def test_whitened_distance_is_mahalanobis_and_full_shrinkage_is_euclidean():
     expected = cdist(X[:9], X[9:], "mahalanobis", VI=np.linalg.inv(pooled))
     np.testing.assert_allclose(distances(whitened[:9], whitened[9:]), expected)
     round_ = X @ whitener(X, y, 1)
-    np.testing.assert_allclose(row_indices(round_[:30], round_[30:], y[30:], 5), row_indices(X[:30], X[30:], y[30:], 5))
+    np.testing.assert_allclose(
+        row_indices(round_[:30], round_[30:], y[30:], 5), row_indices(X[:30], X[30:], y[30:], 5)
+    )
 
 
 @given(st.integers(0, 99))

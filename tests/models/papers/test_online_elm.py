@@ -39,7 +39,9 @@ def test_the_row_kernel_equals_numpy(n_members, n_hidden, n_outputs, hard):
     if hard:
         inputs, scores = inputs[(clear := hidden.max(axis=2).min(axis=1) > 1e-9)], scores[clear]
         scores = scores == scores.max(axis=2, keepdims=True)
-    add_scores(inputs, nodes, readouts, votes, hard, np.zeros(128, np.float32), out := np.zeros(scores.shape[::2]))
+    add_scores(
+        inputs, nodes, readouts, votes, hard, np.zeros(128, np.float32), out := np.zeros(scores.shape[::2])
+    )
     np.testing.assert_allclose(out, votes @ scores, atol=1e-4)
 
 
@@ -97,7 +99,9 @@ def test_a_long_faded_stream_with_constant_and_twin_columns_equals_a_fresh_fit()
 
 def test_one_member_is_oselm_and_the_mean_beats_the_members():
     X, y = noisy_classes(1200)
-    np.testing.assert_array_equal(drive(EOSELM(n_members=1), X, y)[0].answers, drive(OSELM(), X, y)[0].answers)
+    np.testing.assert_array_equal(
+        drive(EOSELM(n_members=1), X, y)[0].answers, drive(OSELM(), X, y)[0].answers
+    )
     _, _, classes = drive(model := EOSELM(n_members=4, n_hidden=10), X, y)
     members = np.einsum("rmh,moh->mro", hidden_of(model, X).reshape(-1, 4, 10), model.readouts)
     model._score(model.encoder.encode(X), mean := np.zeros((len(X), 3)))

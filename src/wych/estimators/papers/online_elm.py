@@ -49,7 +49,7 @@ class OSELMClassifier(StreamClassifier, _OSELM):
         Labels after which a row keeps half of its weight. None never forgets.
     block_size : int or None, default=None
         Labels between the solves that `predict_one` and `wych.evaluate` see. None is a sixteenth of
-        those remembered, up to about 1,000. `predict` always reflects every label.
+        those remembered, up to about 500. `predict` always reflects every label.
     device : str, default="cpu"
         "cuda" or "cuda:1" learns on a GPU, through the `gpu` extra.
     random_state : int, RandomState or None, default=0
@@ -161,7 +161,7 @@ class DELMClassifier(StreamClassifier):
     ----------
     n_members, n_hidden, alpha, nodes, block_size, random_state
         As in `CWEOSELMClassifier`.
-    variance : float, default=0.95
+    variance : float, default=0.999
         The share of variance that PCA keeps. 1 turns PCA off.
     mode : {"robust", "literal"}, default="robust"
         "literal" compares a block with the best so far, and learns nothing while stable. "robust"
@@ -187,7 +187,7 @@ class DELMClassifier(StreamClassifier):
         alpha: float = 0.01,
         nodes: Nodes = "data",
         block_size: int = 200,
-        variance: float = 0.95,
+        variance: float = 0.999,
         mode: Literal["robust", "literal"] = "robust",
         threshold: float | None = None,
         random_state: Any = 0,

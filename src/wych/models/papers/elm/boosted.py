@@ -135,7 +135,7 @@ class DELM(Boosted):
         alpha: float = 0.01,
         nodes: str = "data",
         block_size: int = 200,
-        variance: float = 0.95,
+        variance: float = 0.999,
         mode: str = "robust",
         threshold: float | None = None,
     ) -> None:

@@ -137,7 +137,7 @@ class OSELM(Committee):
     def _next_block_size(self) -> int:
         # A block that is a small share of what the model remembers barely moves the solution.
         memory = min(max(self.n_labels, WARM_UP), self.settings["half_life"] or math.inf)
-        return self.settings["block_size"] or min(math.ceil(memory / 16), max(1024, 4 * self.n_hidden))
+        return self.settings["block_size"] or min(math.ceil(memory / 16), max(512, 4 * self.n_hidden))
 
     def _update(self, inputs: Singles, block: Block) -> Sequence[Event]:
         hidden, targets = self._prepare(inputs, block)

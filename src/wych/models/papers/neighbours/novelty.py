@@ -111,7 +111,9 @@ class NoveltyFinder(ChunkKNN):
                 near = np.flatnonzero(shares < REACH)
                 for balls in (member["balls"] for member in self.members):
                     rival = balls["labels"] != group["label"]
-                    near = near[gaps[near] < locate(inputs[near], balls["centres"][rival], balls["radii"][rival])[0]]
+                    near = near[
+                        gaps[near] < locate(inputs[near], balls["centres"][rival], balls["radii"][rival])[0]
+                    ]
                 out[near] /= 4
                 out[near, group["label"]] += 3 / 4
 
