@@ -34,7 +34,7 @@ _HOMES = {
     "SampleELMRegressor": "wych.estimators.papers.selm",
 }
 
-_MODULES = ["streams"]
+_MODULES = ["river", "spark", "streams"]
 
 __all__ = sorted(_HOMES)
 

@@ -1,7 +1,6 @@
 """Every public estimator keeps scikit-learn's contract."""
 
 import numpy as np
-import pytest
 from sklearn.datasets import load_diabetes, load_iris
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline

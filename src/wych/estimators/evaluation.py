@@ -52,7 +52,7 @@ def evaluate(
     """
     if not isinstance(model, StreamEstimator):
         raise UsageError(
-            f"evaluate needs a wych estimator that learns row by row, such as wych.Classifier(), not {model!r}."
+            f"evaluate needs a wych estimator with partial_fit, such as wych.Classifier(), not {model!r}."
         )
     start = perf_counter()
     job, header, table, y, weights = model._prepare(X, y, sample_weight)

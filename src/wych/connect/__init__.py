@@ -1,0 +1,1 @@
+"""Fronts for other systems: Kafka, Spark and River."""

@@ -1,0 +1,94 @@
+"""River's faces of the default model and of the drift detector."""
+
+from typing import Any
+
+import wych
+from wych.errors import import_extra
+from wych.job.engine import Job
+from wych.models.protocol import Event
+
+base: Any = import_extra("river.base", "river")
+
+Row = dict[Any, Any]
+
+
+class _Face:
+    _job: Job
+
+    def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
+        """Learn one row, with the weight `w`."""
+        self._job.learn_one(x, y, w)
+
+    @property
+    def events(self) -> list[Event]:
+        """What has changed in the stream, as in `wych.Classifier.events_`."""
+        return self._job.events
+
+
+class Classifier(_Face, base.Classifier):
+    """`wych.Classifier` for River. It needs no scaler, encoder or imputer before it.
+
+    Parameters
+    ----------
+    preset
+        "default", "fast" or "accurate".
+    balance
+        Decide as if all classes were equally common.
+    seed
+        The same as `wych run --seed`.
+
+    Examples
+    --------
+    >>> from river import datasets, evaluate, metrics
+    >>> evaluate.progressive_val_score(datasets.Phishing(), Classifier(), metrics.Accuracy()).get() > 0.88
+    True
+    """
+
+    def __init__(self, preset: str = "default", balance: bool = False, seed: int = 0) -> None:
+        self.preset, self.balance, self.seed = preset, balance, seed
+        self._job = Job(parameters={"preset": preset}, balance=balance, seed=seed)
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    def predict_one(self, x: Row) -> Any:
+        """Predict a label, or None before the first."""
+        return self._job.predict_one(x)
+
+    def predict_proba_one(self, x: Row) -> dict[Any, float]:
+        """Give the probability of each label so far."""
+        return self._job.predict_proba_one(x)
+
+
+class Regressor(_Face, base.Regressor):
+    """`wych.Regressor` for River. It needs no scaler, encoder or imputer before it.
+
+    Parameters
+    ----------
+    preset
+        "default", "fast" or "accurate".
+    seed
+        The same as `wych run --seed`.
+    """
+
+    def __init__(self, preset: str = "default", seed: int = 0) -> None:
+        self.preset, self.seed = preset, seed
+        self._job = Job(task="regression", parameters={"preset": preset}, seed=seed)
+
+    def predict_one(self, x: Row) -> float:
+        """Predict an amount. River wants a float even before the first target, and gets 0."""
+        amount = self._job.predict_one(x)
+        return 0.0 if amount is None else amount
+
+
+class DriftDetector(base.DriftDetector):
+    """`wych.DriftDetector` for River, also as the detector inside one of its models."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._detector = wych.DriftDetector()
+
+    def update(self, x: float) -> None:
+        """Take the next number, and set `drift_detected`."""
+        self._drift_detected = bool(self._detector.update(x))
