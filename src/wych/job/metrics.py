@@ -89,8 +89,8 @@ def _of_classes(tally: t.Tally, labels: Sequence[Any], positive: int) -> dict[st
         metrics |= {"positive": labels[positive], **_ranking(*ranks.astype(np.float64))}
     return metrics | {
         "baselines": {
-            "no_change": {"accuracy": _complement(_ratio(sums[t.LAST_LOSS], scored))},
-            "majority": {"accuracy": _complement(_ratio(sums[t.USUAL_LOSS], scored))},
+            "no_change": {"accuracy": _ratio(scored - sums[t.LAST_LOSS], scored)},
+            "majority": {"accuracy": _ratio(scored - sums[t.USUAL_LOSS], scored)},
         },
         "classes": [
             {

@@ -1,0 +1,171 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import wych as library
+from tests.cli.command import column, plain_records, read, refusal, summary, write, wych
+from tests.estimators.public import loop, plain_stream
+
+QUICK = "run s.csv --target y --model no-change"
+
+
+@pytest.fixture(autouse=True)
+def _stream(_in_an_empty_folder):
+    write("s.csv", plain_records())
+
+
+@pytest.mark.parametrize("amounts", [False, True])
+def test_the_command_evaluate_and_a_loop_agree_at_any_thread_count(amounts):
+    write("s.csv", plain_records(amounts=amounts))
+    kind, stream = library.Regressor if amounts else library.Classifier, plain_stream(amounts=amounts)
+    figures = summary("run s.csv --target y --seed 3 --predictions one.jsonl")
+    assert figures == summary("run s.csv --target y --seed 3 --threads 2 --predictions two.jsonl")
+    assert figures["task"] == ("regression" if amounts else "classification")
+    assert read("one.jsonl") == read("two.jsonl")
+    assert column("one.jsonl") == library.evaluate(kind(random_state=3), *stream).predictions
+    assert column("one.jsonl") == loop(kind(random_state=3), *stream)
+    assert list(read("one.jsonl")[0]) == ["row", "prediction"] + (
+        ["lower", "upper"] if amounts else ["confidence", "novelty", "novel", "group"]
+    )
+
+
+def test_the_demo_beats_its_baselines_and_can_be_written():
+    figures = summary("demo --rows 6000")
+    assert figures["accuracy"] > max(baseline["accuracy"] for baseline in figures["baselines"].values())
+    wych("demo --rows 6000 --write demo.csv")
+    assert summary("run demo.csv --target status --delay 200")["accuracy"] == figures["accuracy"]
+
+
+@pytest.mark.parametrize("name", ["p.csv", "p.jsonl", "p.parquet"])
+def test_predictions_have_a_row_for_each_input_row(name):
+    labels = ["+1", "", "-1", *["+1"] * 1500, "late", "late"]
+    write("s.csv", [{"a": np.sin(row), "row": f"00{row}", "y": label} for row, label in enumerate(labels)])
+    figures = summary(f"{QUICK} --predictions {name} --probabilities --keep row")
+    rows = read(name)
+    assert (figures["rows"], figures["scored"], figures["unanswered"]) == (1505, 1503, 1)
+    assert [int(row["row"]) for row in rows] == list(range(1505))
+    assert [row["prediction"] or None for row in rows[:5]] == [None, "+1", "+1", "-1", "+1"]
+    assert rows[7]["input_row"] == "007"
+    assert [float(row.get("probability_late", 0)) for row in (rows[5], rows[-1])] == [0, 1]
+    assert sorted(path.name for path in Path().iterdir()) == [name, "s.csv"]
+
+
+def test_every_window_is_reported_even_without_positives():
+    write("s.csv", [{"a": np.sin(row), "y": int(row >= 1000 and row % 100 == 50)} for row in range(2050)])
+    for name in ("m.jsonl", "m.csv", "m.parquet"):
+        figures = summary(f"run s.csv --target y --model majority --metrics {name} --window 100")
+        assert [int(size) for size in column(name, "rows")] == [100] * 20 + [50]
+    windows = read("m.parquet")
+    assert [windows[0][name] for name in ("accuracy", "kappa", "roc_auc", "recall_1")] == [1, None, None, None]
+    assert [windows[15][name] for name in ("row", "accuracy", "recall_1", "precision_1")] == [1500, 0.99, 0, None]
+    assert figures["positive"] == "1"
+    assert "rare class" in wych("run s.csv --target y --model majority")
+
+
+def test_limit_label_fraction_and_parameters():
+    assert summary(f"{QUICK} --limit 1234 --predictions p.csv")["rows"] == len(read("p.csv")) == 1234
+    assert summary(f"{QUICK} --limit 0 --predictions p.parquet")["rows"] == len(read("p.parquet")) == 0
+    first = int(np.argmax(np.random.default_rng(5).random(2000) < 0.01))
+    assert summary(f"{QUICK} --label-fraction 0.01 --seed 5")["unanswered"] == first + 1
+    wych("run s.csv --target y --model oselm --set n_hidden=7 --save m.wych")
+    assert library.load("m.wych").settings.parameters == {"n_hidden": 7}
+
+
+def test_weights_steer_learning_and_are_no_feature():
+    write("s.csv", [{"a": np.sin(row), "w": 200 if row == 3 else 1, "y": "ab"[row == 3]} for row in range(100)])
+    wych("run s.csv --target y --model majority --weight w --predictions p.csv --save m.wych")
+    assert column("p.csv")[4:] == ["b"] * 96
+    assert [feature.name for feature in library.load("m.wych").columns.layout] == ["a"]
+
+
+def test_the_summary_tells_what_was_done_to_the_data():
+    records = [record | {"n": row, "one": 1, "twin": record["y"]} for row, record in enumerate(plain_records())]
+    records[1500] |= {"a": "oops", "y": records[1500]["y"].upper()}
+    write("s.csv", records)
+    text = wych(QUICK)
+    for told in ("'n' (an identifier)", "'one' (constant)", "'oops', in row 1,500", "--exact-labels", "'twin' alone"):
+        assert told in text
+    assert len(summary(f"{QUICK} --exact-labels")["classes"]) == 3
+    assert "No row has the --positive class 'high'" in wych(f"{QUICK} --positive high")
+
+
+def test_users_text_stays_text():
+    texts = ["=1+1", "@SUM(A1)", "-2+3", " =cmd", 'say "hi", twice\nover', "\x1b[2Jgone", "-1", "+", "-1.5e3"]
+    write("s.jsonl", [{"=name": text, "a": 1.5, "y": text} for text in texts] + [{"a": 2.5, "y": "usual"}] * 500)
+    text = wych("run s.jsonl --target y --model no-change --keep =name --predictions p.csv")
+    expected = [f"'{text}" for text in texts[:4]] + texts[4:]
+    assert column("p.csv", "'=name")[:9] == column("p.csv")[1:10] == expected
+    assert "\x1b" not in text
+    assert "gone" in text
+
+
+@pytest.mark.parametrize("name", ["p.csv", "p.parquet"])
+def test_a_failed_run_keeps_the_earlier_output_and_leaves_a_partial_one(name):
+    records = [record | {"w": "heavy" if row == 1500 else 1} for row, record in enumerate(plain_records())]
+    write("s.csv", records)
+    Path(name).write_text("earlier")
+    assert "s.csv, row 1502, column 'w'" in refusal(f"{QUICK} --weight w --predictions {name}")
+    assert Path(name).read_text() == "earlier"
+    assert len(read(f"{name}.partial")) == 1500
+    with Path("s.csv").open("a") as file:
+        file.write("1,2,hi,1,surplus\n")
+    assert summary(f"{QUICK} --weight w --predictions {name} --bad-rows bad.csv")["bad_rows"] == 2
+    assert (len(read(name)), column("bad.csv", "line")) == (1999, ["1502", "2002"])
+    assert not Path(f"{name}.partial").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("run nothing.csv --target y", "does not exist"),
+        ("run empty.csv --target y", "empty.csv"),
+        ("run s.csv --target yy", "Did you mean 'y'"),
+        ("run --target y", "name a file"),
+        (f"{QUICK} --predictions s.csv", "also an input"),
+        (f"{QUICK} --predictions link.csv", "also an input"),
+        (f"{QUICK} --save ./s.csv", "also an input"),
+        (f"{QUICK} --predictions o.csv --metrics o.csv", "also the output of --predictions"),
+        (f"{QUICK} --predictions nowhere/p.csv", "does not exist"),
+        (f"{QUICK} --predictions p.txt", "End its name in .csv"),
+        (f"{QUICK} --probabilities", "Add --predictions"),
+        (f"{QUICK} --delay 3d", "Add --time"),
+        (f"{QUICK} --delay -1", "the delay must be"),
+        (f"{QUICK} --labels s.csv", "Add --id"),
+        (f"{QUICK} --weight y", "both name 'y'"),
+        (f"{QUICK} --set depth=3", "no parameter 'depth'"),
+        (f"{QUICK} --set depth", "key=value"),
+        (f"{QUICK} --load s.csv", "not saved by wych"),
+        (f"{QUICK} --seed many", "--seed"),
+        ("run s.csv --target a --model knn", "does not do regression"),
+    ],
+)
+def test_a_mistake_gets_one_clear_line_and_destroys_nothing(line, message):
+    Path("empty.csv").touch()
+    Path("link.csv").symlink_to("s.csv")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert message in refusal(line)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(("line", "unneeded"), [("--help", "numpy"), ("run --help", "numpy"), (QUICK, "sklearn")])
+def test_start_up_loads_only_what_it_needs(line, unneeded):
+    check = f"import sys, wych.cli; sys.exit(wych.cli.main() or {unneeded!r} in sys.modules or 'pandas' in sys.modules)"
+    subprocess.run([sys.executable, "-c", check, *line.split()], check=True, capture_output=True)
+
+
+def test_a_cold_start_says_so_and_is_not_timed(monkeypatch, tmp_path):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    code = """
+import numpy, wych.job.decisions as d
+from wych.cli.terminal import announcing_compiles
+from wych.run.compiling import Stopwatch, seconds_compiling
+with announcing_compiles():
+    stopwatch = Stopwatch()
+    d.choose(numpy.ones((1, 1)), d.Rule(numpy.ones(1), numpy.ones(3), -1, 0.5, False), numpy.ones(1))
+assert stopwatch.seconds < seconds_compiling()
+"""
+    said = [subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stderr for _ in range(2)]
+    assert [text.count(b"compiling") for text in said] == [1, 0]

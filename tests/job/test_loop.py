@@ -1,0 +1,158 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import wych
+from tests.job.spy import labels_in, numbered
+from wych.job.answers import Answers
+from wych.job.saving import from_bytes, to_bytes
+
+
+def spied(**settings):
+    return wych.Job(model="spy", watch=False, **settings)
+
+
+@given(
+    n_rows=st.integers(1, 700),
+    delay=st.sampled_from([0, 1, 7, 300]),
+    fraction=st.sampled_from([1, 0.3]),
+    cuts=st.lists(st.integers(0, 700), max_size=5),
+    seed=st.integers(0, 9),
+)
+def test_the_tape_is_the_plain_loop_in_any_chunks_and_across_restarts(n_rows, delay, fraction, cuts, seed):
+    rng = np.random.default_rng(seed)
+    y = [None if rng.random() < 0.1 else f"c{rng.integers(row // 20 + 2)}" for row in range(n_rows)]
+    weights = rng.uniform(1, 2, n_rows)
+    learned, expected = np.random.default_rng(seed).random(n_rows) < fraction, []
+    for row in range(n_rows):
+        expected.append(("row", row))
+        if (due := row - delay) >= 0 and learned[due] and y[due]:
+            expected += [("class", y[due])] * (("class", y[due]) not in expected)
+            expected.append(("label", due, y[due], weights[due]))
+    job = spied(delay=delay, label_fraction=fraction, seed=seed)
+    for start, stop in pairwise([0, *sorted(min(cut, n_rows) for cut in cuts), n_rows]):
+        job.replay(numbered(start, stop), y[start:stop], weights[start:stop])
+        job = from_bytes(to_bytes(job))
+    assert job.learner.log == expected
+    assert job.summary()["scored"] + job.summary()["unanswered"] == n_rows - y.count(None)
+
+
+def test_single_rows_and_batches_can_be_mixed():
+    job, y = spied(), [row % 3 if row < 900 else 7 for row in range(1500)]
+    for row in range(1500):
+        if row % 100 == 0:
+            job.learn(numbered(row, row + 5), y[row : row + 5])
+        elif row % 100 >= 5:
+            job.learn_one({"x0": np.sin(row)}, y[row])
+    assert labels_in(job) == [(row, label, row) for row, label in enumerate(y)]
+
+
+def test_a_withheld_class_reaches_the_metrics_and_nothing_else():
+    withheld = int(np.argmax(np.random.default_rng(0).random(100)[10:] >= 0.5)) + 10
+    y = ["secret" if row == withheld else "plain" for row in range(100)]
+    job = wych.Job(model="majority", label_fraction=0.5)
+    answers = job.replay(numbered(0, 100), y)
+    assert job.classes == list(answers.classes) == ["plain"]
+    assert job.summary()["classes"][1] == {"label": "secret", "rows": 1, "recall": 0.0, "precision": None}
+
+
+def test_a_row_of_weight_zero_is_answered_and_leaves_no_trace():
+    job, twin = wych.Job(model="no-change"), wych.Job(model="no-change")
+    answers = job.replay(numbered(0, 5), list("abcde"), [1, 0, 0, 1, 0])
+    twin.replay(numbered(0, 5)[[0, 3]], list("ad"))
+    assert answers.predictions == [None, "a", "a", "a", "d"]
+    np.testing.assert_equal(job.learner.snapshot()["votes"], twin.learner.snapshot()["votes"])
+    assert (job.n_rows, job.classes) == (2, ["a", "d"])
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ({"weights": [1, -1]}, "row 1: a weight must be"),
+        ({"weights": [1, np.nan]}, "row 1: a weight must be"),
+        ({"weights": [1]}, "1 weights for 2 rows"),
+        ({"ids": ["p", None]}, "row 1: the id is missing"),
+        ({"ids": "pq"}, "ids come as a list"),
+        ({"times": [1, None]}, "row 1: the time is missing"),
+        ({"y": ["new", ["two", "labels"]]}, "row 1: a label must be one value"),
+        ({"rows": [{f"x{n}": 1 for n in range(30_000)}, {}]}, "columns"),
+    ],
+)
+def test_a_refused_batch_changes_nothing(extra, message):
+    job = wych.Job(model="majority")
+    job.replay(numbered(0, 9), list("ababababa"))
+    before = job.snapshot()
+    with pytest.raises(wych.DataError, match=message):
+        job.replay(**{"rows": [{"late": 1.0}, {"late": 2.0}], "y": ["new", "a"]} | extra)
+    np.testing.assert_equal(job.snapshot(), before)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"delay": -1},
+        {"delay": 1.5},
+        {"delay": "3 fortnights"},
+        {"label_fraction": 1.1},
+        {"label_fraction": np.nan},
+        {"label_timeout": 30},
+        {"default_label": "ok"},
+        {"threshold": 0.2, "balance": True},
+        {"task": "regression", "positive": 1},
+        {"seed": -1},
+        {"threads": 0},
+        {"model": "oracle"},
+        {"parameters": {"depth": 3}},
+    ],
+)
+def test_settings_that_cannot_work_are_refused(settings):
+    with pytest.raises(wych.UsageError):
+        wych.Job(**{"model": "majority"} | settings)
+
+
+def test_a_delay_past_the_bound_names_the_room_that_it_needs():
+    with pytest.raises(wych.UsageError, match=r"--waiting-mb (\d+)") as refusal:
+        spied(delay=3000, waiting_mb=0.1).replay(numbered(0, 4000), [1] * 4000)
+    job = spied(delay=3000, waiting_mb=int(str(refusal.value).split()[-1].rstrip(".")))
+    job.replay(numbered(0, 4000), [1] * 4000)
+    assert len(labels_in(job)) == 1000
+
+
+def test_fit_shuffles_one_announced_table():
+    job = spied()
+    job.fit(numbered(0, 200), ["a"] * 100 + ["b"] * 99 + [None])
+    labels = [label for _, label, _ in labels_in(job)]
+    assert job.learner.tables == [(199, 0)]
+    assert sorted(labels) == ["a"] * 100 + ["b"] * 99 != labels
+    with pytest.raises(wych.UsageError, match="only a new job"):
+        job.fit(numbered(0, 2), ["a", "b"])
+
+
+def test_threshold_and_balance_move_the_decision():
+    y = ["no"] * 90 + ["yes"] * 10
+
+    def decision(**settings):
+        job = wych.Job(model="majority", **settings)
+        job.learn(numbered(0, 100), y)
+        said = {job.predict_one({"x0": 0.0}), *job.predict(numbered(0, 1)).predictions}
+        assert said == set(job.observe(numbered(0, 1)).predictions)
+        return said.pop()
+
+    assert [decision(), decision(threshold=0.1), decision(threshold=0.11)] == ["no", "yes", "no"]
+    assert decision(positive="no", threshold=0.95) == "yes"
+    job = spied(balance=True)  # The spy finds both classes equally likely.
+    job.learn(numbered(0, 100), y)
+    assert job.predict_one({"x0": 0.0}) == "yes"
+    with pytest.raises(wych.UsageError, match="--positive"):
+        wych.Job(model="majority", threshold=0.3).learn(numbered(0, 2), ["cat", "dog"])
+
+
+def test_answers_with_different_classes_join():
+    first = Answers(("a",), np.array([-1, 0]), probabilities=np.array([[0.0], [1.0]]))
+    second = Answers(("b", "a"), np.array([0]), probabilities=np.array([[0.75, 0.25]]))
+    whole = Answers.gathered([first, second], [np.array([0, 2]), np.array([1])])
+    assert whole.predictions == [None, "b", "a"]
+    assert whole.probabilities.tolist() == [[0, 0], [0.25, 0.75], [1, 0]]

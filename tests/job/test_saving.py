@@ -1,0 +1,112 @@
+import errno
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors
+
+import wych
+from tests.job.first_release import CONTINUATION, SAVED
+from tests.job.spy import numbered
+from wych.job import saving
+from wych.job.checkpoints import KEPT, Checkpoints, list_checkpoints
+
+
+@pytest.fixture
+def job():
+    job = wych.Job(model="majority")
+    job.learn(numbered(0, 3), [True, True, False])
+    return job
+
+
+def test_a_tree_comes_back_whole():
+    tree = {
+        "turned": np.arange(6.0).reshape(2, 3).T,
+        "empty": np.zeros((0, 4), np.int32),
+        "$array": {1: "one", "\ud800": [None, True, 2**70, float("inf")]},
+        "sha256": "0" * 64,
+    }
+    np.testing.assert_equal(saving.decode(bytes(saving.encode(tree))), tree)
+
+
+def test_the_file_is_plain_safetensors_and_labels_keep_their_type(job, tmp_path):
+    wych.save(job, tmp_path / "model.wych")
+    with safetensors.safe_open(tmp_path / "model.wych", "numpy") as file:
+        assert file.metadata()["wych_format"] == "1"
+    assert wych.load(tmp_path / "model.wych").predict_one({"x0": 0.0}) is True
+    assert [path.name for path in tmp_path.iterdir()] == ["model.wych"]
+
+
+def test_a_damaged_file_is_refused(job):
+    data = saving.to_bytes(job)
+    flipped = [data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :] for at in range(0, len(data), 37)]
+    for damaged in [b"", data[: len(data) // 2], data + b"\0", b"a,b\n1,2\n", *flipped]:
+        with pytest.raises(wych.DataError, match=r"damaged|newer"):
+            saving.from_bytes(damaged)
+
+
+def test_a_newer_format_is_refused(job, monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(saving, "FORMAT", 2)
+        data = saving.to_bytes(job)
+    with pytest.raises(wych.DataError, match=r"newer format.*Upgrade wych"):
+        saving.from_bytes(data)
+
+
+def test_contents_that_do_not_fit_are_refused(job):
+    tree = saving.describe(job)
+    tree["state"]["scores"]["tally"]["sums"] = np.zeros(1)
+    for wrong in (tree, {"kind": "Job", "state": {}}, {"kind": "eval", "state": {}}):
+        with pytest.raises(wych.DataError):
+            saving.from_bytes(bytes(saving.encode(wrong)))
+
+
+def test_a_full_disk_destroys_nothing(job, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    (path := tmp_path / "model.wych").write_text("earlier")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(wych.WychError, match="No space left"):
+        wych.save(job, path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_the_first_release_s_model_opens_and_goes_on_learning():
+    job = wych.load(SAVED)
+    assert (job.n_rows, job.classes) == (300, ["ok", "fraud"])
+    assert job.label(["299"], ["ok"]) == {"joined": 1}
+    job.reset_scores()
+    job.replay(CONTINUATION.drop_columns("status"), CONTINUATION["status"])
+    summary = job.summary()
+    assert summary["unanswered"] == 0
+    assert summary["accuracy"] > summary["baselines"]["majority"]["accuracy"]
+
+
+def test_checkpoints_reach_far_back(job, tmp_path):
+    with Checkpoints(tmp_path) as checkpoints:
+        for rows in range(1, 201):
+            checkpoints.save({}, {}, rows)
+    ages = [200 - checkpoint.rows for checkpoint in list_checkpoints(tmp_path)]
+    assert len(ages) == KEPT
+    assert ages[-2:] == [1, 0]
+    assert any(5 < age < 100 for age in ages)
+
+
+def test_each_rollback_goes_further_back_and_keeps_the_position(tmp_path):
+    with Checkpoints(tmp_path) as checkpoints:
+        for step in range(3):
+            checkpoints.save({"state": step}, {"offset": step}, step)
+        for step in (1, 0):
+            checkpoints.rollback()
+            assert checkpoints.latest() == {"state": step, "position": {"offset": 2, "rolled_back": True}}
+        with pytest.raises(wych.UsageError, match="no earlier checkpoint"):
+            checkpoints.rollback()
+
+
+def test_a_folder_has_one_user_at_a_time(tmp_path: Path):
+    with Checkpoints(tmp_path), pytest.raises(wych.WychError, match="another process"), Checkpoints(tmp_path):
+        pass
+    with Checkpoints(tmp_path) as again:
+        assert again.latest() is None
