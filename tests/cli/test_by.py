@@ -21,16 +21,22 @@ def test_each_key_equals_a_separate_run_in_input_order(records, threads):
     line = "--target y --delay 3 --label-fraction 0.9 --predictions p.jsonl --events e.jsonl"
     whole = summary(f"run s.csv {line} --by site --threads {threads} --metrics m.csv")
     predictions, events = read("p.jsonl"), read("e.jsonl")
-    assert [(row["row"], row["site"] or "") for row in predictions] == list(enumerate(r["site"] for r in records))
+    assert [(row["row"], row["site"] or "") for row in predictions] == list(
+        enumerate(r["site"] for r in records)
+    )
     assert column("m.csv", "key") == [entry["key"] for entry in whole["keys"]] == ["", "7", "north", "south"]
-    assert whole["accuracy"] == pytest.approx(sum(k["accuracy"] * k["scored"] for k in whole["keys"]) / whole["scored"])
+    assert whole["accuracy"] == pytest.approx(
+        sum(k["accuracy"] * k["scored"] for k in whole["keys"]) / whole["scored"]
+    )
     assert events
     for entry in whole["keys"]:
         rows = [row for row, record in enumerate(records) if record["site"] == entry["key"]]
         write("one.csv", [{name: records[row][name] for name in "aby"} for row in rows])
         assert summary(f"run one.csv {line}")["accuracy"] == entry["accuracy"]
         assert column("p.jsonl", "confidence") == [predictions[row]["confidence"] for row in rows]
-        assert [rows[row] for row in column("e.jsonl", "row")] == [e["row"] for e in events if e["key"] == entry["key"]]
+        assert [rows[row] for row in column("e.jsonl", "row")] == [
+            e["row"] for e in events if e["key"] == entry["key"]
+        ]
 
 
 def test_saved_keys_predict_and_go_on_learning(records):

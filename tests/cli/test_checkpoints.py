@@ -35,13 +35,17 @@ def test_resuming_equals_never_stopping(suffix):
     assert "drift" in column(whole[2], "kind")
 
 
-@pytest.mark.parametrize(("stop", "by"), [(signal.SIGKILL, ""), (signal.SIGINT, ""), (signal.SIGKILL, "--by k")])
+@pytest.mark.parametrize(
+    ("stop", "by"), [(signal.SIGKILL, ""), (signal.SIGINT, ""), (signal.SIGKILL, "--by k")]
+)
 def test_a_run_that_is_stopped_at_any_moment_resumes_exactly(stop, by):
     write("s.csv", [record | {"k": row % 3} for row, record in enumerate(swapped_from(9000, 60_000))])
     (whole, once), (parts, again) = outputs("whole", "parquet"), outputs("parts", "parquet")
     line = f"run s.csv --target y --delay 50 {by}"
     expected = summary(f"{line} {once} --threads 1")
-    with process(f"{line} {again} --checkpoint ck --checkpoint-every 0 --threads 2", stdout=DEVNULL) as running:
+    with process(
+        f"{line} {again} --checkpoint ck --checkpoint-every 0 --threads 2", stdout=DEVNULL
+    ) as running:
         while running.poll() is None and not list_checkpoints(Path("ck")):
             time.sleep(0.02)
         running.send_signal(stop)
@@ -74,7 +78,11 @@ def test_what_cannot_resume_is_refused_and_destroys_nothing():
     with Checkpoints(Path("ck")):
         assert "another process" in refused()
     checkpoint = list_checkpoints(Path("ck"))[-1].path
-    for path, message in {"s.csv": "input has changed", "p.csv": "not as the checkpoint", checkpoint: "damaged"}.items():
+    for path, message in {
+        "s.csv": "input has changed",
+        "p.csv": "not as the checkpoint",
+        checkpoint: "damaged",
+    }.items():
         data = Path(path).read_bytes()
         for damaged in (data[: len(data) // 2], data[:900] + data[900:].replace(b"1", b"2", 1)):
             Path(path).write_bytes(damaged)
@@ -114,10 +122,21 @@ def test_a_saved_model_goes_on_learning_or_only_predicts():
     wych("predict new.csv --load m.wych --predictions scored.jsonl")
     assert column("scored.jsonl") == library.load("m.wych").predict(plain_stream(1200)[0][700:]).predictions
     assert "cannot change" in refusal("run new.csv --target y --load m.wych --model knn")
-    assert summary("run new.csv --target y --load m.wych --save m.wych --predictions rest.csv")["scored"] == 500
+    assert (
+        summary("run new.csv --target y --load m.wych --save m.wych --predictions rest.csv")["scored"] == 500
+    )
     assert column("rest.csv", "confidence") == column("whole.csv", "confidence")[700:]
     write("other.csv", [{"p": 1, "q": 2}])
     assert "none of the model's columns" in refusal("predict other.csv --load m.wych --predictions -")
+
+
+def test_an_estimator_s_classes_meet_their_spellings_in_a_text_file():
+    rows, y = plain_stream(300)
+    library.save(library.Classifier().partial_fit(rows, [int(label == "hi") for label in y]), "m.wych")
+    write("s.csv", [x | {"y": int(label == "hi")} for x, label in zip(rows, y, strict=True)])
+    figures = summary("run s.csv --target y --load m.wych")
+    assert len(figures["classes"]) == 2
+    assert figures["accuracy"] > 0.9
 
 
 @pytest.mark.parametrize("name", ["OSELMClassifier", "ELMClassifier", "ELMRegressor"])

@@ -15,7 +15,9 @@ def at(hours):
 
 
 def rows_and_labels(n_rows=1500):
-    records = [{"id": f"{row:05}", "when": at(row)} | record for row, record in enumerate(plain_records(n_rows))]
+    records = [
+        {"id": f"{row:05}", "when": at(row)} | record for row, record in enumerate(plain_records(n_rows))
+    ]
     write("all.csv", records)
     write("rows.csv", [{name: cell for name, cell in record.items() if name != "y"} for record in records])
     return records
@@ -34,7 +36,9 @@ def test_a_labels_file_equals_the_same_labels_in_the_rows():
 
 def test_labels_come_at_their_own_times_in_whatever_order_the_file_has():
     records = rows_and_labels()
-    labels = [{"id": record["id"], "when": at(row + 24), "y": record["y"]} for row, record in enumerate(records)]
+    labels = [
+        {"id": record["id"], "when": at(row + 24), "y": record["y"]} for row, record in enumerate(records)
+    ]
     write("labels.csv", np.random.default_rng(0).permutation(labels).tolist())
     by_rows = summary(f"run all.csv {QUICK} --delay 24 --predictions rows.jsonl")
     by_time = summary(f"run all.csv {QUICK} --time when --delay 1d --predictions time.jsonl")
@@ -46,9 +50,19 @@ def test_labels_come_at_their_own_times_in_whatever_order_the_file_has():
 
 def test_no_complaint_means_the_default_label():
     records = rows_and_labels(200)
-    write("complaints.csv", [{"id": records[row]["id"], "when": at(row + 5), "y": "fraud"} for row in (10, 50)])
+    write(
+        "complaints.csv", [{"id": records[row]["id"], "when": at(row + 5), "y": "fraud"} for row in (10, 50)]
+    )
     line = f"run rows.csv {QUICK} --time when --labels complaints.csv --label-timeout 2d --default-label ok"
     assert summary(line)["labels"].items() >= {"joined": 2, "defaulted": 149, "waiting_rows": 49}.items()
+
+
+def test_a_default_label_takes_the_type_of_the_others():
+    records = rows_and_labels(200)
+    write("complaints.jsonl", [{"id": records[0]["id"], "when": at(5), "y": 1}])
+    timeout = "--label-timeout 2d --default-label 0"
+    wych(f"run rows.csv {QUICK} --time when --labels complaints.jsonl {timeout} --predictions p.jsonl")
+    assert set(column("p.jsonl")) == {None, 0, 1}
 
 
 def test_rows_far_out_of_time_order_are_refused():
@@ -77,7 +91,9 @@ def test_a_pipe_answers_each_row_as_it_comes_and_takes_labels_by_id():
             return json.loads(pipe.stdout.readline())
 
         assert ask({"id": 1, "a": 0.5}).items() >= {"row": 0, "id": 1, "prediction": None}.items()
-        assert ask({"id": 1, "y": "hi"}, {"id": 2, "a": 0.7}).items() >= {"row": 1, "prediction": "hi"}.items()
+        assert (
+            ask({"id": 1, "y": "hi"}, {"id": 2, "a": 0.7}).items() >= {"row": 1, "prediction": "hi"}.items()
+        )
         pipe.send_signal(signal.SIGTERM)
         assert pipe.wait() == 128 + signal.SIGTERM
         assert json.loads(pipe.stderr.read().splitlines()[-1])["rows"] == 2

@@ -59,8 +59,18 @@ def test_every_window_is_reported_even_without_positives():
         figures = summary(f"run s.csv --target y --model majority --metrics {name} --window 100")
         assert [int(size) for size in column(name, "rows")] == [100] * 20 + [50]
     windows = read("m.parquet")
-    assert [windows[0][name] for name in ("accuracy", "kappa", "roc_auc", "recall_1")] == [1, None, None, None]
-    assert [windows[15][name] for name in ("row", "accuracy", "recall_1", "precision_1")] == [1500, 0.99, 0, None]
+    assert [windows[0][name] for name in ("accuracy", "kappa", "roc_auc", "recall_1")] == [
+        1,
+        None,
+        None,
+        None,
+    ]
+    assert [windows[15][name] for name in ("row", "accuracy", "recall_1", "precision_1")] == [
+        1500,
+        0.99,
+        0,
+        None,
+    ]
     assert figures["positive"] == "1"
     assert "rare class" in wych("run s.csv --target y --model majority")
 
@@ -75,18 +85,28 @@ def test_limit_label_fraction_and_parameters():
 
 
 def test_weights_steer_learning_and_are_no_feature():
-    write("s.csv", [{"a": np.sin(row), "w": 200 if row == 3 else 1, "y": "ab"[row == 3]} for row in range(100)])
+    write(
+        "s.csv", [{"a": np.sin(row), "w": 200 if row == 3 else 1, "y": "ab"[row == 3]} for row in range(100)]
+    )
     wych("run s.csv --target y --model majority --weight w --predictions p.csv --save m.wych")
     assert column("p.csv")[4:] == ["b"] * 96
     assert [feature.name for feature in library.load("m.wych").columns.layout] == ["a"]
 
 
 def test_the_summary_tells_what_was_done_to_the_data():
-    records = [record | {"n": row, "one": 1, "twin": record["y"]} for row, record in enumerate(plain_records())]
+    records = [
+        record | {"n": row, "one": 1, "twin": record["y"]} for row, record in enumerate(plain_records())
+    ]
     records[1500] |= {"a": "oops", "y": records[1500]["y"].upper()}
     write("s.csv", records)
     text = wych(QUICK)
-    for told in ("'n' (an identifier)", "'one' (constant)", "'oops', in row 1,500", "--exact-labels", "'twin' alone"):
+    for told in (
+        "'n' (an identifier)",
+        "'one' (constant)",
+        "'oops', in row 1,500",
+        "--exact-labels",
+        "'twin' alone",
+    ):
         assert told in text
     assert len(summary(f"{QUICK} --exact-labels")["classes"]) == 3
     assert "No row has the --positive class 'high'" in wych(f"{QUICK} --positive high")
@@ -94,7 +114,9 @@ def test_the_summary_tells_what_was_done_to_the_data():
 
 def test_users_text_stays_text():
     texts = ["=1+1", "@SUM(A1)", "-2+3", " =cmd", 'say "hi", twice\nover', "\x1b[2Jgone", "-1", "+", "-1.5e3"]
-    write("s.jsonl", [{"=name": text, "a": 1.5, "y": text} for text in texts] + [{"a": 2.5, "y": "usual"}] * 500)
+    write(
+        "s.jsonl", [{"=name": text, "a": 1.5, "y": text} for text in texts] + [{"a": 2.5, "y": "usual"}] * 500
+    )
     text = wych("run s.jsonl --target y --model no-change --keep =name --predictions p.csv")
     expected = [f"'{text}" for text in texts[:4]] + texts[4:]
     assert column("p.csv", "'=name")[:9] == column("p.csv")[1:10] == expected
@@ -150,7 +172,9 @@ def test_a_mistake_gets_one_clear_line_and_destroys_nothing(line, message):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-@pytest.mark.parametrize(("line", "unneeded"), [("--help", "numpy"), ("run --help", "numpy"), (QUICK, "sklearn")])
+@pytest.mark.parametrize(
+    ("line", "unneeded"), [("--help", "numpy"), ("run --help", "numpy"), (QUICK, "sklearn")]
+)
 def test_start_up_loads_only_what_it_needs(line, unneeded):
     check = f"import sys, wych.cli; sys.exit(wych.cli.main() or {unneeded!r} in sys.modules or 'pandas' in sys.modules)"
     subprocess.run([sys.executable, "-c", check, *line.split()], check=True, capture_output=True)
@@ -167,5 +191,7 @@ with announcing_compiles():
     d.choose(numpy.ones((1, 1)), d.Rule(numpy.ones(1), numpy.ones(3), -1, 0.5, False), numpy.ones(1))
 assert stopwatch.seconds < seconds_compiling()
 """
-    said = [subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stderr for _ in range(2)]
+    said = [
+        subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stderr for _ in range(2)
+    ]
     assert [text.count(b"compiling") for text in said] == [1, 0]

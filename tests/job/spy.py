@@ -24,7 +24,9 @@ class Spy(Learner):
 
     def fold(self, ledger, start, stop):
         slots = ledger.slots
-        for row, slot, target, weight in zip(*(part[start:stop].tolist() for part in ledger.tape), strict=True):
+        for row, slot, target, weight in zip(
+            *(part[start:stop].tolist() for part in ledger.tape), strict=True
+        ):
             if np.isnan(target):
                 slots.notes[slot, 0] = row
                 slots.answers[slot, : len(self.classes)] = self.answer(slots.values[:1])[0]

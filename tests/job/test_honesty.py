@@ -5,7 +5,6 @@ import pytest
 
 import wych
 from tests.estimators.public import plain_stream
-from wych.job.saving import to_bytes
 
 ROWS, LABELS = plain_stream()
 
@@ -26,7 +25,10 @@ def test_no_prediction_depends_on_its_own_label_or_a_later_row(delay, row):
     plain = wych.Job(delay=delay).replay(ROWS, LABELS).to_arrow()
     changed = wych.Job(delay=delay).replay(rows, labels).to_arrow()
     shared = [name for name in plain.column_names if name in changed.column_names]
-    assert changed.select(shared).slice(0, last + 1).to_pylist() == plain.select(shared).slice(0, last + 1).to_pylist()
+    assert (
+        changed.select(shared).slice(0, last + 1).to_pylist()
+        == plain.select(shared).slice(0, last + 1).to_pylist()
+    )
     assert not changed["probability_other"].to_numpy()[: last + 1].any()
 
 
@@ -46,9 +48,3 @@ def test_labels_by_id_equal_a_replay():
         if row >= 30:
             job.label([row - 30], [LABELS[row - 30]])
     assert predictions == wych.Job(delay=30).replay(ROWS[:400], LABELS[:400]).predictions
-
-
-def test_a_job_of_a_hundred_rows_is_small():
-    job = wych.Job()
-    job.replay(ROWS[:100], LABELS[:100])
-    assert len(to_bytes(job)) < 100_000

@@ -19,7 +19,11 @@ def spied(**settings):
 def test_each_row_has_its_own_delay():
     job = spied(waiting_mb=0.01)
     job.observe(numbered(0, 3), ids=["p", "q", "r"])
-    assert job.label(["r", "p", "p", "x"], ["hi", "lo", "lo", "hi"]) == {"joined": 2, "duplicate": 1, "unknown": 1}
+    assert job.label(["r", "p", "p", "x"], ["hi", "lo", "lo", "hi"]) == {
+        "joined": 2,
+        "duplicate": 1,
+        "unknown": 1,
+    }
     assert labels_in(job) == [(2, "hi", 2), (0, "lo", 2)]
     limit = job.summary()["labels"]["waiting_limit"]
     job.observe(numbered(3, 1 + limit))
@@ -72,18 +76,31 @@ def test_memory_is_flat_when_labels_never_come():
     assert job.summary()["labels"]["waiting_rows"] == job.summary()["labels"]["waiting_limit"] < 2000
 
 
-@given(seed=st.integers(0, 99), cuts=st.lists(st.integers(0, 400), max_size=6), delay=st.sampled_from([0, 5, "9s"]))
+@given(
+    seed=st.integers(0, 99),
+    cuts=st.lists(st.integers(0, 400), max_size=6),
+    delay=st.sampled_from([0, 5, "9s"]),
+)
 def test_rows_and_labels_by_id_give_one_result_in_any_chunks(seed, cuts, delay):
     rng = np.random.default_rng(seed)
     label_only = rng.random(400) < 0.4
-    ids = np.where(label_only, np.arange(400) - rng.integers(-5, 60, 400), np.arange(400) - (rng.random(400) < 0.05))
+    ids = np.where(
+        label_only, np.arange(400) - rng.integers(-5, 60, 400), np.arange(400) - (rng.random(400) < 0.05)
+    )
     y = np.where(label_only | (rng.random(400) < 0.2), rng.integers(0, 4, 400), None)
     times, weights = rng.integers(0, 3, 400).cumsum(), rng.choice([0, 1, 2], 400, p=[0.05, 0.8, 0.15])
 
     def play(edges):
         job = spied(delay=delay, label_timeout="45s", default_label=0, waiting_mb=0.012, label_fraction=0.8)
         for part in (slice(*pair) for pair in pairwise([0, *sorted(edges), 400])):
-            job.replay(numbered(0, 400)[part], y[part], weights[part], ids[part], times[part], label_only=label_only[part])
+            job.replay(
+                numbered(0, 400)[part],
+                y[part],
+                weights[part],
+                ids[part],
+                times[part],
+                label_only=label_only[part],
+            )
             job = from_bytes(to_bytes(job)) if len(edges) < 10 else job
         return job.learner.log, job.summary()
 

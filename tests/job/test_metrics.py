@@ -31,7 +31,8 @@ def test_classification_metrics_equal_scikit_learns(stream):
         "macro_f1": metrics.f1_score(y, predicted, average="macro"),
         "kappa": metrics.cohen_kappa_score(y, predicted),
         "log_loss": -np.log(np.maximum(given, 1e-15)).mean(),
-        "calibration_error": np.abs(np.bincount(bins, answers.confidence[said] - (y == predicted))).sum() / len(y),
+        "calibration_error": np.abs(np.bincount(bins, answers.confidence[said] - (y == predicted))).sum()
+        / len(y),
     }
     assert {name: summary[name] for name in expected} == pytest.approx(expected)
     assert ("roc_auc" in summary) == (len(answers.classes) == 2)
@@ -49,7 +50,9 @@ def test_ranking_metrics_are_within_a_thousandth(which):
     job, answers = replayed(stream, positive=positive)
     y, given = stream.y[1:] == positive, answers.probabilities[1:, answers.classes.index(positive)]
     assert job.summary()["roc_auc"] == pytest.approx(metrics.roc_auc_score(y, given), abs=1e-3)
-    assert job.summary()["average_precision"] == pytest.approx(metrics.average_precision_score(y, given), abs=1e-3)
+    assert job.summary()["average_precision"] == pytest.approx(
+        metrics.average_precision_score(y, given), abs=1e-3
+    )
 
 
 def test_regression_metrics_equal_scikit_learns_at_any_offset():
@@ -82,12 +85,18 @@ def test_the_history_is_bounded_and_adds_up():
     y = np.random.default_rng(0).random(40_000).round(1)
     job = wych.Job(model="no-change", task="regression", watch=False)
     for start in range(0, 40_000, 7000):
-        job.replay(numbered(0, 40_000)[start : start + 7000], y[start : start + 7000], times=np.arange(40_000.0)[start : start + 7000])
+        job.replay(
+            numbered(0, 40_000)[start : start + 7000],
+            y[start : start + 7000],
+            times=np.arange(40_000.0)[start : start + 7000],
+        )
     result = job.result()
     history, width = result.history, 128
     assert history["row"].tolist() == history["time"].tolist() == list(range(0, 40_000, width))
     errors = np.r_[np.nan, np.abs(np.diff(y))]
-    assert history["error"] == pytest.approx([np.nanmean(errors[row : row + width]) for row in history["row"]])
+    assert history["error"] == pytest.approx(
+        [np.nanmean(errors[row : row + width]) for row in history["row"]]
+    )
     assert 1000 < len(result.residuals) <= 2048
     assert result.mae == result.summary["mae"]
     assert list(result.to_frame()) == list(history)
@@ -99,10 +108,15 @@ def test_totals_equal_the_metrics_of_all_keys_rows(task):
     other = int(np.argmax(stream.y != stream.y[0]))  # The second key meets its classes in another order.
     totals, truths, said = None, [], []
     for key, start in enumerate((0, other, 1000)):
-        job, y = wych.Job(model="oselm", task=task, positive=1 if task == "classification" else None), stream.y[start:]
+        job, y = (
+            wych.Job(model="oselm", task=task, positive=1 if task == "classification" else None),
+            stream.y[start:],
+        )
         answers = job.replay(stream.X.slice(start), y if task == "classification" else (y := y + 50 * key))
         (totals := totals or Totals(job.settings, False)).add(str(key), job)
         truths += y[1:].tolist()
-        said += (answers.amount if task == "regression" else answers.probabilities[:, job.classes.index(1)])[1:].tolist()
+        said += (answers.amount if task == "regression" else answers.probabilities[:, job.classes.index(1)])[
+            1:
+        ].tolist()
     name, metric = ("r2", metrics.r2_score) if task == "regression" else ("roc_auc", metrics.roc_auc_score)
     assert totals.summary()[name] == pytest.approx(metric(truths, said), abs=2e-4)

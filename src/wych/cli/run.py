@@ -46,7 +46,7 @@ def execute(request: Request, json: bool) -> int:
     terminal.show_summary(summary, running.recent_events, json=json, on_stderr=piped)
     if running.signals.received is None:
         return 0
-    if not running.source.live:
+    if not running.finished:
         resume = " The same command resumes it." if request.outputs.checkpoint else ""
         terminal.say(f"Stopped after {running.rows:,} rows. Any outputs so far end in .partial.{resume}")
     return 128 + running.signals.received

@@ -87,7 +87,9 @@ def json_lines(table: pa.Table) -> bytes:
             name.startswith(PROBABILITY) and column.type == pa.float64()
         ):  # A class is absent until it is known.
             pieces.append(
-                pc.binary_join_element_wise(key, pc.if_else(pc.equal(column.combine_chunks(), 0), None, cells), _text(""))
+                pc.binary_join_element_wise(
+                    key, pc.if_else(pc.equal(column.combine_chunks(), 0), None, cells), _text("")
+                )
             )
         else:
             pieces += [key, cells.fill_null(_text("null")) if cells.null_count else cells]

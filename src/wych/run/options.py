@@ -67,11 +67,15 @@ def _parameter(assignment: str) -> tuple[str, Any]:
     name, equals, text = (part.strip() for part in assignment.partition("="))
     if not equals:
         raise UsageError(f"--set takes key=value, not {assignment!r}.")
+    return name.replace("-", "_"), parse_value(text)
+
+
+def parse_value(text: str) -> Any:
+    """Read an option's text as JSON, or else as it is."""
     try:
-        value = json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
+        return json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
     except ValueError:
-        value = text
-    return name.replace("-", "_"), value
+        return text
 
 
 @dataclass(frozen=True, kw_only=True)

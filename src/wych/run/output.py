@@ -34,7 +34,7 @@ def is_stream(path: Path) -> bool:
 
 def check_paths(outputs: Mapping[str, Path | None], inputs: Iterable[Path]) -> None:
     """Refuse, before any work is done, outputs that cannot be written or that would destroy something."""
-    taken = {_identity(path): "an input" for path in inputs}
+    taken = {_identity(path): "an input" for path in inputs if path != STDOUT}
     with suppress(OSError, ValueError, AttributeError):
         if (status := os.fstat(sys.stdin.fileno())).st_size:
             taken[status.st_dev, status.st_ino] = "standard input"

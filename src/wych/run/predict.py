@@ -48,7 +48,7 @@ def predict_files(
             elif isinstance(model, Job):
                 answers = model.predict(batch.table, probabilities=options.probabilities)
             else:
-                answers = _ask_estimator(model, batch.table, options.probabilities)
+                answers = ask_estimator(model, batch.table, options.probabilities)
             outputs.predictions.write(prediction_rows(answers, n_rows, batch, np.arange(len(batch)), copied))
             n_rows += len(batch)
         outputs.finish()
@@ -70,16 +70,13 @@ def _check_columns(jobs: Sequence[Job], source: Source) -> list[str]:
     return [f"Took the model's columns {some(list(map(repr, absent)))} as missing."] if absent else []
 
 
-def _ask_estimator(model: Any, table: Table, probabilities: bool) -> Answers:
+def ask_estimator(model: Any, table: Table, probabilities: bool) -> Answers:
     """Answer with a batch model, which has no job."""
-    names = getattr(model, "feature_names_in_", table.names)
-    if absent := [name for name in names if name not in table.names]:
-        raise DataError(f"the model's column {absent[0]!r} is absent", cure="Check the header.")
-    rows = [dict(zip(names, cells, strict=True)) for cells in zip(*map(table.cells, names), strict=True)]
-    X = rows if hasattr(model, "feature_names_in_") else table.numbers
     if not hasattr(model, "classes_"):
-        return Answers(amount=np.asarray(model.predict(X), np.float64))
-    classes, choice = tuple(model.classes_.tolist()), np.searchsorted(model.classes_, model.predict(X))
-    if not hasattr(model, "predict_proba"):
-        return Answers(classes, choice, np.full(len(choice), np.nan))
-    return Answers.decided(classes, choice.astype(np.float64), model.predict_proba(X), probabilities)
+        return Answers(amount=np.asarray(model.predict(table), np.float64))
+    classes = tuple(model.classes_.tolist())
+    if hasattr(model, "predict_proba"):
+        shares = model.predict_proba(table)
+        return Answers.decided(classes, shares.argmax(axis=1).astype(np.float64), shares, probabilities)
+    choice = np.array([*map(classes.index, model.predict(table).tolist())], np.int64)
+    return Answers(classes, choice, np.full(len(choice), np.nan))

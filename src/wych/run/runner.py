@@ -36,6 +36,7 @@ class Run:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.signals = Signals()
+        self.finished = False
         self._checkpoints: Checkpoints | None = None
         self._in_flight: deque[tuple[Piece, int, Callable[[], Outcome]]] = deque()
         self._unsaved: Callable[[], Tree] | None = None  # gives the input's position, once that has moved
@@ -73,20 +74,27 @@ class Run:
         """Run to the end of the input, to the limit or until a signal, and return the summary."""
         stopwatch, first_row = Stopwatch(), self.rows
         limit = math.inf if self.request.limit is None else self.request.limit
+        endless = self.source.progress is None  # A pipe, for which a signal is the usual end.
         with self.signals:
-            batches = self.signals.guard(self.source.batches(), blocks=self.source.live)
+            batches = self.signals.guard(self.source.batches(), blocks=endless)
+            between_batches = True
             try:
                 while self.rows < limit and (batch := next(batches, None)) is not None:
+                    between_batches = False
                     self._take(batch, limit)
+                    between_batches = True
                     if self._checkpoints and self._checkpoints.due:
                         self._checkpoint()
                     on_progress()
             except DataError:
                 self._collect()
+                if endless and between_batches:  # What a pipe has given cannot be read again.
+                    self._checkpoint()
                 raise
             self._collect()
             self._checkpoint()
-        if self.signals.received is None or self.source.live:  # A signal is how live input usually ends.
+        self.finished = self.signals.received is None or endless
+        if self.finished:
             self._write(self.crew.finish(self.rows, exhausted=self.rows < limit))
             if self.request.outputs.save:
                 write_atomically(self.request.outputs.save.resolve(), encode(self._describe()))
@@ -118,7 +126,7 @@ class Run:
         self._outputs.write("bad_rows", [{name: getattr(row, name) for name in fields} for row in rows])
 
     def _submit(self, piece: Piece) -> None:
-        records = piece.records._replace(in_time_order=not self.source.live)
+        records = piece.records._replace(in_time_order=self.source.progress is not None)
         if self._labels:
             records = self._labels.attach(records)
         try:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from wych.columns.options import ColumnOptions
+from wych.columns.targets import Classes
 from wych.errors import UsageError
 from wych.job.checkpoints import list_checkpoints
 from wych.job.engine import Job
@@ -15,7 +16,9 @@ from wych.kernels.state import Tree
 from wych.read.source import Source, open_source
 from wych.run.crew import Crew, OneJob
 from wych.run.label_file import LabelFile
-from wych.run.options import LabelOptions, ModelOptions, Request
+from wych.run.options import LabelOptions, ModelOptions, Request, parse_value
+
+_TYPED = ("parquet", "arrow", "jsonl")  # formats in which the label 0 is not the text "0"
 
 
 def read_model(path: Path) -> Tree:
@@ -67,8 +70,16 @@ def _changes(model: ModelOptions, labels: LabelOptions) -> dict[str, Any]:
 
 def loaded_job(tree: Tree, model: ModelOptions, labels: LabelOptions) -> Job:
     """Restore the job of `--load`, for a new stream."""
+    state = tree["state"]
     with checking(str(model.load)):
-        job = Job.restore(tree["state"])
+        # A model from Python keeps spellings apart, but its class 1 must meet a text file's "1".
+        merging = state["targets"] | {"merge_spellings": True}
+        if (
+            not model.exact_labels
+            and Classes.restore(merging).labels == Classes.restore(state["targets"]).labels
+        ):
+            state = state | {"targets": merging}
+        job = Job.restore(state)
     job.configure(**_changes(model, labels))
     job.reset_scores()
     return job
@@ -118,6 +129,8 @@ def open_inputs(request: Request, saved: Tree | None, position: Tree) -> tuple[S
         resume=position.get("input"),
         growing=request.outputs.checkpoint is not None,
         skip_bad=request.outputs.bad_rows is not None,
+        long_batches=request.by is not None,  # Each batch costs a call for each of its keys.
+        read_ahead=(request.model.threads or 1) > 1,
     )
     for option, name in (
         ("by", request.by),
@@ -144,6 +157,8 @@ def hire(
             f"{model.load} was saved {'without' if request.by else 'with'} --by. Do the same here."
         )
     keywords = new_keywords(model, request.labels, str(source.task), source.column_options)
+    if request.labels.default_label and (labels.source if labels else source).dialect["format"] in _TYPED:
+        keywords["default_label"] = parse_value(request.labels.default_label)
     if request.by:
         from wych.run.workers import Workers, count_cores
 
