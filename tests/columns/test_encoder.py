@@ -1,0 +1,141 @@
+import json
+import pickle
+from datetime import datetime, timedelta
+from math import inf, isfinite, nan
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.columns.floats import described, named, observe, typed
+from wych.columns.cells import MAX_COLUMNS
+from wych.columns.encoder import Columns
+from wych.columns.frames import as_table
+from wych.columns.options import ColumnOptions
+from wych.errors import DataError
+
+DIRT = [None, nan, inf, -1e308, "", "?", "NA", "-", "oops", "0.25", True, 2**60 + 1, 10**400, -200, "-200"]
+MAKERS = {
+    "number": lambda random, row: random.normal(),
+    "code": lambda random, row: int(random.integers(3)),
+    "counter": lambda random, row: row,
+    "word": lambda random, row: "abc"[random.integers(3)],
+    "unique": lambda random, row: f"order{row}",
+    "fraction": lambda random, row: f"{random.random():.3f}",
+    "time": lambda random, row: datetime(2027, 1, 1) + timedelta(minutes=97 * row),
+    "prose": lambda random, row: " ".join(f"w{word}" for word in random.integers(99, size=6)),
+    "nested": lambda random, row: {"x": [random.normal(), "ab"[row % 2]]},
+    "none": lambda random, row: None,
+}
+
+
+@st.composite
+def streams(draw):
+    """Dicts whose columns change kind once, and have dirty cells and absent keys."""
+    n_rows = draw(st.sampled_from([3, 20, 70, 300, 1100]))
+    kinds = st.sampled_from(list(MAKERS.values()))
+    plans = draw(st.lists(st.tuples(kinds, st.integers(0, n_rows), kinds), min_size=1, max_size=4))
+    dirt = draw(st.sampled_from([0, 0.02, 0.4]))
+    random = np.random.default_rng(draw(st.integers(0, 99)))
+
+    def cell(row, before, change, after):
+        if random.random() < dirt:
+            return DIRT[random.integers(len(DIRT))]
+        return (before if row < change else after)(random, row)
+
+    return [
+        {
+            f"c{at}": cell(row, *plans[at])
+            for at in random.permutation(len(plans))
+            if random.random() >= dirt / 2
+        }
+        for row in range(n_rows)
+    ]
+
+
+@settings(max_examples=80)
+@given(streams(), st.integers(1, 90), st.sampled_from([(), ("-200",)]))
+def test_dicts_chunks_and_restarts_give_the_same_finite_floats(records, size, missing):
+    options = ColumnOptions(missing=missing)
+    whole, by_row, in_chunks = Columns(options), Columns(options), Columns(options)
+    expected = observe(whole, as_table(records))
+    assert all(isfinite(value) for row in expected for value in row.values())
+    assert [named(by_row.observe_one(x), by_row.layout) for x in records] == expected
+    rows = []
+    for start in range(0, len(records), size):
+        rows += observe(in_chunks, as_table(records[start : start + size]))
+        in_chunks = Columns.restore(json.loads(json.dumps(in_chunks.snapshot(), allow_nan=False)))
+    assert rows == expected
+    assert whole.layout == by_row.layout == in_chunks.layout
+    assert described(whole) == described(by_row) == described(in_chunks)
+    assert all(0 <= column["missing"] <= len(records) for column in whole.describe())
+    assert len({feature.name for feature in whole.layout}) == len(whole.layout)
+
+
+@given(streams(), streams())
+def test_peeking_changes_nothing_and_treats_rows_apart(records, asked):
+    columns = Columns()
+    columns.observe(as_table(records))
+    before = pickle.dumps(columns)
+    together = columns.peek(as_table(asked[:50]))
+    np.testing.assert_array_equal(together, [columns.peek_one(x) for x in asked[:50]])
+    assert pickle.dumps(columns) == before
+
+
+@given(streams(), st.integers(1, 300))
+def test_later_rows_never_change_earlier_floats(records, n_rows):
+    assert typed(records)[0][:n_rows] == typed(records[:n_rows])[0]
+
+
+@given(st.lists(st.dictionaries(st.text(max_size=2), st.none() | st.floats() | st.integers() | st.text())))
+def test_any_cells_give_finite_floats(records):
+    rows, _ = typed(records)
+    assert len(rows) == len(records)
+    assert all(isfinite(value) for row in rows for value in row.values())
+
+
+def test_features_come_by_first_value_and_then_by_name():
+    columns = Columns()
+    blocks = columns.observe(as_table([{"z": 1, "m": 2, "a": None}, {"z": 1, "a": 3}]))
+    assert [[feature.name for feature in layout] for _, layout in blocks] == [["m", "z"], ["m", "z", "a"]]
+
+
+def test_a_change_of_role_retires_the_feature():
+    columns = Columns()
+    rows = observe(columns, as_table([{"a": cell} for cell in ["offline", 0.1, 0.2, 0.3, 0.4]]))
+    assert [(feature.categorical, feature.retired) for feature in columns.layout] == [
+        (True, True),
+        (False, False),
+    ]
+    assert rows[-1] == {"a'": 0.4}
+    assert described(columns)["a"].items() >= {"missing": 1, "stray": 1, "first_stray_row": 0}.items()
+
+
+def test_a_column_that_is_empty_for_long_works_afterwards():
+    rows, columns = typed([{"a": 1.5, "late": None if row < 10_000 else row % 7} for row in range(10_100)])
+    assert rows[10_000] == {"a": 1.5, "late": 10_000 % 7}
+    assert (columns["late"]["role"], columns["late"]["missing"]) == ("number", 10_000)
+
+
+def test_the_input_is_neither_changed_nor_kept():
+    X = np.array([[1.0, inf], [2.0, 3.0]])
+    columns = Columns()
+    blocks = columns.observe(as_table(X))
+    assert X[0, 1] == inf
+    assert not any(np.shares_memory(values, X) for values, _ in blocks)
+
+
+def test_too_many_columns_are_refused_and_change_nothing():
+    columns = Columns()
+    columns.observe_one({"a": 1})
+    before = pickle.dumps(columns)
+    with pytest.raises(DataError, match="limit is 20,000"):
+        columns.observe_one(dict.fromkeys(range(MAX_COLUMNS), 1))
+    assert pickle.dumps(columns) == before
+
+
+def test_state_stays_small_with_unique_words():
+    columns = Columns()
+    columns.observe(as_table([{"order": f"o{row}", "a": row % 3} for row in range(20_000)]))
+    assert len(json.dumps(columns.snapshot())) < 25_000

@@ -1,0 +1,167 @@
+import pytest
+
+from tests.read.reading import read
+from wych.columns.options import ColumnOptions
+from wych.errors import DataError, UsageError
+
+CLEAN = "a,b,y\n1234.5,-2,hi\n0.25,3,lo\n7,1000,hi\n8.5,4,lo\n"
+ROWS = [{"a": 1234.5, "b": -2}, {"a": 0.25, "b": 3}, {"a": 7, "b": 1000}, {"a": 8.5, "b": 4}]
+LABELS = ["hi", "lo", "hi", "lo"]
+BODY = CLEAN.partition("\n")[2]
+SAVED = {
+    "clean": CLEAN,
+    "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "aligned by spaces": "  " + CLEAN.replace(",", "   ").replace("\n", " \n  "),
+    "padded": CLEAN.replace(",", " , "),
+    "padded and quoted": CLEAN.replace(",hi", ', "hi"'),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "thousands points": "a;b;y\n1.234,5;-2;hi\n0,25;3;lo\n7;1.000;hi\n8,5;4;lo\n",
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"').replace("1000", '"1,000"'),
+    "accounts": "a;b;y\n1\xa0234,50 €;(2);hi\n0,25 €;3;lo\n7 €;1'000;hi\n8,5 €;4;lo\n",
+    "typographic minus": CLEAN.replace("-", "−"),
+    "blank rows": "\n" + CLEAN.replace("lo\n", "lo\n\n  \n,,\n"),
+    "title": "Pumps, by site\n\n" + CLEAN,
+    "padded details": "Report,,\nExported,2027-01-02,\n,,\n" + CLEAN,
+    "comments": "# made by a script\n# a,b,y\n" + BODY,
+    "groups": "inputs,,output\n" + CLEAN,
+    "units": "a,b,y\nkg,m,\n" + BODY,
+    "totals": CLEAN + "Total,1005,\n",
+    "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "trailing delimiters": CLEAN.replace("\n", ",,\n"),
+    "trailing delimiter in rows": "a,b,y\n" + BODY.replace("\n", ",\n"),
+    "joined files": CLEAN.replace("7,", "a,b,y\n7,"),
+    "R's write.table": '"a" "b" "y"\n'
+    + "".join(f'"{at}" {row}\n' for at, row in enumerate(BODY.split())).replace(",", " "),
+    "R's write.csv": '"","a","b","y"\n' + "".join(f'"{at}",{row}\n' for at, row in enumerate(BODY.split())),
+    "capital target": CLEAN.replace("y", "Y "),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_as_people_save_it(form, save):
+    assert read(save(SAVED[form]))[:2] == (ROWS, LABELS)
+
+
+def test_what_is_skipped_is_told(save):
+    notes = read(save("Pumps\na,b,y\nkg,m,\n" + BODY + "Total,1,\n")).source.notes
+    assert [note.split(": ")[1][:6] for note in notes] == ["line 1", "line 3", "line 8"]
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "n_rows"),
+    [
+        (BODY, ("x0", "x1", "x2"), 4),
+        ("Pumps\n" + BODY, ("x0", "x1", "x2"), 4),
+        ("?,?,hi\n" + BODY, ("x0", "x1", "x2"), 5),
+        ("oops,1,hi\n" + BODY, ("x0", "x1", "x2"), 5),
+        ("red,hi\nblue,lo\nred,hi\n", ("x0", "x1"), 3),
+        ("colour,y\nred,hi\nblue,lo\n", ("colour", "y"), 2),
+        ("colour,y\ngreen,up\nred,hi\nblue,lo\nred,hi\n", ("colour", "y"), 4),
+        ("a,a,,y\n1,2,3,hi\n", ("a", "a.1", "x2", "y"), 1),
+        ("0,1,2\n5,6,1\n7,8,0\n", ("0", "1", "2"), 2),
+        ("a,y\noffline,hi\n1,hi\n2,lo\n3,lo\n", ("a", "y"), 4),
+        ("y\nhi\nlo\n", ("y",), 2),
+    ],
+)
+def test_headers(text, names, n_rows, save):
+    found = read(save(text), target="-1")
+    assert (found.source.names, len(found.rows)) == (names, n_rows)
+
+
+def test_the_target_shows_a_header_of_numbers(save):
+    assert read(save("400.5,402.5,y\n" + BODY)).source.names == ("400.5", "402.5", "y")
+
+
+def test_options_override_the_guesses(save):
+    assert len(read(save(CLEAN), target="-1", options={"header": False}).rows) == 5
+    assert len(read(save(BODY), target="-1", options={"header": True}).rows) == 3
+    assert read(save("p,q,r\n" + CLEAN), options={"skip_lines": 1}).rows == ROWS
+    assert read(save(CLEAN.replace(",", ":")), options={"delimiter": ":"}).rows == ROWS
+    assert read(save("1 2:3\n0 4:5\n"), target="0", options={"format": "csv"}).source.names == ("x0", "x1")
+    with pytest.raises(UsageError, match="one ASCII character"):
+        read(save(CLEAN), options={"delimiter": "::"})
+
+
+def test_an_ambiguous_comma_is_refused_until_settled(save):
+    path = save('a,y\n"1,234",hi\n5,lo\n')
+    with pytest.raises(DataError, match=r"column 'a'.*'1,234'.*--decimal"):
+        read(path)
+    assert read(path, options={"decimal": "."}).rows[0] == {"a": 1234}
+    assert read(path, options={"decimal": ","}).rows[0] == {"a": 1.234}
+    assert read(path, columns=ColumnOptions(ignore=("a",))).rows[0] == {}
+
+
+def test_ambiguous_dates_are_refused_until_settled(save):
+    path = save("d,y\n01/02/2027 10:00,hi\n")
+    with pytest.raises(DataError, match=r"column 'd'.*--date-order"):
+        read(path)
+    assert (
+        read(path, options={"date_order": "dmy"}).rows == read(save("d,y\n2027-02-01 10:00,hi\n", "iso")).rows
+    )
+    assert read(path, options={"date_order": "mdy"}).rows[0]["d.weekday"] == 5
+
+
+@pytest.mark.parametrize("dates", ["1/2/27 13/2/27", "02/01/2027 02/13/2027", "01.02.2027 13.02.2027"])
+def test_one_clear_date_settles_the_order(dates, save):
+    rows = read(save("d,y\n" + "".join(f"{date},hi\n" for date in dates.split()))).rows
+    assert [row["d.weekday"] for row in rows] == [0, 5]
+
+
+def test_other_encodings_need_the_option(save):
+    for encoding in ("cp1252", "utf-16"):
+        path = save("a,y\n1,hi\n2,café\n".encode(encoding))
+        with pytest.raises(DataError, match="--encoding"):
+            read(path)
+        assert read(path, options={"encoding": encoding}).labels == ["hi", "café"]
+
+
+def test_late_surprises_in_a_column_of_numbers(save):
+    found = read(save("a,b,y\n" + "1.5,2,hi\n" * 1200 + 'oops,2.5,lo\n"1,000.5",NA,lo\n1e308,+.5,lo\n'))
+    assert found.rows[-3:] == [{"b": 2.5}, {"a": 1000.5}, {"b": 0.5}]
+    assert found.columns["a"].items() >= {"missing": 2, "stray": 1, "first_stray_row": 1200}.items()
+
+
+def test_quoted_line_breaks_across_blocks(save):
+    found = read(save("note,y\n" + '"one\n\ntwo, three",hi\n5" disk,lo\n' * 700))
+    assert found.labels == ["hi", "lo"] * 700
+    assert found.lines[-2:] == [2798, 2801]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [("1,hi", "expected 3 cells, found 2"), ("1,2,hi,4", "found 4"), ('1,"2,hi', "never closed")],
+)
+@pytest.mark.parametrize("n_before", [0, 1, 2000])
+def test_a_malformed_row_stops_the_run_or_is_set_aside(row, cause, n_before, save):
+    path = save("a,b,y\n" + "5,6,lo\n" * n_before + row + "\n" + BODY)
+    with pytest.raises(DataError, match=f"input, row {n_before + 2}: .*{cause}.*--bad-rows"):
+        read(path)
+    found = read(path, skip_bad=True)
+    assert (found.rows[n_before:], [(bad.line, bad.text) for bad in found.bad]) == (
+        ROWS,
+        [(n_before + 2, row)],
+    )
+
+
+def test_a_value_under_no_name_is_not_dropped(save):
+    with pytest.raises(DataError, match="row 1202"):
+        read(save("a,y,\n" + "1,hi,\n" * 1200 + "1,hi,NA\n"))
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: "", "empty"),
+        (lambda: "a,y\n", "no rows"),
+        (lambda: "a,y\n" + "x" * 2_000_000 + ",hi\n", "row 2: a cell is past the limit"),
+        (lambda: "a,y\n" + "x" * 17_000_000, "row 2: the line is longer than 16 MB"),
+        (lambda: ("1," * 30_000 + "y\n") * 3, "limit is 20,000"),
+    ],
+)
+def test_limits(make, cause, save):
+    with pytest.raises(DataError, match=cause):
+        read(save(make()))

@@ -1,0 +1,228 @@
+import gzip
+import io
+import json
+from math import isfinite
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.datasets import load_svmlight_file
+
+from tests.columns.floats import typed
+from tests.read.reading import WRITERS, read, sample
+from wych.errors import DataError, WychError
+
+ARFF = "@relation r\n@attribute a numeric\n@attribute b numeric\n@attribute y {hi,lo}\n@data\n"
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_every_format_gives_the_floats_of_the_frame(suffix, tmp_path, monkeypatch):
+    frame = sample(1500).with_columns(pl.col("a").round(11))  # A workbook keeps 16 digits.
+    WRITERS[suffix](frame, path := tmp_path / f"input.{suffix}")
+    expected = typed(frame.drop("y"))[0], frame["y"].to_list()
+    assert read(path)[:2] == read(path, read_ahead=True)[:2] == expected
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(path.read_bytes())))
+    assert read("-")[:2] == expected
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "arff"])
+@pytest.mark.parametrize("compress", [gzip.compress, lambda data: pa.compress(data, "zstd", asbytes=True)])
+def test_compressed_text(suffix, compress, tmp_path, save):
+    WRITERS[suffix](sample(50), path := tmp_path / "plain")
+    content = path.read_bytes()
+    assert read(save(compress(content[:99]) + compress(content[99:])))[:2] == read(path)[:2]
+    with pytest.raises(DataError, match="cannot be read"):
+        read(save(compress(content)[:-20]))
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "arrow", "xlsx"])
+def test_a_file_cut_short_is_refused(suffix, tmp_path, save):
+    WRITERS[suffix](sample(50), path := tmp_path / f"whole.{suffix}")
+    with pytest.raises(DataError, match="input: it cannot be read as"):
+        read(save(path.read_bytes()[:500]))
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "n_rows", "n_columns", "n_classes", "n_missing"),
+    [
+        ("credit.g.arff", None, 1000, 21, 2, 0),
+        ("colic.arff", None, 368, 23, 2, 1927),
+        ("labor.arff", None, 57, 17, 2, 326),
+        ("hypothyroid.arff", None, 3772, 30, 4, 6064),
+        ("spdc2693.arff", None, 17610, 2, None, 0),
+        ("medical-train.arff", "-45", 333, 1494, 2, 0),
+        ("moa_agrawal.arff", None, 1000, 10, 2, 0),
+        ("AirQualityUCI.csv", "CO(GT)", 1357, 15, None, 2),
+        ("adult-train.csv", "-1", 2000, 15, 2, 285),
+        ("horse-colic.data", "23", 300, 28, 2, 1605),
+        ("kddcup.data_10_percent", "-1", 2500, 42, 2, 0),
+        ("datatest.txt", "Occupancy", 2665, 7, 2, 0),
+        ("heart_scale", None, 270, 14, 2, 0),
+        ("phishing.csv.gz", "is_phishing", 1250, 10, 2, 0),
+        ("docs_issues_eval.jsonl", "cats.DOCUMENTATION", 200, 3, 2, 0),
+    ],
+)
+def test_public_files(outside, name, target, n_rows, n_columns, n_classes, n_missing):
+    found = read(outside / "raw" / name, target=target)
+    assert (len(found.rows), len(found.columns) + 1) == (n_rows, n_columns)
+    assert (len(set(found.labels)) if found.source.task == "classification" else None) == n_classes
+    assert sum(column["missing"] for column in found.columns.values()) == n_missing
+
+
+def test_arff_as_moa_writes_it(save):
+    found = read(save(ARFF + "\n1,2,hi,\n% note\n?,3,lo\n"), target=None)
+    assert found[:3] == ([{"a": 1, "b": 2}, {"b": 3}], ["hi", "lo"], [7, 9])
+
+
+def test_sparse_arff_rows(save):
+    header = (
+        "@relation r\n"
+        + "".join(f"@attribute {name} numeric\n" for name in "abc")
+        + "@attribute y {n,p}\n@data\n"
+    )
+    found = read(save(header + "{1 5}\n{0 ?, 2 7, 3 'p'}\n{}\n"))
+    assert found.rows == [{"a": 0, "b": 5, "c": 0}, {"b": 0, "c": 7}, {"a": 0, "b": 0, "c": 0}]
+    assert found.labels == ["n", "p", "n"]
+
+
+def test_arff_keeps_its_types(save):
+    header = '@RELATION r\n@ATTRIBUTE "the code"{1,\n 2}\n@attribute d DATE "dd.MM.yy"\n@attribute y {0.5,1.5}\n@DATA\n'
+    found = read(save(header + "1,04.01.27,0.5 % note\n2, '05.01.27', 1.5\n"))
+    assert [row["d.weekday"] for row in found.rows] == [0, 1]
+    assert (found.columns["the code"]["role"], found.source.task) == ("category", "classification")
+
+
+@pytest.mark.parametrize("row", ["1,hi", "1,2,hi,4", "{7 1}", "{0 1", "1,'2,hi", '1,"2,hi'])
+def test_a_malformed_arff_row_is_set_aside_alone(row, save):
+    found = read(save(f"{ARFF}1,2,hi\n{row}\n3,4,'lo'\n"), skip_bad=True)
+    assert (found.lines, [(bad.line, bad.text) for bad in found.bad]) == ([6, 8], [(7, row)])
+
+
+@given(
+    st.lists(
+        st.tuples(st.floats(-1e9, 1e9), st.text("ab ,'\"\\%{}é", min_size=1).map(str.strip).filter(bool)),
+        min_size=1,
+    ),
+    st.booleans(),
+)
+def test_arff_quoting_round_trips(tmp_path_factory, rows, sparse):
+    lines = ["@relation r", "@attribute a real", "@attribute y string", "@data"]
+    for number, word in rows:
+        quoted = "'" + word.replace("\\", "\\\\").replace("'", "\\'") + "'"
+        lines.append(f"{{0 {number!r}, 1 {quoted}}}" if sparse else f"{number!r}, {quoted}")
+    (path := tmp_path_factory.mktemp("arff") / "input").write_text("\n".join(lines), "utf-8")
+    found = read(path, task="classification")
+    assert [(row["a"], label) for row, label in zip(found.rows, found.labels, strict=True)] == rows
+
+
+PIECES = [
+    *",;\t \"'\\%{}[]:#?\n\n\r\0",
+    "1",
+    "2.5",
+    "1e999",
+    "hi",
+    "y",
+    "é",
+    "\ufeff",
+    "@data",
+    '"y":',
+    "null",
+    "1:",
+    "01/02/2027",
+]
+
+
+@settings(max_examples=400)
+@given(
+    st.sampled_from(["", ARFF, "a,b,y\n", "a;y\n1;hi\n", '{"a":1,"y":"hi"}\n', "1 1:1\n"]),
+    st.lists(st.sampled_from(PIECES), max_size=30).map("".join),
+    st.booleans(),
+    st.booleans(),
+)
+def test_any_text_is_read_or_refused(tmp_path_factory, start, rest, skip_bad, growing):
+    (path := tmp_path_factory.getbasetemp() / "any").write_bytes((start + rest).encode())
+    try:
+        found = read(path, target="-1", skip_bad=skip_bad, growing=growing)
+    except WychError as error:
+        assert str(error)
+    else:
+        assert all(isfinite(value) for row in found.rows for value in row.values())
+
+
+def test_libsvm_agrees_with_scikit_learn(save):
+    path = save("+1 1:0.5 3:-2 \n-1 # no values\n\n-1 qid:3 2:1e-3\n")
+    found, (X, _) = read(path, target=None), load_svmlight_file(path)
+    assert [list(row.values()) for row in found.rows] == X.toarray().tolist()
+    assert found.labels == ["+1", "-1", "-1"]
+
+
+def test_a_late_libsvm_index_is_a_column_from_then_on(save):
+    found = read(save("1 1:1\n0 1:2\n" * 600 + "1 2:7\n0 1:3\n1 x\n1 99999:1\n"), target=None, skip_bad=True)
+    assert found.rows[-3:] == [{"x1": 2}, {"x1": 0, "x2": 7}, {"x1": 3, "x2": 0}]
+    assert [bad.line for bad in found.bad] == [1203, 1204]
+
+
+def test_json_lines_whose_shape_changes_give_the_floats_of_their_dicts(save):
+    records = [{"a": row % 5, "user": {"town": "2"}, "late": None, "y": row % 2} for row in range(18_000)]
+    records[1500] |= {"a": 0.5, "late": "x", "new": True}
+    records[17_500] |= {"a": "oops", "user": 3, "list": [1, {"b": 2}]}
+    found = read(save("".join(json.dumps(record) + "\n" for record in records)))
+    assert found.labels == [record.pop("y") for record in records]
+    assert found.rows == typed(records)[0]
+
+
+def test_json_lines_with_only_quoted_numbers_are_read_like_csv(save):
+    assert read(save('{"a": "0.5", "n": "3", "y": "hi"}\n')).rows == [{"a": 0.5, "n": 3}]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"a": 1,}', "not JSON"),
+        ("[1, 2]", "not one JSON object"),
+        ("null", "not one JSON object"),
+        ('{"a": 1}{"a": 2}', "not JSON"),
+        ('{"a":' * 40 + "1" + "}" * 40, "nested more than 32"),
+        ('{"a":' + "[" * 100_000, "nested more than 32"),
+    ],
+    ids=range(6),
+)
+def test_a_malformed_json_line(line, cause, save):
+    good = '{"a": 1, "y": "hi"}\n' * 1100
+    with pytest.raises(DataError, match=f"row 1101: .*{cause}"):
+        read(save(good + line + "\n" + good))
+
+
+def test_a_json_document_is_refused_as_such(save):
+    with pytest.raises(DataError, match="one JSON document, not JSON Lines"):
+        read(save(json.dumps([{"a": 1, "y": "hi"}], indent=1)))
+
+
+def test_the_index_of_a_pandas_frame_is_no_column(tmp_path):
+    pd.DataFrame({"a": [1.5, 2.5], "y": ["hi", "lo"]}, index=[9, 4]).to_parquet(tmp_path / "input")
+    assert read(tmp_path / "input").rows == [{"a": 1.5}, {"a": 2.5}]
+
+
+def test_a_sheet_with_a_title_a_margin_and_tiny_numbers(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        book.add_worksheet("Notes").write("A1", "Read me")
+        sheet = book.add_worksheet("Data")
+        for at, row in {
+            1: ["Pumps"],
+            3: ["a", "y"],
+            4: [1.23456789012e-12, "hi"],
+            6: [1.0000000001, "lo"],
+            7: [1.125, "lo"],
+        }.items():
+            sheet.write_row(at, 1, row)
+    found = read(path, options={"sheet": "Data"})
+    assert (found.rows, found.lines) == (
+        [{"a": 1.23456789012e-12}, {"a": 1.0000000001}, {"a": 1.125}],
+        [5, 7, 8],
+    )
+    with pytest.raises(WychError, match=r"--sheet picks one of \['Data'\]"):
+        read(path)
