@@ -165,3 +165,19 @@ def test_a_value_under_no_name_is_not_dropped(save):
 def test_limits(make, cause, save):
     with pytest.raises(DataError, match=cause):
         read(save(make()))
+
+
+def test_points_among_semicolons_may_be_thousands(save):
+    with pytest.raises(DataError, match="--decimal"):
+        read(save("a;y\n1.234;hi\n987;lo\n"))
+    assert read(save("a;y\n1.234;hi\n9.870;lo\n")).rows[0] == {"a": 1.234}
+
+
+@pytest.mark.parametrize(
+    ("cells", "role"),
+    [("192.168.100.200 10.100.200.250", "category"), ("3A 4B 5C", "category"), ("12kg 13kg", "number")],
+)
+def test_what_only_looks_like_a_number(cells, role, save):
+    assert (
+        read(save("c,y\n" + "".join(f"{cell},hi\n" for cell in cells.split()))).columns["c"]["role"] == role
+    )

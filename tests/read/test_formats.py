@@ -90,7 +90,8 @@ def test_sparse_arff_rows(save):
 
 
 def test_arff_keeps_its_types(save):
-    header = '@RELATION r\n@ATTRIBUTE "the code"{1,\n 2}\n@attribute d DATE "dd.MM.yy"\n@attribute y {0.5,1.5}\n@DATA\n'
+    header = '@RELATION r\n@ATTRIBUTE "the code"{1,\n 2}\n'
+    header += '@attribute d DATE "dd.MM.yy"\n@attribute y {0.5,1.5}\n@DATA\n'
     found = read(save(header + "1,04.01.27,0.5 % note\n2, '05.01.27', 1.5\n"))
     assert [row["d.weekday"] for row in found.rows] == [0, 1]
     assert (found.columns["the code"]["role"], found.source.task) == ("category", "classification")

@@ -274,4 +274,4 @@ class Columns(Stateful):
 def _flat(x: Any) -> dict[str, Any]:
     if not hasattr(x, "items"):
         raise DataError(f"a row must be a dict of columns, got {type(x).__name__}", cure="Name its values.")
-    return flatten(x)
+    return flatten(x if type(x) is dict else dict(x.items()))

@@ -1,7 +1,7 @@
 """Arrays, frames and records as a `Table`."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
@@ -39,6 +39,8 @@ def as_table(X: Any) -> Table:
     if hasattr(X, "__arrow_c_stream__") and len(getattr(X, "shape", "??")) == 2:
         return of_arrow(pa.table(X))
     if isinstance(X, Mapping):
+        if not all(isinstance(column, Sized) and not isinstance(column, str) for column in X.values()):
+            raise DataError("a dict must map names to columns", cure="Pass rows as a list of dicts.")
         if len({len(column) for column in X.values()}) > 1:
             raise DataError("the columns differ in length", cure="Fill the gaps with None.")
         return as_table([dict(zip(X, row, strict=True)) for row in zip(*X.values(), strict=True)])

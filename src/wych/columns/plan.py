@@ -1,7 +1,7 @@
 """How rows with given column names become floats, for as long as no role changes."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import hypot, nan
 from operator import itemgetter
 from struct import Struct
@@ -36,7 +36,7 @@ class Plan:
         self._has_markers = bool(reader("number", missing).blank_numbers)
         self._getter = itemgetter(*self.names) if len(columns) > 1 else self._get_few
         self._known = frozenset(self.names)
-        self._pack = Struct(f"{len(columns)}d").pack_into
+        self._pack: Callable[..., None] = Struct(f"{len(columns)}d").pack_into
 
         starts: dict[str, int] = {}
         for at, feature in enumerate(layout):

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from math import isnan
+from operator import sub
 from typing import Any, Literal
 
 from wych.columns.cells import Cell, is_gap, parse_number, parse_time
@@ -13,6 +14,7 @@ Role = Literal["empty", "number", "category", "time", "text", "identifier", "ign
 SHORT_SAMPLE = 32  # enough to tell numbers, times and words apart
 LONG_SAMPLE = 1024  # to see whether words ever repeat
 _MAX_CHANGES = 6  # Each change retires features for good, so a wavering column must come to rest.
+_RARE_REPEATS = 0.005
 _KEY = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12,}", re.I)
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|index)$|[a-z]I[dD]$")
 
@@ -67,7 +69,7 @@ class Column:
             return
         if self.sample and self.sampling != "none":
             self._become(*judge(self.name, self.sample, self.role))
-        unsure = self.role == "category" and _repeats(self.sample) < 0.005
+        unsure = self.role == "category" and _repeats(self.sample) < _RARE_REPEATS
         if self.changes == _MAX_CHANGES:
             self.fixed, self.sampling = True, "none"
         elif young or unsure or self.role == "identifier":
@@ -79,7 +81,7 @@ class Column:
         self.stray_at_review = self.stray
 
     def snapshot(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__}  # type: ignore[attr-defined]
+        return {name: getattr(self, name) for name in self.__slots__}
 
     def describe(self, n_rows: int) -> dict[str, Any]:
         constant = self.role in ("number", "category", "time") and self.present > 1 and not self.varies
@@ -106,12 +108,15 @@ class Column:
             return
         self.changes += 1
         self._forget_strays(as_values=True)
-        if role in ("number", "time") and was != "identifier" and self.changes == 1:
+        if role in ("number", "time") and was in ("category", "text") and self.changes == 1:
             # The first guess was misled by stray words, so count them as such after all.
-            words = [cell for cell in self.sample if isinstance(cell, str) and parse_number(cell) is None]
-            for word in words:
-                if role == "number" or parse_time(word) != parse_time(word):
-                    self.present -= was in ("category", "text")
+            for word in self.sample:
+                if (
+                    isinstance(word, str)
+                    and parse_number(word) is None
+                    and (role == "number" or isnan(parse_time(word)))
+                ):
+                    self.present -= 1
                     if not is_gap(word):
                         self.note_stray(self.born, word)
 
@@ -132,27 +137,33 @@ def judge(name: str, sample: Sequence[Any], role: Role) -> tuple[Role, str]:
     numbers = [cell for cell in recent if not isinstance(cell, str)]
     if len(numbers) < len(recent):
         words = [cell for cell in recent if isinstance(cell, str) and not is_gap(cell)]
-        if role == "category" and len(recent) == SHORT_SAMPLE:
-            numeric = len(set(numbers)) > 3 * len(set(words) or "?")
-        else:
-            numeric = len(set(numbers)) >= 2 * len(set(words)) or 3 * len(words) <= len(numbers)
-        if not (numeric and numbers):
+        if not _are_strays(words, numbers, role, mature=len(recent) == SHORT_SAMPLE or not numbers):
             return _judge_words(sample, words or [str(cell) for cell in recent], role)
     reason = _why_identifier(name, [cell for cell in sample if not isinstance(cell, str)])
     return ("identifier", reason) if reason else ("number", "it holds numbers")
+
+
+def _are_strays(words: Sequence[str], numbers: Sequence[float], role: Role, mature: bool) -> bool:
+    """Whether the words are strays among numbers. If not, the numbers are codes among words."""
+    n_words, n_numbers = len(set(words)), len(set(numbers))
+    if mature and role == "category":
+        return n_numbers > 3 * max(n_words, 1)
+    if mature and role == "number" and n_words < 2:
+        return True  # A sensor may say "offline" for any length of time.
+    return n_numbers > 0 and (n_numbers >= 2 * n_words or len(numbers) >= 3 * len(words))
 
 
 def _why_identifier(name: str, numbers: Sequence[float]) -> str:
     """A measurement may rise for ever too, so only a clock, a step of one or a name can tell."""
     if len(numbers) < SHORT_SAMPLE or numbers[0] == numbers[-1]:
         return ""
+    steps = list(map(sub, numbers[1:], numbers))
     low, high = min(numbers), max(numbers)
-    if any(low / scale >= 1e9 and high / scale < 2.2e9 for scale in (1, 1e3, 1e6, 1e9)):
-        if sum(after >= before for before, after in pairwise(numbers)) >= 0.9 * len(numbers):
-            return "it only counts up, like a clock in seconds since 1970"
-    if _repeats(numbers) or any(number % 1 for number in numbers):
+    is_epoch = any(1e9 * unit <= low and high < 2.2e9 * unit for unit in (1, 1e3, 1e6, 1e9))  # 2001 to 2039
+    if is_epoch and sum(step >= 0 for step in steps) >= 0.9 * len(steps):
+        return "it only counts up, like a clock in seconds since 1970"
+    if any(number % 1 for number in numbers) or _repeats(numbers):
         return ""
-    steps = [after - before for before, after in pairwise(numbers)]
     if min(steps) * max(steps) > 0 and steps.count(1) + steps.count(-1) >= 0.8 * len(steps):
         return "it counts the rows"
     return "it is named like one, and never repeats" if _ID_NAME.search(name) else ""
@@ -160,8 +171,8 @@ def _why_identifier(name: str, numbers: Sequence[float]) -> str:
 
 def _judge_words(sample: Sequence[Any], words: Sequence[str], role: Role) -> tuple[Role, str]:
     distinct = set(words)
-    times = {word for word in distinct if parse_time(word) == parse_time(word)}
-    if 3 * sum(word in times for word in words) > 2 * len(words):
+    others = {word for word in distinct if isnan(parse_time(word))}
+    if 3 * sum(word in others for word in words) < len(words) or (role == "time" and len(others) < 2):
         return "time", "it holds dates or times"
     numerals = [number for word in distinct if (number := parse_number(word)) is not None]
     if len(numerals) >= max(8, len(words) / 2) and any(number % 1 > 0 for number in numerals):
@@ -171,7 +182,7 @@ def _judge_words(sample: Sequence[Any], words: Sequence[str], role: Role) -> tup
     if length >= 4 and len(distinct) > (0.5 if role == "text" else 0.9) * len(words):
         return "text", "it holds sentences"
     enough = len(sample) >= 256 or role == "identifier" or all(map(_KEY.fullmatch, distinct))
-    if enough and _repeats(sample) < (0.02 if role == "identifier" else 0.005):
+    if enough and _repeats(sample) < _RARE_REPEATS * (4 if role == "identifier" else 1):
         return ("text", "it holds phrases") if length > 2 else ("identifier", "it never repeats" + hint)
     return "category", "it holds words or codes" + hint
 

@@ -121,4 +121,4 @@ class Table:
 
     def has_values(self) -> NDArray[np.bool_]:
         """Tell the rows that hold anything at all."""
-        return ~np.isnan(self.numbers).all(axis=1) | self.codes.any(axis=1)
+        return np.logical_or(~np.isnan(self.numbers).all(axis=1), self.codes.any(axis=1))

@@ -59,14 +59,14 @@ class ArffReader(DelimitedReader):
             for _, kind, rest in attributes
         ]
         marks = {name: "." for name in names if kinds[name] == "numeric"}
-        layout = {"delimiter": ",", "header": None, "first_line": feed.line, "row_names": False, "units": []}
-        dialect |= layout | {"width": len(names), "names": list(names), "decimal_marks": marks}
+        dialect |= {"delimiter": ",", "header": None, "first_line": feed.line, "row_names": False}
+        dialect |= {"width": len(names), "names": list(names), "decimal_marks": marks, "units": []}
         super().__init__(feed, dialect)
         self.target = names[-1]
 
     def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
         data, bad = chunk.data, []
-        if any(sign in data for sign in (b"%", b"{", b'"', b"\\")):
+        if any(sign in data for sign in (b"%", b"{", b'"', b"\\")) or _has_open_quote(data):
             rows = []
             for line, text in enumerate(chunk.lines(), chunk.line):
                 try:
@@ -126,6 +126,12 @@ def _read_header(feed: Feed) -> list[tuple[str, str, str]]:
                 check_width(len(attributes))
         feed.advance(chunk)
     raise DataError("the file ends before its @data line", source=feed.name, cure="Check that it is whole.")
+
+
+def _has_open_quote(data: bytes) -> bool:
+    text = np.frombuffer(data if b"'" in data else b"", np.uint8)
+    quotes, ends = np.flatnonzero(text == ord("'")), np.flatnonzero(text == ord("\n"))
+    return bool((np.searchsorted(quotes, ends) % 2).any())
 
 
 def _values(text: str) -> list[str]:

@@ -71,8 +71,8 @@ class TypedReader(Reader):
         )
 
     def _open_arrow(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-        if self._file.read_at(6, 0) != b"ARROW1":
-            stream = pa.ipc.open_stream(self._file)
+        if self._file.get_stream(0, 6).read() != b"ARROW1":
+            stream = pa.ipc.open_stream(self._file.get_stream(0, self._file.size()))
             return stream.schema, iter(stream)
         file = pa.ipc.open_file(self._file)
         return file.schema, map(file.get_batch, range(file.num_record_batches))
@@ -111,22 +111,21 @@ def sheet_as_text(name: str, content: bytes, sheet: str | None) -> tuple[io.Buff
         chosen = book.sheet_names[0] if sheet is None else sheet
         # As text, numbers lose digits, so they are loaded a second time.
         texts, floats = (
-            book.load_sheet(chosen, header_row=None, skip_rows=0, dtypes=kind).to_arrow()  # type: ignore[call-overload]
+            book.load_sheet(chosen, header_row=None, skip_rows=0, dtypes=kind).to_arrow()
             for kind in ("string", "float")
         )
     except fastexcel.FastExcelError as error:
         cause = f"it cannot be read as a workbook ({str(error).splitlines()[0][:200]})"
         raise DataError(cause, source=name, cure="Unpack it if it is an archive, or save it again.") from None
-    columns = []
+    columns: list[pa.Array] = []
     for text, number in zip(texts.columns, floats.columns, strict=True):
-        rounded = pc.and_(pc.match_substring_regex(text, r"^-?(\d+\.\d{4,}|0(\.\d+)?)$"), pc.is_valid(number))
-        cells = pc.replace_substring_regex(
-            pc.if_else(rounded, number.cast(pa.string()), text), r"[\t\r\n]", " "
-        )
+        shown = pc.if_else(pc.match_substring_regex(text, r"^-?\d+(\.\d+)?$"), text, None).cast(pa.float64())
+        exact = pc.if_else(pc.not_equal(shown, number).fill_null(False), number.cast(pa.string()), text)
+        cells = pc.replace_substring_regex(exact, r"[\t\r\n]", " ")
         if cells.null_count < len(cells) or columns:
             quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
             columns.append(quoted.fill_null(""))
     lines = pc.binary_join_element_wise(*columns, "\t").to_pylist() if columns else []
     others = [other for other in book.sheet_names if other != chosen and sheet is None]
     notes = [f"read the sheet {chosen!r}; --sheet picks one of {others}"] if others else []
-    return io.BufferedReader(io.BytesIO("".join(line + "\n" for line in lines).encode())), notes  # type: ignore[type-var]
+    return io.BufferedReader(io.BytesIO("".join(line + "\n" for line in lines).encode())), notes

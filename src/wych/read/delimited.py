@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
+from wych.columns.cells import BLANKS
 from wych.columns.frames import of_arrow
 from wych.columns.table import Table
 from wych.read.dialect import split_cells
@@ -77,9 +78,7 @@ class DelimitedReader(LineReader):
                 return None
         elif delimiter == " ":
             data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
-        types = dict.fromkeys(self._fields, pa.null()) | dict.fromkeys(
-            self._fields[: self._first + len(self.names)], pa.string()
-        )
+        types = dict.fromkeys(self._fields, pa.string())
         numbers = {
             name: pa.float64()
             for name, mark in self._marks.items()
@@ -99,12 +98,16 @@ class DelimitedReader(LineReader):
                     ),
                     arrow_csv.ConvertOptions(
                         column_types=column_types,
-                        null_values=["", "NA", "?"],  # Text columns keep these.
+                        null_values=[*BLANKS, "NA", "None", "-"],  # Text columns keep these.
                         decimal_point=self._usual_mark,
                         check_utf8=False,
                     ),
                 )
-                return table.select(self.names) if len(table) == n_rows else None
+                unnamed = table.columns[self._first + len(self.names) :]
+                is_clean = len(table) == n_rows and not any(
+                    pc.max(pc.binary_length(cells)).as_py() for cells in unnamed
+                )
+                return table.select(self.names) if is_clean else None
         return None
 
     def _parse_with_care(self, chunk: Chunk, written: Collection[str]) -> Block:

@@ -91,9 +91,8 @@ def settle_table(
     )
     body = [cells[row_names:] for cells in rows[first:] if len(cells) == width]
     columns = zip(names, zip(*body, strict=True), strict=False)
-    marks, units = settle_numbers(
-        {name: cells for name, cells in columns if name not in verbatim}, options.decimal
-    )
+    candidates = {name: cells for name, cells in columns if name not in verbatim}
+    marks, units = settle_numbers(candidates, options.decimal, likes_points=delimiter != ";")
     skipped = [top + starts[at] for at in range(first) if at != header]
     notes = [f"line {at + 1} is no data, and was skipped: {lines[at][:60]!r}" for at in skipped[:5]]
     if header is None and options.header is None:

@@ -9,7 +9,7 @@ import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -70,8 +70,8 @@ class Feed:
     @classmethod
     def open(cls, path: Path, encoding: str, growing: bool) -> "Feed":
         if str(path) == "-":
-            raw = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
-            return cls("standard input", io.BufferedReader(raw), encoding, is_pipe=True)  # type: ignore[type-var]
+            raw: Any = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+            return cls("standard input", io.BufferedReader(raw), encoding, is_pipe=True)
         try:
             feed = cls(str(path), path.open("rb"), encoding, is_pipe=is_pipe(path))
         except OSError as error:

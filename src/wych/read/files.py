@@ -10,10 +10,13 @@ from wych.errors import UsageError
 
 
 def list_files(paths: Sequence[Path | str]) -> list[Path]:
-    """Open folders in natural order, leaving out hidden files and markers such as Spark's _SUCCESS."""
+    """Open folders in natural order, leaving out hidden files and markers such as Spark's _SUCCESS.
+
+    Files of no bytes are left out too, unless there are no others.
+    """
     if not (files := _walk(map(Path, paths))):
         raise UsageError("there is no file to read. Name a file, a folder of them, or - for standard input.")
-    return files
+    return [path for path in files if is_pipe(path) or path.stat().st_size] or files
 
 
 def _walk(paths: Iterable[Path]) -> list[Path]:

@@ -1,5 +1,6 @@
 """Open one file with the reader that fits it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,11 @@ from wych.read.libsvm import LibsvmReader
 from wych.read.options import ReadOptions
 from wych.read.reader import PREFIX_ROWS, Dialect, Reader
 
+_SELF_DESCRIBING: dict[str, Callable[[Feed, Dialect], Reader]] = {
+    "jsonl": JsonReader,
+    "libsvm": LibsvmReader,
+    "arff": ArffReader,
+}
 _PREFIX_LINES = PREFIX_ROWS + MAX_TITLE_LINES
 
 
@@ -40,7 +46,7 @@ def open_reader(
     if not start.data.strip():
         raise DataError("its only line has no line end yet" if feed.tail.strip() else "the file is empty")
     dialect["format"] = kind = kind or text_format(start.lines())
-    if reader_type := {"jsonl": JsonReader, "libsvm": LibsvmReader, "arff": ArffReader}.get(kind):
+    if reader_type := _SELF_DESCRIBING.get(kind):
         return reader_type(feed, dialect)
     if "names" not in dialect:
         if kind != "csv":

@@ -60,7 +60,7 @@ class Survey:
         if len(cells) != self.width:
             return False
         recurring = self._recurring(cells)
-        if self._target in map(str.casefold, cells) and not recurring:
+        if self._target in [cell.casefold() for cell in cells] and not recurring:
             return False
         if not self._numeric:
             return 2 * recurring > self.width

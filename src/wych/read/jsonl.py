@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import chain
@@ -38,7 +39,11 @@ class JsonReader(LineReader):
         super().__init__(feed, dialect)
         self._kinds: dict[str, Any] = {}  # for each key, the types seen, or the same again for an object
         self._schema: list[pa.Field] | None = None
-        self._unlearned, records, _, _ = self._load(feed.look(_FEW_LINES))
+        start = feed.look(_FEW_LINES)
+        if re.match(rb"\s*(\[|\{ *\n)", start.data):
+            cure = "Write one object a line, as jq -c '.[]' does."
+            raise DataError("this is one JSON document, not JSON Lines", cure=cure)
+        self._unlearned, records, _, _ = self._load(start)
         self.names = of_records(records).names
         cells = [cell for record in records for cell in record.values()]
         # An export that writes no numbers, but fractions in quotes, has lost its types.
@@ -99,9 +104,6 @@ class JsonReader(LineReader):
     def _bad_row(self, line: int, text: str, error: Exception) -> BadRow:
         if isinstance(error, RecursionError):
             return BadRow(self.name, line, f"values are nested more than {MAX_DEPTH} deep", text)
-        if line == 1 and (text.lstrip().startswith("[") or text.strip() == "{"):
-            cause = "this is one JSON document, not JSON Lines"
-            return BadRow(self.name, line, cause, text, "Write one object a line, as jq -c '.[]' does.")
         if isinstance(error, json.JSONDecodeError):
             return BadRow(
                 self.name, line, f"this is not JSON: {error.msg.lower()}, character {error.colno}", text

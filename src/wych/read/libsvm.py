@@ -38,7 +38,8 @@ class LibsvmReader(LineReader):
         self._widen(min(indices), max(indices))
 
     def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
-        labels, pairs, lines, bad = [], [], [], []
+        labels, pairs, bad = [], [], []
+        lines: list[int] = []
         low, high, spans = self._low, self._high, []
         end = chunk.line
         for text in chunk.lines():

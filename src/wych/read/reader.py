@@ -66,7 +66,7 @@ class Block:
     def oversized(self) -> list[BadRow]:
         words = enumerate(self.table.words)
         codes = [code for code, word in words if type(word) is str and len(word) > MAX_CELL]
-        rows = np.flatnonzero(np.isin(self.table.codes, codes).any(axis=1)) if codes else []
+        rows = np.flatnonzero(np.isin(self.table.codes, codes).any(axis=1)).tolist() if codes else []
         return [self.bad_row(row, f"a cell is past the limit of {MAX_CELL:,} characters") for row in rows]
 
 

@@ -1,13 +1,11 @@
 """Files and pipes as one stream of batches, from which reading can be resumed."""
 
-import difflib
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cache
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +15,11 @@ from numpy.typing import NDArray
 
 from wych.columns.options import ColumnOptions
 from wych.columns.table import Table
-from wych.errors import DataError, UsageError
+from wych.errors import DataError
 from wych.read.feed import Feed
 from wych.read.files import file_checksum, is_pipe, list_files
 from wych.read.formats import open_reader
+from wych.read.names import find_target, is_misspelt, remarks, some, split_lists, unknown
 from wych.read.options import ReadOptions
 from wych.read.reader import BadRow, Block, Dialect, LineReader
 from wych.read.spellings import settle_date_order, with_iso_dates
@@ -97,6 +96,8 @@ class Source:
     ) -> None:
         self.files = list_files(paths)
         self.column_options = column_options or ColumnOptions()
+        named = self.column_options.categorical + self.column_options.ignore
+        self._verbatim = [part.strip() for text in named for part in (text, *text.split(","))]
         self.notes: list[str] = []
         self._target = Target(**resume["target"]) if resume and resume["target"] else None
         self.target = self._target.name if self._target else target
@@ -107,14 +108,20 @@ class Source:
         self._index = len(resume["finished"]) if resume else 0
         self._unseen: set[str] = set()
         with self._naming_the_file():
-            self._resume(resume) if resume else self._open({})
-            self.target = self.target if self._target else self._find_target()
+            if resume:
+                self._resume(resume)
+            else:
+                self._open({})
+            self.target = self.target if self._target else find_target(self._reader, target, needs_target)
             self._blocks = self._read()
-            self._prefix = list(islice(self._blocks, 1))
+            prefix = next(self._blocks, None)
+            while not (resume or prefix) and self._open_next():
+                prefix = next(self._blocks, None)
+            self._blocks = chain([prefix] if prefix else [], self._blocks)
             self.names = self._reader.names
-            self._split_options()
+            self.column_options = split_lists(self.column_options, self.names)
             if not resume:
-                self._settle(task)
+                self._settle(prefix or Block.empty(self._reader.name), task)
         self.task = self._target.task if self._target else task
 
     @property
@@ -135,33 +142,33 @@ class Source:
 
     def batches(self) -> Iterator[Batch]:
         with self._naming_the_file():
-            blocks, self._prefix = chain(self._prefix, self._blocks), []
             while True:
-                is_text_file = isinstance(self._reader, LineReader) and not self._feed.is_pipe
-                for block in _one_ahead(blocks) if self._read_ahead and is_text_file else blocks:
+                ahead = self._read_ahead and isinstance(self._reader, LineReader) and not self._feed.is_pipe
+                for block in _one_ahead(self._blocks) if ahead else self._blocks:
                     yield from self._serve(block)
                 self._take_notes()
                 self._unseen -= set(self._reader.names)
-                if self._index + 1 == len(self.files):
+                if not self._open_next():
                     break
-                self._index += 1
-                self._open({"date_order": order} if (order := self.dialect.get("date_order")) else {})
-                self._check_names([self.target] if self.target and self._needs_target else [])
-                blocks = chain(self._read())
-        if self.target in self._unseen and self.target and not self.live:
-            raise self._unknown(self.target)
+        if self.target and self.target in self._unseen and not self.live:
+            raise unknown(self._reader, self.target)
         self.notes += [f"no row had a column {name!r}" for name in sorted(self._unseen)]
 
     def _open(self, dialect: Dialect) -> None:
-        path, options = self.files[self._index], self.column_options
-        dialect.setdefault("encoding", self._options.encoding)
-        self._feed = Feed.open(
-            path, dialect["encoding"], self._growing and self._index + 1 == len(self.files)
-        )
-        named = options.categorical + options.ignore
-        verbatim = [part.strip() for name in named for part in (name, *name.split(","))]
-        self._reader = open_reader(self._feed, path, self._options, dialect, self.target, verbatim)
+        path, is_last = self.files[self._index], self._index + 1 == len(self.files)
+        encoding = dialect.setdefault("encoding", self._options.encoding)
+        self._feed = Feed.open(path, encoding, self._growing and is_last)
+        self._reader = open_reader(self._feed, path, self._options, dialect, self.target, self._verbatim)
         self._reader.long_blocks = self._long_batches
+
+    def _open_next(self) -> bool:
+        if self._index + 1 == len(self.files):
+            return False
+        self._index += 1
+        self._open({"date_order": order} if (order := self.dialect.get("date_order")) else {})
+        self._check_names([self.target] if self.target and self._needs_target else [])
+        self._blocks = self._read()
+        return True
 
     def _read(self) -> Iterator[Block]:
         wanted = {*self._written, *filter(None, [self.target])}
@@ -169,9 +176,7 @@ class Source:
             for block in self._reader.blocks(wanted):
                 block.written |= dict.fromkeys(wanted - block.written.keys(), pa.nulls(len(block.lines)))
                 if "date_order" not in self.dialect and len(block.lines):
-                    options = self.column_options
-                    skipped = ",".join([*options.ignore, *options.categorical]).split(",")
-                    table = block.table.without([*skipped, *block.table.declared, self.target])
+                    table = block.table.without([*self._verbatim, *block.table.declared, self.target])
                     self.dialect["date_order"] = self._options.date_order or settle_date_order(table)
                 yield block
 
@@ -186,39 +191,16 @@ class Source:
         if not (same and self._reader.skip_to(position["line"]) == position["checksum"]):
             raise DataError(
                 "the input has changed since the checkpoint, other than by rows added at its end",
-                source=_some([str(path) for path in self.files[: self._index + 1]]),
+                source=some([str(path) for path in self.files[: self._index + 1]]),
                 cure="Restore it, or start afresh with another checkpoint folder.",
             )
 
-    def _find_target(self) -> str | None:
-        wanted, names = self.target, self._reader.names
-        if wanted is None and self._reader.target is None and self._needs_target:
-            raise UsageError(f"name the column to predict with --target. The columns are {_some(names)}.")
-        if wanted is None or wanted in names:
-            return wanted or self._reader.target
-        if re.fullmatch(r"-?\d{1,9}", wanted):
-            if not -len(names) <= int(wanted) < len(names):
-                raise UsageError(f"--target {wanted} is out of range: the {len(names)} columns count from 0.")
-            return names[int(wanted)]
-        alike = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
-        return alike[0] if len(alike) == 1 else wanted
-
-    def _split_options(self) -> None:
-        """Cut lists of columns at commas, except in a name that has one."""
-        for role in ("ignore", "categorical", "numeric"):
-            given = getattr(self.column_options, role)
-            parts = [
-                [name] if name in self.names else list(map(str.strip, name.split(","))) for name in given
-            ]
-            self.column_options = replace(self.column_options, **{role: tuple(filter(None, chain(*parts)))})
-
-    def _settle(self, task: str | None) -> None:
+    def _settle(self, prefix: Block, task: str | None) -> None:
         options = self.column_options
-        prefix = self._prefix[0] if self._prefix else Block.empty(self._reader.name)
         if prefix.bad and not (self._skip_bad or len(prefix.lines)):
             raise prefix.bad[0].error()
-        if not (len(prefix.lines) or prefix.bad or self._growing) and self.progress == 1:
-            raise DataError("the file has no rows")
+        if not (len(prefix.lines) or prefix.bad or self._growing) and self._reader.share_read() == 1:
+            raise DataError("the file has no rows", cure=remarks(self._reader))
         wanted = [self.target] if self.target and self._needs_target else []
         wanted += [*self._written, *options.ignore, *options.categorical, *options.numeric]
         self._check_names(wanted)
@@ -226,23 +208,20 @@ class Source:
         self._take_notes()
         if self.target is not None:
             self._target = Target.settle(self.target, task, options.missing, prefix, self.live)
-            for name in self._target.leaks(prefix, options)[:5] if self._prefix else []:
+            for name in self._target.leaks(prefix, options)[:5] if len(prefix.lines) else []:
                 self.notes.append(
                     f"{name!r} alone gives the target away; if it is not known in time, --ignore it"
                 )
 
     def _check_names(self, wanted: Iterable[str]) -> None:
-        may_come = self._reader.has_more_names and (self._growing or self.progress != 1)
+        """Refuse absent columns, unless later rows may bring them."""
+        reader = self._reader
+        may_come = reader.has_more_names and (self._growing or len(self.files) > 1 or reader.share_read() < 1)
         for name in wanted:
-            if name not in self._reader.names and not may_come:
-                raise self._unknown(name)
-
-    def _unknown(self, name: str) -> UsageError:
-        names = self._reader.names
-        near = difflib.get_close_matches(name, names)
-        hint = f"Did you mean {_some(near)}?" if near else f"Its columns are {_some(names)}."
-        notes = "".join(f" Note: {note}." for note in self._reader.notes[-2:])
-        return UsageError(f"{self._reader.name} has no column {name!r}. {hint}{notes}")
+            if name not in reader.names and (
+                not may_come or (name == self.target and is_misspelt(name, reader.names))
+            ):
+                raise unknown(reader, name)
 
     def _take_notes(self) -> None:
         notes = [f"{self._reader.name}: {note}" for note in self._reader.notes]
@@ -282,16 +261,9 @@ class Source:
 
         if len(table) or (bad and not stops):
             written = {name: block.written[name] for name in self._written}
+            aside = [] if stops else bad
             yield Batch(
-                whole,
-                table,
-                cells,
-                written,
-                block.source,
-                block.lines,
-                [] if stops else bad,
-                block.end,
-                position_at,
+                whole, table, cells, written, block.source, block.lines, aside, block.end, position_at
             )
         if stops:
             raise bad[0].error()
@@ -306,7 +278,3 @@ def _one_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
         while block := coming.result():
             coming = thread.submit(next, blocks, None)
             yield block
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(repr(name[:200]) for name in names[:12]) + ", ..." * (len(names) > 12)

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,11 +20,12 @@ Mark = str  # "." or ",", or "" where nothing has shown which
 _NUMBER = re.compile(
     r"(?P<open>\()?(?P<sign>[-+−])? ?(?P<currency>[$€£¥₹])? ?(?P<late_sign>[-−])?"
     r"(?P<digits>[.,]?\d+(?:[.,' ’]\d+)*\.?)(?P<power>[eE][-+]?\d+)?(?P<last_sign>-)?"
-    r" ?(?P<unit>[%$€£¥₹]|(?<= )[^\d\s()]{1,6}|°[CF]?)?(?(open)\))"
+    r" ?(?P<unit>[%$€£¥₹]|°[CF]?|[^\W\d_]{1,5}(?:/[^\W\d_]{1,3})?)?(?(open)\))"
 )
 _WITH_MARK = {
-    mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(?:[{other}' ’]\d\d\d?)*[{other}' ’]\d{{3}})(?:[{mark}](\d*))?")
-    for mark, other in (".,", ",.")
+    ".": re.compile(r"(\d*|[1-9]\d{0,2}(?:,\d\d)*(?:[,' ’]\d{3})+)(?:\.(\d*))?"),
+    # Four groups between points are more likely an address on a network.
+    ",": re.compile(r"(\d*|[1-9]\d{0,2}(?!(?:\.\d+){3}$)(?:[.' ’]\d{3})+)(?:,(\d*))?"),
 }
 _DATE = re.compile(r"\s*(\d\d?)([-/.])(\d\d?)\2(\d{4}|(?<!\.)\d\d)(?![\d/-])(,? .*|T.*)?")
 
@@ -47,36 +49,46 @@ def readings(text: str) -> tuple[dict[Mark, float], str]:
 
 
 def settle_numbers(
-    columns: dict[str, Sequence[str]], decimal: Mark | None
+    columns: Mapping[str, Sequence[str]], decimal: Mark | None, likes_points: bool
 ) -> tuple[dict[str, Mark], list[str]]:
-    """Find the columns that mostly hold numbers, each one's decimal mark, and their units."""
+    """Find the columns that mostly hold numbers, each one's decimal mark, and their units.
+
+    Where the file `likes_points`, 1.234 beside 987 is near one, unless other cells say otherwise.
+    """
     known = {cell: readings(cell) for cell in set().union(*columns.values()) if not is_gap(cell)}
-    shown: dict[str, set[Mark]] = {}
-    doubts, units, empty = {}, set(), []
+    numeric, units, empty = {}, set(), []
     for name, cells in columns.items():
-        present = set(cells) & known.keys()
-        numbers = [cell for cell in present if known[cell][0]]
-        own_units = {known[cell][1] for cell in numbers} - {""}
+        present = known.keys() & set(cells)
+        by_unit = defaultdict(list)
+        for cell in sorted(present):
+            by_unit[known[cell][1] if known[cell][0] else None].append(cell)
+        unit = max(by_unit, key=lambda unit: len(by_unit[unit]), default=None)
         if not present:
             empty.append(name)
-        elif 2 * len(numbers) > len(present) and len(own_units) < 2 and not any(map(_is_code, numbers)):
-            units |= own_units
-            shown[name] = {mark for cell in numbers if len(known[cell][0]) == 1 for mark in known[cell][0]}
-            doubts[name] = min(
-                (cell for cell in numbers if len(set(known[cell][0].values())) == 2), default=""
-            )
-    everywhere = set().union(*shown.values())
-    usual = decimal or (min(everywhere) if len(everywhere) == 1 else "")
-    marks = dict.fromkeys(empty, ",") if usual == "," else {}
-    for name, own in shown.items():
-        marks[name] = decimal or (min(own) if len(own) == 1 else usual) or "." * ("." in doubts[name])
-        if not marks[name] and doubts[name]:
-            raise DataError(
-                f"the comma in {doubts[name]!r} could mark decimals or thousands",
-                column=name,
-                cure="Add --decimal , or --decimal . to settle it.",
-            )
+        elif unit is not None and 2 * len(by_unit[unit]) > len(present) and not any(map(_is_code, present)):
+            units |= {unit} - {""}
+            numeric[name] = by_unit[unit]
+
+    # A cell that fits one mark alone shows it, first for its column and then for the file.
+    shown = {
+        name: {mark for cell in cells if len(fits := known[cell][0]) == 1 for mark in fits}
+        for name, cells in numeric.items()
+    }
+    usual = decimal or _only(set().union(*shown.values()))
+    marks = dict.fromkeys(empty, usual) if usual == "," else {}
+    for name, cells in numeric.items():
+        marks[name] = decimal or _only(shown[name]) or usual
+        doubts = [cell for cell in cells if len(set(known[cell][0].values())) == 2]
+        if doubts and not marks[name]:
+            if "," in doubts[0] or not (likes_points or doubts == cells):
+                cause = f"{doubts[0]!r} could have decimals or thousands"
+                raise DataError(cause, column=name, cure="Add --decimal , or --decimal . to settle it.")
+            marks[name] = "."
     return marks, sorted(units)
+
+
+def _only(marks: set[Mark]) -> Mark:
+    return min(marks) if len(marks) == 1 else ""
 
 
 def _is_code(cell: str) -> bool:
