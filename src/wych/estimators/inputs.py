@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
+from wych.columns.cells import check_width
 from wych.columns.frames import as_table
 from wych.columns.table import Table
 from wych.columns.targets import Classes, to_amounts
@@ -39,6 +40,7 @@ def _has_names(X: Any) -> bool:
 
 def _as_matrix(X: Any) -> Any:
     if sparse.issparse(X):
+        check_width(X.shape[-1])
         X = X.toarray()
     elif not (isinstance(X, np.ndarray) or hasattr(X, "columns")):
         X = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
@@ -78,7 +80,7 @@ def require_overlap(names: Iterable[str], known: Iterable[str]) -> None:
     """Refuse to answer rows about which a model could know nothing."""
     names, known = list(names), list(known)
     if names and known and set(known).isdisjoint(names):
-        near = difflib.get_close_matches(names[0], known, n=1, cutoff=0) if len(known) < 1000 else known
+        near = difflib.get_close_matches(names[0], known, n=1, cutoff=0)
         raise DataError(
             f"X has none of the model's columns: it has {names[0]!r}, and the model has {near[0]!r}",
             cure="Name the columns as they were named in training.",

@@ -1,6 +1,7 @@
 """Estimators that keep learning. Each is a face of one `Job`."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -125,6 +126,15 @@ class StreamEstimator(Estimator):
         self._job = Job.restore(tree["job"])
 
 
+def _builtin(label: Any) -> Any:
+    return label.item() if isinstance(label, np.generic) else label
+
+
+@lru_cache(maxsize=16, typed=True)
+def _sort_once(*labels: Any) -> tuple[NDArray[Any], Ints]:
+    return sort_labels(list(dict.fromkeys(labels)))
+
+
 class StreamClassifier(ClassifierMixin, StreamEstimator):
     """A classifier to which classes, categories and named columns may come at any row."""
 
@@ -142,15 +152,17 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
 
         `classes` is never needed. Those that it lists join `classes_` at once, with probability 0.
         """
-        declared = () if classes is None else np.asarray(classes, object).tolist()
+        declared = self._declared
+        if classes is not None:
+            declared = tuple(dict.fromkeys([*declared, *map(_builtin, classes)]))
         super().partial_fit(X, y, sample_weight)
-        self._declared = tuple(dict.fromkeys([*self._declared, *declared]))
+        self._declared = declared
         return self
 
     @property
     def classes_(self) -> NDArray[Any]:
         """The labels so far, sorted."""
-        return self._sorted_classes()[0]
+        return self._sorted_classes()[0].copy()
 
     def predict_proba(self, X: Any) -> Floats:
         """Give each row, on its own, a probability for each of `classes_`."""
@@ -162,17 +174,17 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict each row on its own."""
-        if self._fitted_job().settings.balance:
-            classes, places = self._sorted_classes()
+        classes, places = self._sorted_classes()
+        if self._job.settings.balance:
             return classes[places[self._answer(X).choice]]
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        return classes[self.predict_proba(X).argmax(axis=1)]  # The job would break ties in another order.
 
     def predict_proba_one(self, x: Row) -> dict[Any, float]:
         """Give the probability of each label so far, for the stream's next row."""
         return {} if self._header is None else self._job.predict_proba_one(x)
 
     def _sorted_classes(self) -> tuple[NDArray[Any], Ints]:
-        return sort_labels(list(dict.fromkeys([*self._fitted_job().classes, *self._declared])))
+        return _sort_once(*self._fitted_job().classes, *self._declared)
 
     def _check_fit_targets(self, y: Any, n_rows: int) -> Any:
         classes, numbers = check_fit_labels(y, n_rows)
