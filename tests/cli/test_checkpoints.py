@@ -36,10 +36,11 @@ def test_resuming_equals_never_stopping(suffix):
 
 
 @pytest.mark.parametrize(
-    ("stop", "by"), [(signal.SIGKILL, ""), (signal.SIGINT, ""), (signal.SIGKILL, "--by k")]
+    ("stop", "by"),
+    [(signal.SIGKILL, ""), (signal.SIGINT, "--model oselm"), (signal.SIGKILL, "--by k --model no-change")],
 )
 def test_a_run_that_is_stopped_at_any_moment_resumes_exactly(stop, by):
-    write("s.csv", [record | {"k": row % 3} for row, record in enumerate(swapped_from(9000, 60_000))])
+    write("s.csv", [record | {"k": row % 300} for row, record in enumerate(swapped_from(5000, 25_000))])
     (whole, once), (parts, again) = outputs("whole", "parquet"), outputs("parts", "parquet")
     line = f"run s.csv --target y --delay 50 {by}"
     expected = summary(f"{line} {once} --threads 1")
@@ -49,7 +50,7 @@ def test_a_run_that_is_stopped_at_any_moment_resumes_exactly(stop, by):
         while running.poll() is None and not list_checkpoints(Path("ck")):
             time.sleep(0.02)
         running.send_signal(stop)
-    assert 0 < list_checkpoints(Path("ck"))[-1].rows < 60_000
+    assert 0 < list_checkpoints(Path("ck"))[-1].rows < 25_000
     assert not Path(parts[0]).exists()
     assert summary(f"{line} {again} --checkpoint ck --threads 1") == expected
     assert [*map(read, parts)] == [*map(read, whole)]
@@ -128,6 +129,17 @@ def test_a_saved_model_goes_on_learning_or_only_predicts():
     assert column("rest.csv", "confidence") == column("whole.csv", "confidence")[700:]
     write("other.csv", [{"p": 1, "q": 2}])
     assert "none of the model's columns" in refusal("predict other.csv --load m.wych --predictions -")
+
+
+def test_events_after_loading_count_the_new_input_s_rows():
+    records = swapped_from(3000, 4000)
+    write("old.csv", records[:2000])
+    write("new.csv", records[2000:])
+    wych("run old.csv --target y --save m.wych")
+    wych("run new.csv --target y --load m.wych --events e.jsonl")
+    drift = next(event for event in read("e.jsonl") if event["kind"] == "drift")
+    assert 950 < drift["onset"] < drift["row"] < 1200
+    assert f"row {drift['onset']:,}" in drift["message"]
 
 
 def test_an_estimator_s_classes_meet_their_spellings_in_a_text_file():

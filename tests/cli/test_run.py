@@ -176,7 +176,9 @@ def test_a_mistake_gets_one_clear_line_and_destroys_nothing(line, message):
     ("line", "unneeded"), [("--help", "numpy"), ("run --help", "numpy"), (QUICK, "sklearn")]
 )
 def test_start_up_loads_only_what_it_needs(line, unneeded):
-    check = f"import sys, wych.cli; sys.exit(wych.cli.main() or {unneeded!r} in sys.modules or 'pandas' in sys.modules)"
+    check = (
+        f"import sys, wych.cli; sys.exit(wych.cli.main() or any({ {unneeded, 'pandas'} } & {{*sys.modules}}))"
+    )
     subprocess.run([sys.executable, "-c", check, *line.split()], check=True, capture_output=True)
 
 

@@ -35,7 +35,8 @@ def test_the_tape_is_the_plain_loop_in_any_chunks_and_across_restarts(n_rows, de
     job = spied(delay=delay, label_fraction=fraction, seed=seed)
     for start, stop in pairwise([0, *sorted(min(cut, n_rows) for cut in cuts), n_rows]):
         job.replay(numbered(start, stop), y[start:stop], weights[start:stop])
-        job = from_bytes(to_bytes(job))
+        job = from_bytes(to_bytes(job)) if stop % 2 else job
+        job.trim()
     assert job.learner.log == expected
     assert job.summary()["scored"] + job.summary()["unanswered"] == n_rows - y.count(None)
 

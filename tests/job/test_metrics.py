@@ -76,7 +76,7 @@ def test_the_cold_answer_is_counted_and_is_no_class():
     job = wych.Job(model="majority", delay=2)
     assert (job.predict_one({"x0": 1.0}), job.predict_proba_one({"x0": 1.0})) == (None, {})
     assert json.loads(json.dumps(job.summary(), allow_nan=False))["accuracy"] is None
-    job.replay(numbered(0, 6), list("aabab") + [None])
+    job.replay(numbered(0, 6), [*"aabab", None])
     assert (job.summary()["unanswered"], job.summary()["scored"]) == (3, 2)
     assert [entry["label"] for entry in job.summary()["classes"]] == ["a", "b"]
 

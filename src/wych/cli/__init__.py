@@ -14,6 +14,7 @@ app = App(
     help="Learn from data that keeps arriving and keeps changing.",
     version=wych.__version__,
     default_parameter=Parameter(negative_iterable=(), negative_bool=(), show_default=False),
+    help_format="plaintext",  # Markdown takes a third of the time of `--help` to import.
     result_action="return_value",
 )
 

@@ -96,7 +96,8 @@ def _lines(summary: Mapping[str, Any], events: Sequence[Mapping[str, Any]]) -> I
     if "task" not in summary:
         yield f"Predicted {speed}."
     else:
-        yield f"{summary['task'].capitalize()} of {summary['target']!r}: {speed}, {summary['scored']:,} scored."
+        job = f"{summary['task'].capitalize()} of {summary['target']!r}"
+        yield f"{job}: {speed}, {summary['scored']:,} scored."
         yield from _metrics(summary)
         yield from _rare_classes(summary)
         yield from _keys(summary.get("keys", ()))

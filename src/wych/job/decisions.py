@@ -7,8 +7,8 @@ import numpy as np
 from wych.kernels.jit import Floats, kernel
 from wych.kernels.pinned import Pinned
 
-# Balancing treats no class as rarer than this, or one stray label would win every doubtful row.
-_RAREST = 0.002
+# Balancing treats no class as rarer than this, as tiny probabilities are too rough to scale up further.
+_RAREST = 0.01
 
 LAST, USUAL, TOTAL = range(3)
 

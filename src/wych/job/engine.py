@@ -372,6 +372,10 @@ class Job(Stateful):
         """Gather the metrics, their history, the events and the columns."""
         return result_of(self._loop, self.columns.describe())
 
+    def trim(self) -> None:
+        """Free the working memory of a job that will be idle for a while. This changes no result."""
+        self._loop.trim()
+
     def snapshot(self) -> Tree:
         return {
             "settings": asdict(self.settings),

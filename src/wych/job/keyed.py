@@ -21,6 +21,8 @@ from wych.kernels.jit import Bools, Floats, Ints
 from wych.kernels.state import Stateful, Tree
 from wych.models.protocol import Event
 
+_BUSY_KEYS = 16  # So few may keep their working memory between batches.
+
 
 class Records(NamedTuple):
     """The arguments of `Job.replay`, and each record's key, as columns that are indexed together."""
@@ -91,6 +93,8 @@ class KeyedJobs(Stateful):
             with positioned(positions):
                 parts.append(records.take(positions).play(job, probabilities))
             places.append(rows)
+            if len(self.jobs) > _BUSY_KEYS:
+                job.trim()
             counted = rows if records.weights is None else rows[records.weights[rows] > 0]
             for event in job.events_since(n_events):
                 position = counted[event["row"] - first] if event["row"] >= first else positions[0]

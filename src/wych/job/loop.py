@@ -94,6 +94,10 @@ class Loop:
         self._laid = 0
         self.stages.drain()
 
+    def trim(self) -> None:
+        self.settle()
+        self.stages.ring.trim(self._oldest(), self.n_rows)
+
     def _oldest(self) -> int:
         waiting = self.join.oldest
         return self.released if waiting is None else min(waiting, self.released)

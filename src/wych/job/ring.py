@@ -67,6 +67,12 @@ class Ring:
         self.stubs.weight[where], self.stubs.scored[where] = 0, False
         return where
 
+    def trim(self, oldest: int, stop: int) -> None:
+        """Give back the room that blocks needed, keeping the rows from `oldest`."""
+        if self.capacity > 2 * (stop - oldest) + 4:
+            self._move(oldest, stop, max(stop - oldest, 1), self.widths)
+            self.ledger = Ledger(empty_tape(0), self.ledger.slots)
+
     def widen(self, widths: Widths) -> None:
         """Make room for more features, classes or notes. No row changes its slot."""
         if widths != self.widths:

@@ -1,6 +1,7 @@
 """Who does a run's work. Here, one job; in `workers`, a job for each key."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -19,6 +20,7 @@ from wych.run.label_file import LabelFile
 from wych.run.notes import job_notes
 
 _ROWS_AT_ONCE = 8192
+_ROW = re.compile(r"(?<=about row )[\d,]*\d")
 
 
 class Outcome(NamedTuple):
@@ -107,6 +109,9 @@ class OneJob(Crew):
             )
             if isinstance(event.get("rows"), list):
                 event["rows"] = [row + offset for row in event["rows"]]
+            event["message"] = _ROW.sub(
+                lambda row: f"{int(row[0].replace(',', '')) + offset:,}", event["message"]
+            )
         return events
 
     def describe(self) -> Tree:

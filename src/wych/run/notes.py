@@ -16,9 +16,11 @@ def some(items: Sequence[str]) -> str:
 
 def job_notes(job: Job) -> list[str]:
     notes, columns = [], job.columns.describe()
-    unused = {"identifier": "an identifier", "constant": "constant", "empty": "empty", "ignored": "as asked"}
+    unused = {"identifier": "an identifier", "empty": "empty", "ignored": "as asked"}
     if ignored := [f"{c['name']!r} ({unused[c['role']]})" for c in columns if c["role"] in unused]:
         notes.append(f"Ignored {some(ignored)}.")
+    if constant := [repr(column["name"]) for column in columns if column["role"] == "constant"]:
+        notes.append(f"Learned nothing from {some(constant)} (constant).")
     strays = [
         f"{c['stray']:,} in {c['name']!r} (first {c['first_stray']!r}, in row {c['first_stray_row']:,})"
         for c in columns
