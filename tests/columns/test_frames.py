@@ -28,6 +28,7 @@ COLUMNS = {
     "vector": [[1.0, 2.0], None, [3.0]],
     "nothing": [None] * 3,
 }
+COLUMNS = {name: cells * 9 for name, cells in COLUMNS.items()}  # Long enough for the calendar features.
 RECORDS = [dict(zip(COLUMNS, row, strict=True)) for row in zip(*COLUMNS.values(), strict=True)]
 
 

@@ -1,5 +1,5 @@
 import uuid
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from math import isnan
 
 import numpy as np
@@ -104,9 +104,17 @@ def test_texts_that_share_words_share_features():
     assert rows[0] == rows[1] != rows[2]
 
 
-def test_calendar_features():
-    (row,), _ = typed({"t": [datetime(2027, 7, 2, 18, 30)]})
-    assert row == {"t.hour": 18.5, "t.weekday": 4, "t.season": pytest.approx(0.5, abs=0.005)}
+def test_calendar_features_begin_once_they_have_come_round():
+    rows, _ = typed({"t": [datetime(2027, 7, 2, 18, 30) + timedelta(hours=row) for row in range(10_000)]})
+    assert rows[24] == {"t.hour": -1, "t.weekday": -1, "t.season": -1}
+    assert rows[48] == {"t.hour": 18.5, "t.weekday": -1, "t.season": -1}
+    assert rows[24 * 14] == {"t.hour": 18.5, "t.weekday": 4, "t.season": -1}
+    assert rows[24 * 392] == {"t.hour": 18.5, "t.weekday": 4, "t.season": pytest.approx(0.573, abs=0.005)}
+
+
+def test_times_in_no_order_give_all_calendar_features_soon():
+    rows, _ = typed({"t": picks([datetime(2027, month, 1) for month in range(1, 13)])})
+    assert min(rows[16].values()) >= 0
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import polars as pl
 
 from tests.columns.floats import described, observe
 from wych.columns.encoder import Columns
-from wych.columns.targets import as_list
+from wych.columns.targets import as_list, to_seconds
 from wych.read.options import ReadOptions
 from wych.read.source import Source
 
@@ -31,6 +31,13 @@ def read(*paths, target="y", columns=None, options=None, **keywords):
         lines += batch.lines.tolist()
         bad += batch.bad
     return Read(rows, labels, lines, bad, described(encoder), source)
+
+
+def days(path, **keywords):
+    """The dates in column `d`."""
+    source = Source([path], ReadOptions(**keywords.pop("options", {})), target="y", **keywords)
+    seconds = np.concatenate([to_seconds(batch.table.cells("d")) for batch in source.batches()])
+    return seconds.astype("datetime64[s]").astype("datetime64[D]").astype(str).tolist()
 
 
 def sample(n_rows):

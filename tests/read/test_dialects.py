@@ -1,6 +1,6 @@
 import pytest
 
-from tests.read.reading import read
+from tests.read.reading import days, read
 from wych.columns.options import ColumnOptions
 from wych.errors import DataError, UsageError
 
@@ -99,16 +99,14 @@ def test_ambiguous_dates_are_refused_until_settled(save):
     path = save("d,y\n01/02/2027 10:00,hi\n")
     with pytest.raises(DataError, match=r"column 'd'.*--date-order"):
         read(path)
-    assert (
-        read(path, options={"date_order": "dmy"}).rows == read(save("d,y\n2027-02-01 10:00,hi\n", "iso")).rows
-    )
-    assert read(path, options={"date_order": "mdy"}).rows[0]["d.weekday"] == 5
+    assert days(path, options={"date_order": "dmy"}) == ["2027-02-01"]
+    assert days(path, options={"date_order": "mdy"}) == ["2027-01-02"]
 
 
 @pytest.mark.parametrize("dates", ["1/2/27 13/2/27", "02/01/2027 02/13/2027", "01.02.2027 13.02.2027"])
 def test_one_clear_date_settles_the_order(dates, save):
-    rows = read(save("d,y\n" + "".join(f"{date},hi\n" for date in dates.split()))).rows
-    assert [row["d.weekday"] for row in rows] == [0, 5]
+    path = save("d,y\n" + "".join(f"{date},hi\n" for date in dates.split()))
+    assert days(path) == ["2027-02-01", "2027-02-13"]
 
 
 def test_other_encodings_need_the_option(save):

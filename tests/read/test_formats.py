@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_svmlight_file
 
 from tests.columns.floats import typed
-from tests.read.reading import WRITERS, read, sample
+from tests.read.reading import WRITERS, days, read, sample
 from wych.errors import DataError, WychError
 
 ARFF = "@relation r\n@attribute a numeric\n@attribute b numeric\n@attribute y {hi,lo}\n@data\n"
@@ -92,8 +92,8 @@ def test_sparse_arff_rows(save):
 def test_arff_keeps_its_types(save):
     header = '@RELATION r\n@ATTRIBUTE "the code"{1,\n 2}\n'
     header += '@attribute d DATE "dd.MM.yy"\n@attribute y {0.5,1.5}\n@DATA\n'
-    found = read(save(header + "1,04.01.27,0.5 % note\n2, '05.01.27', 1.5\n"))
-    assert [row["d.weekday"] for row in found.rows] == [0, 1]
+    found = read(path := save(header + "1,04.01.27,0.5 % note\n2, '05.01.27', 1.5\n"))
+    assert days(path) == ["2027-01-04", "2027-01-05"]
     assert (found.columns["the code"]["role"], found.source.task) == ("category", "classification")
 
 

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from tests.read.reading import WRITERS, read, sample
+from tests.read.reading import WRITERS, days, read, sample
 from wych.columns.options import ColumnOptions
 from wych.columns.targets import to_amounts, to_seconds
 from wych.errors import DataError, UsageError
@@ -55,8 +55,8 @@ def test_a_growing_file_is_never_read_past_its_last_whole_row(unfinished, save):
 
 def test_a_resumed_file_keeps_what_was_settled(save):
     position = position_after(1, save("d;a;y\n13/02/2027;1,5;1\n"))
-    found = read(save("d;a;y\n13/02/2027;1,5;1\n01/02/2027;1,234;NA\n"), resume=position)
-    assert (found.rows[0]["d.weekday"], found.rows[0]["a"], found.labels) == (0, 1.234, [None])
+    found = read(path := save("d;a;y\n13/02/2027;1,5;1\n01/02/2027;1,234;NA\n"), resume=position)
+    assert (days(path, resume=position), found.rows[0]["a"], found.labels) == (["2027-02-01"], 1.234, [None])
 
 
 def test_a_resumed_libsvm_file_keeps_its_width(save):

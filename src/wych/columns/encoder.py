@@ -32,8 +32,8 @@ class Columns(Stateful):
     Examples
     --------
     >>> columns = Columns()
-    >>> columns.observe_one({"load": 0.5, "when": "2027-01-04 06:30"})[:3].tolist()
-    [0.5, 6.5, 0.0]
+    >>> columns.observe_one({"load": 0.5, "when": "2027-01-04 06:30"})[0].item()
+    0.5
     >>> [feature.name for feature in columns.layout]
     ['load', 'when.hour', 'when.weekday', 'when.season']
     """
@@ -193,11 +193,10 @@ class Columns(Stateful):
         self._count()
         changed = []
         for column in self._columns.values():
-            if not column.fixed and (column.sampling != "none" or column.stray) and column.role != "empty":
-                role = column.role
-                column.review(self.n_rows - self._last_review)
-                if column.role != role:
-                    changed.append(column.name)
+            role = column.role
+            column.review(self.n_rows - self._last_review)
+            if column.role != role:
+                changed.append(column.name)
         self._last_review, self._next_review = self.n_rows, self.n_rows + min(self.n_rows, _LONGEST_WAIT)
         self._watched = None
         if changed:
@@ -264,6 +263,8 @@ class Columns(Stateful):
         columns = self._watched.columns
         for column, count in zip(columns, counts, strict=False):
             column.present += count
+        for at, _ in self._watched.times:
+            columns[at].note_times(raw[:, at])
         if steady := [at for at, column in enumerate(columns) if not column.varies]:
             cells = raw.T[steady]
             lows, highs = np.fmin.reduce(cells, axis=1).tolist(), np.fmax.reduce(cells, axis=1).tolist()

@@ -48,7 +48,7 @@ class Plan:
             if column.name in starts:
                 places[column.role].append((at, starts[column.name]))
                 sources[starts[column.name]] = at
-        self._times, self._texts = places["time"], places["text"]
+        self.times, self._texts = places["time"], places["text"]
         self._is_identity = sources == list(range(len(columns)))
         self._sources = np.array(sources, np.intp)
         self._unfilled = np.flatnonzero(self._sources < 0)
@@ -91,7 +91,7 @@ class Plan:
         for at in self.unborn:
             if x.get(self.names[at]) is not None:
                 return True
-        return any(raw[at] != raw[at] for at, _ in self._times) if self._times else False
+        return any(raw[at] != raw[at] for at, _ in self.times) if self.times else False
 
     def read_any(self, flat: Mapping[str, Any]) -> Floats:
         cells = zip(map(flat.get, self.names), self._readers, strict=True)
@@ -104,8 +104,8 @@ class Plan:
             return raw
         values = raw.take(self._sources, axis=1) if self.names else np.empty((len(raw), len(self._sources)))
         values[:, self._unfilled] = nan
-        for at, start in self._times:
-            values[:, start : start + 3] = np.transpose(calendar(raw[:, at]))
+        for at, start in self.times:
+            values[:, start : start + 3] = np.transpose(calendar(raw[:, at], self.columns[at].n_cycles))
         for at, start in self._texts:
             cells = table.column(at)
             for row in np.flatnonzero(~np.isnan(raw[:, at])).tolist():
@@ -119,8 +119,8 @@ class Plan:
         values = raw[self._sources]
         if len(self._unfilled):
             values[self._unfilled] = nan
-            for at, start in self._times:
-                values[start : start + 3] = calendar(raw.item(at))
+            for at, start in self.times:
+                values[start : start + 3] = calendar(raw.item(at), self.columns[at].n_cycles)
             for at, start in self._texts:
                 if raw[at] == raw[at]:
                     values[start : start + N_BUCKETS] = bag_of_words(flat[self.names[at]])

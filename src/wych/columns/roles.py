@@ -1,11 +1,15 @@
 """A column's role, judged from a sample of its cells."""
 
 import re
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import isnan
 from operator import sub
 from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 from wych.columns.cells import Cell, is_gap, parse_number, parse_time
 
@@ -15,6 +19,7 @@ SHORT_SAMPLE = 32  # enough to tell numbers, times and words apart
 LONG_SAMPLE = 1024  # to see whether words ever repeat
 _MAX_CHANGES = 6  # Each change retires features for good, so a wavering column must come to rest.
 _RARE_REPEATS = 0.005
+_CYCLES = [days * 86_400 for days in (1, 7, 365)]
 _KEY = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12,}", re.I)
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|index)$|[a-z]I[dD]$")
 
@@ -34,6 +39,9 @@ class Column:
     present: int = 0
     lone_value: float | None = None
     varies: bool = False
+    last_time: float | None = None
+    time_covered: float = 0.0  # seconds, forwards or backwards from row to row
+    n_cycles: int = 0  # how many of a day, a week and a year that made at the last review
     stray: int = 0  # Before the first value, this counts gaps such as "NA", which may yet be words.
     stray_at_review: int = 0
     first_stray_row: int | None = None
@@ -61,8 +69,18 @@ class Column:
             self.varies = low != high or self.lone_value not in (None, low)
             self.lone_value = None if self.varies else low
 
+    def note_times(self, seconds: NDArray[np.float64]) -> None:
+        whole = np.array([self.last_time, *seconds.tolist()], np.float64) // 1
+        if len(whole := whole[whole == whole]):
+            self.time_covered += float(np.minimum(np.abs(np.diff(whole)), _CYCLES[-1]).sum())
+            self.last_time = float(whole[-1])
+
     def review(self, n_new_rows: int) -> None:
         """Judge the role again, and choose what to sample until the next review."""
+        # Until it has come round, a calendar feature is only a clock, and costs accuracy like a row number.
+        self.n_cycles = bisect(_CYCLES, self.time_covered)
+        if self.fixed or self.role == "empty" or (self.sampling == "none" and not self.stray):
+            return
         many_strays = 4 * (self.stray - self.stray_at_review) > n_new_rows
         young = len(self.sample) < SHORT_SAMPLE and self.sampling == "all"
         if young and self.role == "number" and not self.stray:
@@ -81,7 +99,7 @@ class Column:
         self.stray_at_review = self.stray
 
     def snapshot(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__}
+        return {name: getattr(self, name) for name in self.__slots__} | {"sample": list(self.sample)}
 
     def describe(self, n_rows: int) -> dict[str, Any]:
         constant = self.role in ("number", "category", "time") and self.present > 1 and not self.varies

@@ -18,7 +18,7 @@ from wych.kernels.hashing import hash_text
 N_BUCKETS = 64
 _MEMO_SIZE = 20_000
 _DAY = 86_400.0
-_YEAR = 365.2425 * _DAY
+_YEAR = 365.2425  # days
 _WORD = re.compile(r"[\u3040-\u9fff]|\w+")  # Chinese and Japanese put no space between words.
 _SUFFIXES = {
     "number": [""],
@@ -82,10 +82,13 @@ def features_of(column: str, role: Role) -> list[Feature]:
     return [Feature(column + suffix, column, role == "category") for suffix in _SUFFIXES.get(role, [])]
 
 
-def calendar(seconds: Any) -> tuple[Any, Any, Any]:
-    """The hour, the weekday from Monday as 0, and the share of the year gone, of a float or an array."""
-    whole = seconds // 1
-    return whole % _DAY / 3600, (whole // _DAY + 3) % 7, whole % _YEAR / _YEAR
+def calendar(seconds: Any, n_cycles: int) -> tuple[Any, ...]:
+    """The hour, the weekday from Monday as 0, and the share of the year gone, of a float or an array.
+
+    Only the first `n_cycles` are given, and the others are -1.
+    """
+    days, rest = divmod(seconds // 1, _DAY)
+    return (rest / 3600, (days + 3) % 7, days % _YEAR / _YEAR)[:n_cycles] + (0 * days - 1,) * (3 - n_cycles)
 
 
 def bag_of_words(cell: Any) -> NDArray[np.float64]:
