@@ -17,7 +17,17 @@ from threadpoolctl import threadpool_limits
 
 import wych
 
-STREAMS = ["elec2", "weather", "outdoor", "occupancy", "phishing", "covertype", "kdd99_tenth", "nomao", "spam"]
+STREAMS = [
+    "elec2",
+    "weather",
+    "outdoor",
+    "occupancy",
+    "phishing",
+    "covertype",
+    "kdd99_tenth",
+    "nomao",
+    "spam",
+]
 N_ROWS = 50_000 if "--full" in sys.argv else 20_000
 DELAY = 1000
 
@@ -72,7 +82,8 @@ def speed():
 
 
 def lag():
-    print(f"| stream | labels {DELAY:,} late: loop's error ÷ the command's | labels stop at 80% |\n|---|---|---|")
+    print("The loop's error ÷ the command's.\n")
+    print(f"| stream | labels {DELAY:,} late | labels stop at 80% |\n|---|---|---|")
     ratios = []
     for name in STREAMS:
         X, labels = load(name)
