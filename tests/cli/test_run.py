@@ -1,8 +1,12 @@
 import subprocess
 import sys
+from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import wych as library
@@ -51,6 +55,18 @@ def test_predictions_have_a_row_for_each_input_row(name):
     assert rows[7]["input_row"] == "007"
     assert [float(row.get("probability_late", 0)) for row in (rows[5], rows[-1])] == [0, 1]
     assert sorted(path.name for path in Path().iterdir()) == [name, "s.csv"]
+
+
+@pytest.mark.parametrize("name", ["p.csv", "p.jsonl", "p.parquet"])
+def test_columns_of_any_type_can_be_kept_or_be_keys(name):
+    cells = {"when": [datetime(2027, 1, 2, 3)] * 4, "list": [[1, 2]] * 4, "price": [Decimal("1.50")] * 4}
+    site = pa.array(["x", "=y", None, "x"]).dictionary_encode()
+    pq.write_table(pa.table(cells | {"site": site, "y": [True, False] * 2}), "s.parquet")
+    kept = "--keep when,list,price --by site --threads 1"
+    wych(f"run s.parquet --target y --model majority {kept} --predictions {name}")
+    last = {key: str(cell).replace(" ", "") for key, cell in read(name)[-1].items()}
+    assert last["when"].startswith("2027-01-0203:00:00")
+    assert [last["list"], last["price"], last["site"], last["prediction"].lower()] == ["[1,2]", "1.50", "x", "true"]
 
 
 def test_every_window_is_reported_even_without_positives():
@@ -186,8 +202,7 @@ def test_a_cold_start_says_so_and_is_not_timed(monkeypatch, tmp_path):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     code = """
 import numpy, wych.job.decisions as d
-from wych.cli.terminal import announcing_compiles
-from wych.run.compiling import Stopwatch, seconds_compiling
+from wych.run.compiling import Stopwatch, announcing_compiles, seconds_compiling
 with announcing_compiles():
     stopwatch = Stopwatch()
     d.choose(numpy.ones((1, 1)), d.Rule(numpy.ones(1), numpy.ones(3), -1, 0.5, False), numpy.ones(1))

@@ -57,7 +57,9 @@ def test_a_newer_format_is_refused(job, monkeypatch):
 def test_contents_that_do_not_fit_are_refused(job):
     tree = saving.describe(job)
     tree["state"]["scores"]["tally"]["sums"] = np.zeros(1)
-    for wrong in (tree, {"kind": "Job", "state": {}}, {"kind": "eval", "state": {}}):
+    overrun = saving.describe(wych.Job.restore(job.snapshot()))
+    overrun["state"]["stages"]["past"][1] = 99
+    for wrong in (tree, overrun, {"kind": "Job", "state": {}}, {"kind": "eval", "state": {}}):
         with pytest.raises(wych.DataError):
             saving.from_bytes(bytes(saving.encode(wrong)))
 

@@ -32,9 +32,10 @@ def predict(
     if not files:
         raise UsageError("name a file to read, or - for standard input.")
     from wych.cli import terminal
+    from wych.run.compiling import announcing_compiles
     from wych.run.predict import predict_files
 
     outputs = outputs or PredictionOptions()
-    with terminal.announcing_compiles():
+    with announcing_compiles():
         summary = predict_files(files, load, outputs, reading or ReadOptions(), id)
     terminal.show_summary(summary, (), json=json, on_stderr=str(outputs.predictions) in ("-", "/dev/stdout"))

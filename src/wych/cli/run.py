@@ -38,9 +38,10 @@ def run(
 
 def execute(request: Request, json: bool) -> int:
     from wych.cli import terminal
+    from wych.run.compiling import announcing_compiles
     from wych.run.runner import Run
 
-    with terminal.announcing_compiles(), Run(request) as running, terminal.progress(running) as show_progress:
+    with announcing_compiles(), Run(request) as running, terminal.progress(running) as show_progress:
         summary = running.execute(show_progress)
     piped = any(str(path) in ("-", "/dev/stdout") for path in vars(request.outputs).values())
     terminal.show_summary(summary, running.recent_events, json=json, on_stderr=piped)

@@ -7,7 +7,6 @@ from json import dumps
 from typing import TYPE_CHECKING, Any
 
 from wych.cli import printable
-from wych.run.compiling import on_first_compile
 
 if TYPE_CHECKING:
     from wych.run.runner import Run
@@ -33,10 +32,6 @@ _TITLES = {
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
-
-
-def announcing_compiles() -> AbstractContextManager[None]:
-    return on_first_compile(lambda: say("wych is compiling its kernels. This takes up to a minute, once."))
 
 
 @contextmanager

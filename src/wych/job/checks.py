@@ -73,7 +73,7 @@ def as_keys(ids: Any, n_rows: int | None = None) -> list[str]:
     if isinstance(ids, str | bytes) or not isinstance(ids, Sized):
         raise DataError("ids come as a list", cure="Put a single id in brackets.")
     check_length("ids", ids, len(ids) if n_rows is None else n_rows)
-    keys = [cell.strip() if type(cell) is str else as_key(cell) for cell in as_list(ids)]
+    keys = list(map(as_key, as_list(ids)))
     if not all(keys):
         raise DataError("the id is missing", cure="Give every row an id.", row=keys.index(""))
     return keys
@@ -81,6 +81,8 @@ def as_keys(ids: Any, n_rows: int | None = None) -> list[str]:
 
 def as_key(cell: Any) -> str:
     """Name a row or a stream. A missing cell gives the empty name."""
+    if isinstance(cell, str | int):
+        return str(cell).strip()
     if isinstance(cell, float):
         return "" if math.isnan(cell) else str(int(cell) if cell.is_integer() else float(cell))
     return "" if cell is None or str(cell) == "<NA>" else str(cell).strip()

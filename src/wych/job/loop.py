@@ -7,8 +7,9 @@ import numpy as np
 
 from wych.columns.layout import Layout
 from wych.columns.targets import Classes, to_amount
-from wych.errors import UsageError
+from wych.errors import DataError, UsageError
 from wych.job.answers import Answers
+from wych.job.decisions import USUAL
 from wych.job.join import ID_BYTES, Given, Join, Labels, Timing
 from wych.job.metrics import sounds_positive
 from wych.job.ring import Ring
@@ -42,8 +43,23 @@ class Loop:
         self.configure(settings)
         if tree:
             self.stages.ring = Ring.restore(tree["ring"], self.n_rows - self._oldest())
+            self._check_indices()
         else:
             self.measure_room()
+
+    def _check_indices(self) -> None:
+        """Refuse saved numbers with which a kernel would leave its arrays."""
+        stages, join, scores = self.stages, self.join, self.scores
+        fits = scores.width >= 16 and 0 <= scores.origin <= self.n_rows and self.released <= self.n_rows
+        fits &= all(row < self.n_rows for row, _, _ in join.waiting.values())
+        fits &= stages.ring.widths == stages.widths() and len(self.codes) == len(stages.classes)
+        if not stages.regression:
+            numbers = np.r_[stages.ring.stubs.choice, stages.rule.past[USUAL]]
+            codes = np.r_[self.codes, [e[0] for e in join.early.values()], [e[3] for e in join.scheduled]]
+            fits &= not ((numbers < 0) | (numbers >= max(len(self.codes), 1))).any()
+            fits &= bool(((codes >= 0) & (codes < len(self.targets.labels))).all())
+        if not fits:
+            raise DataError("its contents contradict each other")
 
     def configure(self, settings: Settings) -> None:
         self.settle()

@@ -51,6 +51,8 @@ class Settings:
                 vars(self)[name] = value.item()
         if isinstance(self.delay, str) and re.fullmatch(r"\s*-?\d+\s*", self.delay):
             vars(self)["delay"] = int(self.delay)
+        if isinstance(self.delay, str) and not self.delay.strip()[-1:].isalpha():
+            self._require("delay", False, "a whole number of rows, or a duration such as 3d")
         for duration in (self.delay, self.label_timeout):
             if isinstance(duration, str):
                 seconds(duration)

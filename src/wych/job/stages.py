@@ -40,9 +40,9 @@ class Stages:
         else:
             self.learner = learner_class(settings.model, settings.task).restore(tree["learner"])
             self._restore(tree)
-        self.ring = Ring(self._widths())
+        self.ring = Ring(self.widths())
 
-    def _widths(self) -> Widths:
+    def widths(self) -> Widths:
         # Answers widen in steps, so that hundreds of classes copy the ledger only a few times.
         n_answers = 3 if self.regression else 1 << max(len(self.classes) - 1, 1).bit_length()
         return Widths(len(self.layout), n_answers, self.learner.note_width)
@@ -54,7 +54,7 @@ class Stages:
         self.rule = self.rule._replace(seen=grown(self.rule.seen, (len(self.classes),)))
         for stage in (self.learner, *self.watchers):
             stage.reshape(layout, tuple(self.classes))
-        self.ring.widen(self._widths())
+        self.ring.widen(self.widths())
 
     def rewind(self, n_records: int) -> None:
         """Get ready for a new tape."""

@@ -1,8 +1,9 @@
 """Tell the time spent on compiling and loading kernels from the time spent on rows."""
 
+import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
+from typing import Any
 
 from numba.core import event
 
@@ -16,9 +17,6 @@ class Stopwatch:
     @property
     def seconds(self) -> float:
         return time.perf_counter() - _SPENT.total - self._started
-
-    def skip(self, seconds: float) -> None:
-        self._started += seconds
 
 
 class _Spent(event.Listener):
@@ -42,20 +40,18 @@ def seconds_compiling() -> float:
     return _SPENT.total
 
 
-class _Once(event.Listener):
-    def __init__(self, tell: Callable[[], None]) -> None:
-        self._pending = [tell]
+class _Notice(event.Listener):
+    given = False
 
     def on_start(self, _: event.Event) -> None:
-        if self._pending:
-            self._pending.pop()()
+        if not self.given:
+            print("wych is compiling its kernels. This takes up to a minute, once.", file=sys.stderr, flush=True)
+        self.given = True
 
     def on_end(self, _: event.Event) -> None:
         pass
 
 
-@contextmanager
-def on_first_compile(tell: Callable[[], None]) -> Iterator[None]:
-    """Call `tell` when a kernel first turns out not to be cached."""
-    with event.install_listener("numba:compile", _Once(tell)):
-        yield
+def announcing_compiles() -> AbstractContextManager[Any]:
+    """Say so on standard error when a kernel first turns out not to be cached."""
+    return event.install_listener("numba:compile", _Notice())

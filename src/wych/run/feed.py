@@ -62,10 +62,7 @@ def is_given(cells: Any) -> Bools:
 
 
 def read_keys(column: pa.Array) -> Any:
-    distinct = column.dictionary_encode(null_encoding="encode")
-    return objects([checks.as_key(cell) for cell in distinct.dictionary.to_pylist()])[
-        distinct.indices.to_numpy()
-    ]
+    return objects(list(map(checks.as_key, column.to_pylist())))
 
 
 def to_piece(batch: Batch, request: Request) -> tuple[Piece, list[BadRow]]:

@@ -44,7 +44,8 @@ def summary_notes(summary: dict[str, Any], positive: str | None) -> list[str]:
         notes.append("No row was scored, as no label was learned before a labelled row was predicted.")
     if counts.get("repeated_rows"):
         notes.append(
-            f"{counts['repeated_rows']:,} rows repeat an earlier id. Only an id's first row is learned."
+            f"{counts['repeated_rows']:,} rows repeat an earlier id, and were not learned. "
+            "If that column does not name single rows, copy it with --keep instead."
         )
     if counts.get("unordered_rows"):
         notes.append(

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from wych.job.answers import Answers
 from wych.job.keyed import KeyedJobs, Records, group, positioned
 from wych.kernels.state import Tree
 from wych.models.protocol import Event
-from wych.run.compiling import seconds_compiling
+from wych.run.compiling import announcing_compiles, seconds_compiling
 from wych.run.crew import Crew, Outcome
 from wych.run.totals import Totals
 
@@ -51,20 +52,22 @@ class _Share:
         return totals
 
 
-_SHARE = _Share()
+_SHARE, _FOR_LIFE = _Share(), ExitStack()
 
 
 def _call(method: str, *arguments: Any) -> Any:
     return getattr(_SHARE, method)(*arguments)
 
 
-def _enter_worker() -> None:
+def _enter_worker(speaks: bool) -> None:
     """Leave signals to the parent, and never outlive it."""
 
     def follow_parent() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
         os._exit(1)
 
+    if speaks:
+        _FOR_LIFE.enter_context(announcing_compiles())
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     threading.Thread(target=follow_parent, daemon=True).start()
@@ -85,7 +88,7 @@ class Workers(Crew):
         self._local = _Share()
         self._summary: dict[str, Any] | None = None
         spawn = multiprocessing.get_context("spawn")
-        self._pools = [ProcessPoolExecutor(1, spawn, _enter_worker) for _ in self._loads if n_workers > 1]
+        self._pools = [ProcessPoolExecutor(1, spawn, _enter_worker, (n == 0,)) for n in range(n_workers) if n_workers > 1]
         shares = [dict(list(tree["jobs"].items())[worker::n_workers]) for worker in range(n_workers)]
         started = [
             self._ask(worker, "start", tree | {"jobs": jobs}, changes) for worker, jobs in enumerate(shares)
