@@ -66,7 +66,12 @@ def test_columns_of_any_type_can_be_kept_or_be_keys(name):
     wych(f"run s.parquet --target y --model majority {kept} --predictions {name}")
     last = {key: str(cell).replace(" ", "") for key, cell in read(name)[-1].items()}
     assert last["when"].startswith("2027-01-0203:00:00")
-    assert [last["list"], last["price"], last["site"], last["prediction"].lower()] == ["[1,2]", "1.50", "x", "true"]
+    assert [last["list"], last["price"], last["site"], last["prediction"].lower()] == [
+        "[1,2]",
+        "1.50",
+        "x",
+        "true",
+    ]
 
 
 def test_every_window_is_reported_even_without_positives():

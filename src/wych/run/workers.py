@@ -88,7 +88,9 @@ class Workers(Crew):
         self._local = _Share()
         self._summary: dict[str, Any] | None = None
         spawn = multiprocessing.get_context("spawn")
-        self._pools = [ProcessPoolExecutor(1, spawn, _enter_worker, (n == 0,)) for n in range(n_workers) if n_workers > 1]
+        self._pools = [
+            ProcessPoolExecutor(1, spawn, _enter_worker, (n == 0,)) for n in range(n_workers) if n_workers > 1
+        ]
         shares = [dict(list(tree["jobs"].items())[worker::n_workers]) for worker in range(n_workers)]
         started = [
             self._ask(worker, "start", tree | {"jobs": jobs}, changes) for worker, jobs in enumerate(shares)
