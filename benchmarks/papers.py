@@ -80,21 +80,22 @@ def batch():
         ("kdd99_10pct", 250_000, 1024),
     ):
         X, y = numbers(name, n_rows + 10_000)
-        test = slice(-10_000, None)  # Covertype has no more rows, so its long fit is scored on its own.
+        test = slice(-10_000, None)  # Covertype has no more rows, so its long fit is scored on some it saw.
         np.random.seed(0)
         peer = hpelm.ELM(X.shape[1], int(y.max()) + 1)
         peer.add_neurons(n_hidden, "sigm")
         slow = timed(peer.train, X[:n_rows], np.eye(y.max() + 1)[y[:n_rows]], "c")
         peer_accuracy = np.mean(peer.predict(X[test]).argmax(axis=1) == y[test])
-        model = wych.ELMClassifier(n_hidden=n_hidden)
-        fast = timed(model.fit, X[:n_rows], y[:n_rows])
-        show(
-            f"batch ELM on {name}, {n_rows:,} rows, {n_hidden:,} nodes: seconds (accuracy)",
-            f"{fast:.2f} ({model.score(X[test], y[test]):.2%}, {model.precision_})",
-            f"{slow:.2f} ({peer_accuracy:.2%})",
-            f"{slow / fast:.1f} ×",
-            "≥ 1.5 ×" * (n_rows == 250_000),
-        )
+        for alpha in ("auto", 0.01) if n_rows < 250_000 else ("auto",):
+            model = wych.ELMClassifier(n_hidden=n_hidden, alpha=alpha)
+            fast = timed(model.fit, X[:n_rows], y[:n_rows])
+            show(
+                f"batch ELM on {name}, {n_rows:,} rows, {n_hidden:,} nodes, alpha {alpha}: seconds (accuracy)",
+                f"{fast:.2f} ({model.score(X[test], y[test]):.2%}, {model.precision_})",
+                f"{slow:.2f} ({peer_accuracy:.2%})",
+                f"{slow / fast:.1f} ×",
+                "≥ 1.5 ×" * (n_rows == 250_000),
+            )
     X, y = numbers("covertype")
     peaks = []
     for n_rows in (50_000, 250_000):

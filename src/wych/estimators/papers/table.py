@@ -20,7 +20,7 @@ from wych.estimators.inputs import (
 from wych.kernels.jit import Floats
 from wych.kernels.state import Tree
 from wych.models.papers.elm.answers import to_shares
-from wych.models.papers.tables import Examples, TableModel, pieces
+from wych.models.papers.tables import SAMPLE, Examples, TableModel, pieces
 
 PIECE = 16_384  # Rows typed at once.
 
@@ -48,7 +48,9 @@ class TableEstimator(Estimator):
         columns, order = Columns(), np.random.default_rng(0).permutation(np.flatnonzero(weights))
         for piece in pieces(len(order), PIECE):
             columns.observe(table[order[piece]])
-        step(model, examples_of(columns, table, targets, weights, labels).merged())
+        examples = examples_of(columns, table, targets, weights, labels)
+        # In a short table, a row's copies would vouch for it when it is left out.
+        step(model, examples.merged() if len(order) <= SAMPLE else examples)
         self._columns, self._model, self._labels, self._header = columns, model, labels, header
         return self
 

@@ -24,19 +24,13 @@ class Examples(NamedTuple):
     weights: Floats
     n_classes: int  # 0 for amounts
 
-    def merged(self) -> "Examples":
-        """Turn a short table's repeated rows into weights, as copies would vouch for a row left out.
-
-        The rows come out sorted, so their order cannot matter either.
-        """
-        if len(self.targets) > SAMPLE:
-            return self
-        rows = np.c_[self.values(slice(None)), self.targets]
-        _, firsts, places = np.unique(
-            np.where(np.isnan(rows), np.inf, rows), axis=0, return_index=True, return_inverse=True
-        )
-        values, weights = np.ascontiguousarray(rows[firsts, :-1]), np.bincount(places, self.weights)
-        return self._replace(values=values.__getitem__, targets=self.targets[firsts], weights=weights)
+    def merged(self, rows: slice = slice(None)) -> "Examples":
+        """Give these rows in a fixed order, with their repeats turned into weights."""
+        values, targets = self.values(rows), self.targets[rows]
+        keys = np.nan_to_num(np.c_[values, targets], nan=np.inf, copy=False)
+        _, firsts, places = np.unique(keys.view(f"V{keys[0].nbytes}")[:, 0], True, True)
+        weights = np.bincount(places, self.weights[rows])
+        return self._replace(values=values[firsts].__getitem__, targets=targets[firsts], weights=weights)
 
 
 def pieces(n_rows: int, size: int) -> Iterator[slice]:

@@ -46,9 +46,10 @@ class Summed(TableModel):
         inputs = self.encoder.encode(examples.values(rows))
         return inputs, self._targets(examples.targets[rows]), examples.weights[rows]
 
-    def _pieces(self, examples: Examples) -> Iterator[Piece]:
+    def _pieces(self, examples: Examples, merge: bool = False) -> Iterator[Piece]:
         size = max(self.device.chunk_cells // max(self.width, self.encoder.width), 1024)
-        return (self._piece(examples, rows) for rows in pieces(len(examples.targets), size))
+        for rows in pieces(len(examples.targets), size):
+            yield self._piece(examples.merged(rows), slice(None)) if merge else self._piece(examples, rows)
 
     def _weighted(self, device: Device, piece: Piece) -> tuple[Array, Array]:
         inputs, targets, weights = piece
@@ -109,14 +110,11 @@ class ELM(Summed):
 
     def fit(self, examples: Examples) -> None:
         self.prepare(examples)
-        if (
-            self.settings["precision"] == "auto"
-            and len(examples.targets) > 8 * SAMPLE
-            and self._try_float32(examples)
-        ):
+        hasty = self.settings["precision"] == "auto" and len(examples.targets) > 8 * SAMPLE
+        if hasty and self._try_float32(examples):
             self.precision, self.sample = "float32", []
-        else:
-            self.solve(*self._sums(self._pieces(examples), "float64"))
+        else:  # Where float32 fails, repeated rows are the usual cause, and merging them saves time.
+            self.solve(*self._sums(self._pieces(examples, merge=hasty), "float64"))
 
     def _sums(self, table: Iterable[Piece], dtype: str) -> tuple[Array, Array]:
         """Multiply within each piece in `dtype`, and add the pieces up in float64."""

@@ -1,0 +1,1 @@
+"""The three papers' experiments, as `wych reproduce` runs them."""

@@ -1,0 +1,103 @@
+"""C&NCBM against MineClass and KNN, with each chunk labelled once all of it has been predicted."""
+
+from pathlib import Path
+from time import process_time
+from typing import Any
+
+import numpy as np
+
+from wych import streams
+from wych.experiments.data import DataSet, find_sets, generated, require_rows
+from wych.experiments.measures import kappa, novelty_measures
+from wych.experiments.results import Findings, Progress, Records
+from wych.job.engine import Job
+from wych.kernels.jit import Bools, Ints
+
+CHUNK, WARM_UP, N_BLOCKS = 1000, 3, 8
+NOVEL = -1
+ENTRIES = {"covertype": (3, 5), "artificial": (4, 6)}  # The blocks, from 1, that bring a new class.
+
+_KNN = {"chunk_size": CHUNK, "warm_up": WARM_UP}
+_FINDER = _KNN | {"interval": CHUNK, "max_wait": CHUNK, "min_group": 50, "follow_groups": False}
+METHODS: dict[str, tuple[str, dict[str, Any]]] = {
+    "C&NCBM": ("cncbm", _FINDER | {"neighborhood": 20}),
+    "C&NCBM, Euclidean": ("cncbm", _FINDER | {"neighborhood": 20, "shrinkage": 1}),
+    "MineClass": ("mineclass", _FINDER | {"neighborhood": 50}),
+    "KNN": ("knn", _KNN | {"static": True}),
+    "KNN ensemble": ("knn", _KNN),
+    "default model": ("default", {}),
+}
+
+
+def play(job: Job, data: DataSet, y: Ints) -> tuple[Ints, Bools]:
+    """Give each row's predicted class, and whether it was called novel before its label came."""
+    said, flagged = np.zeros(len(y), int), np.zeros(len(y), bool)
+    for start in range(0, len(y), CHUNK):
+        rows, n_events = np.arange(start, min(start + CHUNK, len(y))), job.n_events
+        answers = job.observe(data[rows].X, probabilities=False)
+        said[rows], flagged[rows] = [label or 0 for label in answers.predictions], answers.novel
+        for event in job.events_since(n_events):
+            if event["kind"] == "novel_class":
+                flagged[[row for row in event["rows"] if row >= start]] = True
+        job.label(rows, y[rows])
+    return said, flagged
+
+
+def truly_new(y: Ints) -> Bools:
+    """Mark the rows whose class is in no earlier chunk."""
+    _, firsts, codes = np.unique(y, return_index=True, return_inverse=True)
+    return np.arange(len(y)) // CHUNK == firsts[codes] // CHUNK
+
+
+def with_new_classes(data: DataSet, entries: tuple[int, ...], seed: int) -> DataSet | None:
+    """Draw blocks of two or three classes. The two commonest start, and others enter at random."""
+    rng = np.random.default_rng(seed)
+    _, y, counts = np.unique(data.y, return_inverse=True, return_counts=True)
+    ranked, unused, chosen = np.argsort(-counts), np.ones(len(y), bool), []
+    present, waiting = list(ranked[:2]), list(rng.permutation(ranked[2:]))
+    for block in range(1 - WARM_UP, N_BLOCKS + 1):
+        if block in entries and waiting:
+            present = [*present[:2], waiting.pop()]
+        pool = np.flatnonzero(unused & np.isin(y, present))
+        if len(pool) < CHUNK:
+            return None
+        odds = 1 / np.bincount(y[pool])[y[pool]]  # Even shares, for as long as a class has rows.
+        chosen.append(rng.permutation(rng.choice(pool, CHUNK, replace=False, p=odds / odds.sum())))
+        unused[chosen[-1]] = False
+    return data[np.concatenate(chosen)]
+
+
+def _measure(data: DataSet, seed: int, experiment: str, records: Records) -> None:
+    y, scored = np.unique(data.y, return_inverse=True)[1], slice(WARM_UP * CHUNK, None)
+    new, truth = truly_new(y)[scored], y[scored]
+    for method, (model, parameters) in METHODS.items():
+        job = Job(task="classification", model=model, parameters=parameters, seed=seed, watch=model == "default")
+        start = process_time()
+        said, flagged = (array[scored] for array in play(job, data, y))
+        run, measures = {"set": data.name, "method": method, "seed": seed}, novelty_measures(new, flagged, said != truth)
+        extras = {"accuracy": 1 - measures["ERR"] / 100, "seconds": process_time() - start}
+        records.append({"experiment": experiment} | run | measures | extras)
+        if experiment == "new classes":
+            blocks = (np.split(a, N_BLOCKS) for a in (np.where(new, NOVEL, truth), np.where(flagged, NOVEL, said)))
+            for block, pair in enumerate(zip(*blocks, strict=True), 1):
+                records.append({"experiment": "blocks"} | run | {"block": block, "kappa": kappa(*pair)})
+
+
+def reproduce(folder: Path | None, n_seeds: int, limit: int | None, progress: Progress) -> Findings:
+    sets, records = find_sets(folder, ("kdd99_10pct", "covertype"), "classification") if folder else [], Records()
+    for seed in range(n_seeds):
+        progress(f"seed {seed + 1} of {n_seeds}")
+        shape = {"n_features": 27, "n_classes": 5, "seed": seed}
+        drifting = generated("artificial", streams.rbf(100_000, drifts=(50_000,), width=50_000, **shape))
+        require_rows((data[:limit] for data in [*sets, drifting]), (WARM_UP + 1) * CHUNK)
+        for data in [*sets, drifting]:
+            _measure(data[:limit], seed, "in order", records)
+            if data.name in ENTRIES and (reordered := with_new_classes(data, ENTRIES[data.name], seed)):
+                _measure(reordered, seed, "new classes", records)
+    ordered, novel, blocks = (records.where(experiment=name) for name in ("in order", "new classes", "blocks"))
+    tables = {f"Streams in order: {name}": ordered.table(name) for name in ("accuracy", "seconds")}
+    tables["Streams in order: Fnew"] = ordered.table("Fnew", digits=1)
+    tables |= {f"New classes: {name}": novel.table(name, digits=1) for name in ("Mnew", "Fnew", "ERR")}
+    for name in blocks.distinct("set"):
+        tables[f"New classes: kappa on {name}"] = blocks.where(set=name).table("kappa", "block", 2)
+    return Findings(records, tables, {"kappa": blocks.lines("kappa", "block")})
