@@ -26,6 +26,7 @@ COMMANDS = {
     "predict": ("wych.cli.predict:predict", "Score rows with a saved model, without learning."),
     "rollback": ("wych.cli.rollback:rollback", "Go back to an earlier checkpoint's model."),
     "models": ("wych.cli.models:models", "List the models, with their papers and parameters."),
+    "reproduce": ("wych.cli.reproduce:reproduce", "Rerun the experiments of a paper."),
 }
 
 for _place, (_name, (_home, _help)) in enumerate(COMMANDS.items()):

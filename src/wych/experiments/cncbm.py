@@ -1,16 +1,15 @@
 """C&NCBM against MineClass and KNN, with each chunk labelled once all of it has been predicted."""
 
 from pathlib import Path
-from time import process_time
 from typing import Any
 
 import numpy as np
 
 from wych import streams
+from wych.experiments.chunks import play
 from wych.experiments.data import DataSet, find_sets, generated, require_rows
 from wych.experiments.measures import kappa, novelty_measures
 from wych.experiments.results import Findings, Progress, Records
-from wych.job.engine import Job
 from wych.kernels.jit import Bools, Ints
 
 CHUNK, WARM_UP, N_BLOCKS = 1000, 3, 8
@@ -27,20 +26,6 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "KNN ensemble": ("knn", _KNN),
     "default model": ("default", {}),
 }
-
-
-def play(job: Job, data: DataSet, y: Ints) -> tuple[Ints, Bools]:
-    """Give each row's predicted class, and whether it was called novel before its label came."""
-    said, flagged = np.zeros(len(y), int), np.zeros(len(y), bool)
-    for start in range(0, len(y), CHUNK):
-        rows, n_events = np.arange(start, min(start + CHUNK, len(y))), job.n_events
-        answers = job.observe(data[rows].X, probabilities=False)
-        said[rows], flagged[rows] = [label or 0 for label in answers.predictions], answers.novel
-        for event in job.events_since(n_events):
-            if event["kind"] == "novel_class":
-                flagged[[row for row in event["rows"] if row >= start]] = True
-        job.label(rows, y[rows])
-    return said, flagged
 
 
 def truly_new(y: Ints) -> Bools:
@@ -68,14 +53,13 @@ def with_new_classes(data: DataSet, entries: tuple[int, ...], seed: int) -> Data
 
 
 def _measure(data: DataSet, seed: int, experiment: str, records: Records) -> None:
-    y, scored = np.unique(data.y, return_inverse=True)[1], slice(WARM_UP * CHUNK, None)
-    new, truth = truly_new(y)[scored], y[scored]
     for method, (model, parameters) in METHODS.items():
-        job = Job(task="classification", model=model, parameters=parameters, seed=seed, watch=model == "default")
-        start = process_time()
-        said, flagged = (array[scored] for array in play(job, data, y))
-        run, measures = {"set": data.name, "method": method, "seed": seed}, novelty_measures(new, flagged, said != truth)
-        extras = {"accuracy": 1 - measures["ERR"] / 100, "seconds": process_time() - start}
+        played = play(data, CHUNK, model, parameters, seed)
+        columns = played.truth, played.said, played.flagged, truly_new(played.truth)
+        truth, said, flagged, new = (column[WARM_UP * CHUNK :] for column in columns)
+        run = {"set": data.name, "method": method, "seed": seed}
+        measures = novelty_measures(new, flagged, said != truth)
+        extras = {"accuracy": 1 - measures["ERR"] / 100, "seconds": played.seconds}
         records.append({"experiment": experiment} | run | measures | extras)
         if experiment == "new classes":
             blocks = (np.split(a, N_BLOCKS) for a in (np.where(new, NOVEL, truth), np.where(flagged, NOVEL, said)))

@@ -2,16 +2,14 @@
 
 from dataclasses import replace
 from pathlib import Path
-from time import process_time
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 from scipy import stats
 
-import wych
 from wych import streams
+from wych.experiments.chunks import play
 from wych.experiments.data import DataSet, find_sets, generated, require_rows
 from wych.experiments.measures import blocked_tukey, class_measures
 from wych.experiments.results import Findings, Progress, Records, markdown, panels_for
@@ -21,37 +19,23 @@ N_HIDDEN = {"abalone": 25, "segment": 50, "credit_default": 50, "waveform": 500,
 GENERATORS = ("sea", "agrawal", "hyperplane", "rbf")
 MEASURES = ("accuracy", "sensitivity", "specificity", "F1", "MCC", "seconds")
 RIVALS = ("DELM", "CWEOS-ELM", "E-OS-ELM")
-
-
-def methods(n_hidden: int, seed: int) -> dict[str, Any]:
-    shared = {"n_hidden": n_hidden, "nodes": "uniform", "block_size": BLOCK, "random_state": seed}
-    return {
-        "DELM": wych.DELMClassifier(mode="literal", variance=0.95, **shared),
-        "CWEOS-ELM": wych.CWEOSELMClassifier(**shared),
-        "E-OS-ELM": wych.EOSELMClassifier(**shared),
-        "DELM, robust": wych.DELMClassifier(variance=0.95, **shared),
-        "default model": wych.Classifier(random_state=seed),
-    }
-
-
-def predict_then_learn(model: Any, data: DataSet) -> NDArray[Any]:
-    """Give the predictions for all blocks but the first."""
-    said = []
-    for start in range(0, len(data), BLOCK):
-        block = data[start : start + BLOCK]
-        if start:
-            said.append(model.predict(block.X))
-        model.partial_fit(block.X, block.y)
-    return np.concatenate(said).astype(data.y.dtype)
+METHODS: dict[str, tuple[str, dict[str, Any]]] = {
+    "DELM": ("delm", {"variance": 0.95, "mode": "literal"}),
+    "CWEOS-ELM": ("cweoselm", {}),
+    "E-OS-ELM": ("eoselm", {}),
+    "DELM, robust": ("delm", {"variance": 0.95}),
+    "default model": ("default", {}),
+}
 
 
 def _measure(data: DataSet, seed: int, experiment: str, records: Records) -> None:
-    for method, model in methods(N_HIDDEN.get(data.name, 100), seed).items():
-        start = process_time()
-        said, truth = predict_then_learn(model, data), data.y[BLOCK:]
+    layer = {"n_hidden": N_HIDDEN.get(data.name, 100), "nodes": "uniform", "block_size": BLOCK}
+    for method, (model, parameters) in METHODS.items():
+        played = play(data, BLOCK, model, {} if model == "default" else layer | parameters, seed)
+        said, truth = played.said[BLOCK:], played.truth[BLOCK:]
         run = {"set": data.name, "method": method, "seed": seed}
-        drifts = np.mean(np.array(model.states_ or [""]) == "drift") if hasattr(model, "states_") else np.nan
-        extras = {"seconds": process_time() - start, "drifts": drifts}
+        drifts = sum(event["kind"] == "reset" for event in played.events) / (len(said) // BLOCK)
+        extras = {"seconds": played.seconds, "drifts": drifts if model == "delm" else np.nan}
         records.append({"experiment": experiment} | run | class_measures(truth, said) | extras)
         if experiment == "drift":
             for at in range(0, len(said), BLOCK):

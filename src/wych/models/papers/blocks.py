@@ -60,7 +60,7 @@ class BlockLearner(Learner):
     """A model that changes only at fixed counts of labels, so the tape's splits cannot matter.
 
     Its first `warm_up` labels fix the scaling. While they come in, it starts afresh on all of them
-    each time their number has grown by a quarter, and so answers from the first label on.
+    after each block, or sooner if their number has grown by a quarter, and so answers from the first on.
     """
 
     saved: tuple[str, ...] = ("n_labels", "newest_row", "warm", "table_end")
@@ -147,10 +147,11 @@ class BlockLearner(Learner):
             self.n_labels, self.warm = self._count, self._count >= self.warm_up
             self._restart(block)
         self._publish()
+        due = size = self._next_block_size()
         if self.warm:
-            self._count, due = 0, self._next_block_size()
+            self._count = 0
         else:
-            due = min(self._count + 1 + self._count // 4, self.warm_up)
+            due = min(self._count + 1 + self._count // 4, (self._count // size + 1) * size, self.warm_up)
         self._await(due)
         return events
 

@@ -24,14 +24,20 @@ def distances(rows: Floats | Singles, others: Floats | Singles) -> Floats:
     return np.sqrt(squares.clip(0))
 
 
+def _seeds(rows: Singles, count: int, rng: np.random.Generator) -> list[int]:
+    """k-means++: draw each next row by its squared distance from those drawn."""
+    norms, seeds = (rows * rows).sum(axis=1), [int(rng.integers(len(rows)))]
+    squares = np.full(len(rows), np.inf, np.float32)
+    for draws in rng.exponential(size=(min(count, len(rows)) - 1, len(rows))):
+        np.minimum(squares, norms + norms[seeds[-1]] - 2 * (rows @ rows[seeds[-1]]), out=squares)
+        seeds.append(int((squares / draws).argmax()))
+    return seeds
+
+
 def cluster(rows: Singles, labels: Ints, per_row: float, rng: np.random.Generator) -> tuple[Balls, Ints]:
     """Run k-means within each class, with `per_row` clusters a row. Also gives each row's ball."""
-    seeds = np.concatenate(
-        [
-            rng.permutation(np.flatnonzero(labels == label))[: max(1, round(per_row * size))]
-            for label, size in zip(*np.unique(labels, return_counts=True), strict=True)
-        ]
-    )
+    classes = (np.flatnonzero(labels == label) for label in np.unique(labels))
+    seeds = np.concatenate([own[_seeds(rows[own], max(1, round(per_row * len(own))), rng)] for own in classes])
     centres, barred = rows[seeds], np.where(labels[:, None] == labels[seeds], np.float32(0), np.inf)
     for _ in range(ROUNDS):
         nearest = (barred + (centres * centres).sum(axis=1) / 2 - rows @ centres.T).argmin(axis=1)
