@@ -90,7 +90,7 @@ def batch():
             model = wych.ELMClassifier(n_hidden=n_hidden, alpha=alpha)
             fast = timed(model.fit, X[:n_rows], y[:n_rows])
             show(
-                f"batch ELM on {name}, {n_rows:,} rows, {n_hidden:,} nodes, alpha {alpha}: seconds (accuracy)",
+                f"batch ELM on {name}, {n_rows:,} rows, {n_hidden:,} nodes, alpha {alpha}: s (accuracy)",
                 f"{fast:.2f} ({model.score(X[test], y[test]):.2%}, {model.precision_})",
                 f"{slow:.2f} ({peer_accuracy:.2%})",
                 f"{slow / fast:.1f} ×",

@@ -14,7 +14,9 @@ NAN = np.nan
 
 
 def table(rows, y=None, categorical=(False, False)):
-    return DataSet("t", np.array(rows), np.array(categorical), np.arange(len(rows)) if y is None else y, False)
+    return DataSet(
+        "t", np.array(rows), np.array(categorical), np.arange(len(rows)) if y is None else y, False
+    )
 
 
 def test_the_baselines_repair_from_the_training_rows_alone():
@@ -22,7 +24,10 @@ def test_the_baselines_repair_from_the_training_rows_alone():
     test = table([[NAN, NAN], [100, 9]], categorical=(False, True))
     assert selm.mean_fill(train, test)[1].values.tolist() == [[4, 7], [100, 9]]
     assert selm.zero_fill(train, test)[1].values.tolist() == [[0, 0], [100, 9]]
-    assert [part.values.tolist() for part in selm.deletion(train, test)] == [[[1, 7], [3, 7]], [[2, 7], [100, 9]]]
+    assert [part.values.tolist() for part in selm.deletion(train, test)] == [
+        [[1, 7], [3, 7]],
+        [[2, 7], [100, 9]],
+    ]
     assert selm.filtering(table([[1, NAN], [3, NAN], [NAN, 5]]), test)[1].values.tolist() == [[2], [100]]
     with pytest.raises(wych.DataError, match="fewer than two"):
         selm.deletion(train[1:], test)
@@ -61,7 +66,9 @@ def test_a_chunk_is_predicted_before_any_of_its_labels():
         ("selm", ["pima2", "segment"], 60, "Real gaps", "at-random"),
     ],
 )
-def test_the_command_prints_tables_and_writes_plots(paper, names, limit, heading, plot, tmp_path, capsys, monkeypatch):
+def test_the_command_prints_tables_and_writes_plots(
+    paper, names, limit, heading, plot, tmp_path, capsys, monkeypatch
+):
     monkeypatch.setattr(delm, "GENERATORS", delm.GENERATORS[:2])
     monkeypatch.setattr(selm, "RATES", (0.0, 0.9))
     monkeypatch.setattr(cncbm, "N_BLOCKS", 4)

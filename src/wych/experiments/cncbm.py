@@ -62,13 +62,18 @@ def _measure(data: DataSet, seed: int, experiment: str, records: Records) -> Non
         extras = {"accuracy": 1 - measures["ERR"] / 100, "seconds": played.seconds}
         records.append({"experiment": experiment} | run | measures | extras)
         if experiment == "new classes":
-            blocks = (np.split(a, N_BLOCKS) for a in (np.where(new, NOVEL, truth), np.where(flagged, NOVEL, said)))
+            blocks = (
+                np.split(a, N_BLOCKS) for a in (np.where(new, NOVEL, truth), np.where(flagged, NOVEL, said))
+            )
             for block, pair in enumerate(zip(*blocks, strict=True), 1):
                 records.append({"experiment": "blocks"} | run | {"block": block, "kappa": kappa(*pair)})
 
 
 def reproduce(folder: Path | None, n_seeds: int, limit: int | None, progress: Progress) -> Findings:
-    sets, records = find_sets(folder, ("kdd99_10pct", "covertype"), "classification") if folder else [], Records()
+    sets, records = (
+        find_sets(folder, ("kdd99_10pct", "covertype"), "classification") if folder else [],
+        Records(),
+    )
     for seed in range(n_seeds):
         progress(f"seed {seed + 1} of {n_seeds}")
         shape = {"n_features": 27, "n_classes": 5, "seed": seed}
@@ -78,7 +83,9 @@ def reproduce(folder: Path | None, n_seeds: int, limit: int | None, progress: Pr
             _measure(data[:limit], seed, "in order", records)
             if data.name in ENTRIES and (reordered := with_new_classes(data, ENTRIES[data.name], seed)):
                 _measure(reordered, seed, "new classes", records)
-    ordered, novel, blocks = (records.where(experiment=name) for name in ("in order", "new classes", "blocks"))
+    ordered, novel, blocks = (
+        records.where(experiment=name) for name in ("in order", "new classes", "blocks")
+    )
     tables = {f"Streams in order: {name}": ordered.table(name) for name in ("accuracy", "seconds")}
     tables["Streams in order: Fnew"] = ordered.table("Fnew", digits=1)
     tables |= {f"New classes: {name}": novel.table(name, digits=1) for name in ("Mnew", "Fnew", "ERR")}

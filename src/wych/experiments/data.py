@@ -53,7 +53,7 @@ def _typed(name: str, batches: Iterable[tuple[Table, Any]], regression: bool) ->
     whole = DataSet(name, values, np.array([columns.layout[at].categorical for at in live]), y, regression)
     if regression:
         return whole[~np.isnan(y)]
-    return replace(whole[y >= 0], y=np.array(classes.labels)[y[y >= 0]])
+    return replace(whole[y >= 0], y=np.array(classes.labels)[y[y >= 0].astype(int)])
 
 
 def generated(name: str, stream: Stream) -> DataSet:

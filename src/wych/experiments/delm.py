@@ -15,7 +15,14 @@ from wych.experiments.measures import blocked_tukey, class_measures
 from wych.experiments.results import Findings, Progress, Records, markdown, panels_for
 
 BLOCK = 200
-N_HIDDEN = {"abalone": 25, "segment": 50, "credit_default": 50, "waveform": 500, "phishing": 100, "satellite": 100}
+N_HIDDEN = {
+    "abalone": 25,
+    "segment": 50,
+    "credit_default": 50,
+    "waveform": 500,
+    "phishing": 100,
+    "satellite": 100,
+}
 GENERATORS = ("sea", "agrawal", "hyperplane", "rbf")
 MEASURES = ("accuracy", "sensitivity", "specificity", "F1", "MCC", "seconds")
 RIVALS = ("DELM", "CWEOS-ELM", "E-OS-ELM")
@@ -49,7 +56,9 @@ def _tukey(records: Records) -> str:
         means = rivals.means(measure, "method", "set")
         blocked, one_way = blocked_tukey(means), stats.tukey_hsd(*means).pvalue
         gaps = means[0].mean() - means.mean(axis=1)
-        rows.append([measure, *(f"{gaps[at]:+.3f}, p = {blocked[0, at]:.3f} ({one_way[0, at]:.2f})" for at in (1, 2))])
+        rows.append(
+            [measure, *(f"{gaps[at]:+.3f}, p = {blocked[0, at]:.3f} ({one_way[0, at]:.2f})" for at in (1, 2))]
+        )
     return markdown(["measure", *(f"DELM less {rival}" for rival in RIVALS[1:])], rows)
 
 
@@ -83,10 +92,15 @@ def reproduce(folder: Path | None, n_seeds: int, limit: int | None, progress: Pr
             stream = getattr(streams, name)(n_rows, drifts=(n_rows // 3, 2 * n_rows // 3), seed=seed)
             _measure(generated(name, stream), seed, "drift", records)
     static = records.where(experiment="static")
-    tables = {f"Shuffled sets: {name}": static.table(name) for name in (*MEASURES, "one-against-rest accuracy")}
+    tables = {
+        f"Shuffled sets: {name}": static.table(name) for name in (*MEASURES, "one-against-rest accuracy")
+    }
     tables["Shuffled sets: share of blocks called a drift"] = static.table("drifts")
     if len(sets) > 1:
         tables["Tukey's HSD, blocked by set (and one-way)"] = _tukey(static)
     tables["Streams with two abrupt drifts: accuracy"] = records.where(experiment="drift").table("accuracy")
-    figures = {"measures": _bars(static), "drift": records.where(experiment="blocks").lines("accuracy", "row")}
+    figures = {
+        "measures": _bars(static),
+        "drift": records.where(experiment="blocks").lines("accuracy", "row"),
+    }
     return Findings(records, tables, figures)

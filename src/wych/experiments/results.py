@@ -30,7 +30,10 @@ class Records(list[dict[str, Any]]):
         """NaN where any run failed."""
         return np.array(
             [
-                [self.where(**{rows: row, columns: column}).values(measure).mean() for column in self.distinct(columns)]
+                [
+                    self.where(**{rows: row, columns: column}).values(measure).mean()
+                    for column in self.distinct(columns)
+                ]
                 for row in self.distinct(rows)
             ]
         )
@@ -40,10 +43,17 @@ class Records(list[dict[str, Any]]):
 
         def cell(runs: Records) -> str:
             by_seed = [runs.where(seed=seed).values(measure).mean() for seed in runs.distinct("seed")]
-            return "–" if np.isnan(by_seed).any() else f"{np.mean(by_seed):.{digits}f} ± {np.std(by_seed):.{digits}f}"
+            return (
+                "–"
+                if np.isnan(by_seed).any()
+                else f"{np.mean(by_seed):.{digits}f} ± {np.std(by_seed):.{digits}f}"
+            )
 
         methods = self.distinct("method")
-        lines = ([row, *(cell(self.where(**{rows: row}, method=m)) for m in methods)] for row in self.distinct(rows))
+        lines = (
+            [row, *(cell(self.where(**{rows: row}, method=m)) for m in methods)]
+            for row in self.distinct(rows)
+        )
         return markdown([rows, *methods], lines)
 
     def lines(self, measure: str, along: str) -> Figure:
@@ -51,7 +61,12 @@ class Records(list[dict[str, Any]]):
         figure, panels = panels_for(self.distinct("set"))
         for name, panel in zip(self.distinct("set"), panels, strict=True):
             runs = self.where(set=name)
-            panel.plot(runs.distinct(along), runs.means(measure, along, "method"), ".-", label=runs.distinct("method"))
+            panel.plot(
+                runs.distinct(along),
+                runs.means(measure, along, "method"),
+                ".-",
+                label=runs.distinct("method"),
+            )
             panel.set(xlabel=along, ylabel=measure)
         panels[0].legend(fontsize="small")
         return figure
@@ -65,7 +80,9 @@ def panels_for(titles: Sequence[str]) -> tuple[Figure, list[Any]]:
     n_columns = min(len(titles), 2)
     n_rows = -(-len(titles) // n_columns)
     figure = Figure(figsize=(6 * n_columns, 3.4 * n_rows), layout="constrained")
-    return figure, [figure.add_subplot(n_rows, n_columns, at + 1, title=title) for at, title in enumerate(titles)]
+    return figure, [
+        figure.add_subplot(n_rows, n_columns, at + 1, title=title) for at, title in enumerate(titles)
+    ]
 
 
 @dataclass
@@ -80,7 +97,9 @@ class Findings:
     def write(self, folder: Path, prefix: str) -> None:
         (folder / f"{prefix}-tables.md").write_text(f"{self}\n", encoding="utf-8")
         with (folder / f"{prefix}-runs.csv").open("w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, list(dict.fromkeys(key for record in self.records for key in record)))
+            writer = csv.DictWriter(
+                file, list(dict.fromkeys(key for record in self.records for key in record))
+            )
             writer.writeheader()
             writer.writerows(self.records)
         for name, figure in self.figures.items():

@@ -33,7 +33,9 @@ def blank(data: DataSet, rate: float, grouped: bool, seed: int) -> DataSet:
 
 
 def _filled(split: Split, fills: Floats | float) -> Split:
-    train, test = (replace(part, values=np.where(np.isnan(part.values), fills, part.values)) for part in split)
+    train, test = (
+        replace(part, values=np.where(np.isnan(part.values), fills, part.values)) for part in split
+    )
     return train, test
 
 
@@ -65,7 +67,9 @@ def filtering(train: DataSet, test: DataSet) -> Split:
     kept = np.isnan(train.values).mean(axis=0) <= 0.5
     if not kept.any():
         raise DataError("every column is missing in most rows", cure="Fill the gaps.")
-    return mean_fill(*(replace(p, values=p.values[:, kept], categorical=p.categorical[kept]) for p in (train, test)))
+    return mean_fill(
+        *(replace(p, values=p.values[:, kept], categorical=p.categorical[kept]) for p in (train, test))
+    )
 
 
 # Each method's repair of the rows, and its rounds. Without gaps, S-ELM is its own base model.
@@ -92,7 +96,11 @@ def _split(data: DataSet) -> Split:
 
 
 def _measure(data: DataSet, seed: int, run: dict[str, Any], records: Records) -> None:
-    kind, default = (wych.SampleELMRegressor, wych.Regressor) if data.regression else (wych.SampleELMClassifier, wych.Classifier)
+    kind, default = (
+        (wych.SampleELMRegressor, wych.Regressor)
+        if data.regression
+        else (wych.SampleELMClassifier, wych.Classifier)
+    )
     run = {"set": data.name, "seed": seed} | run
     for method, (repair, rounds) in METHODS.items():
         try:
@@ -104,14 +112,18 @@ def _measure(data: DataSet, seed: int, run: dict[str, Any], records: Records) ->
         cost = min(COSTS, key=lambda C: _error(kind(C=C, rounds=tuning, random_state=seed), *_split(train)))
         error = _error(kind(C=cost, rounds=rounds, random_state=seed), train, test)
         records.append(run | {"method": method, "error": error})
-    records.append(run | {"method": "default model", "error": _error(default(random_state=seed), *_split(data))})
+    records.append(
+        run | {"method": "default model", "error": _error(default(random_state=seed), *_split(data))}
+    )
 
 
 def reproduce(folder: Path | None, n_seeds: int, limit: int | None, progress: Progress) -> Findings:
     if folder:
         sets = find_sets(folder, COMPLETE + GAPPY)
     else:
-        sets = [generated(name, getattr(streams, name)(N_ROWS, drifts=())) for name in ("hyperplane", "friedman")]
+        sets = [
+            generated(name, getattr(streams, name)(N_ROWS, drifts=())) for name in ("hyperplane", "friedman")
+        ]
     require_rows((data[:limit] for data in sets), 50)
     records, patterns = Records(), {"at random": False, "in groups": True}
     for seed in range(n_seeds):
@@ -121,13 +133,19 @@ def reproduce(folder: Path | None, n_seeds: int, limit: int | None, progress: Pr
                 _measure(data, seed, {"gaps": "real"}, records)
                 continue
             for (pattern, grouped), rate in product(patterns.items(), RATES):
-                _measure(blank(data[:N_ROWS], rate, grouped, seed), seed, {"gaps": pattern, "rate": rate}, records)
+                _measure(
+                    blank(data[:N_ROWS], rate, grouped, seed), seed, {"gaps": pattern, "rate": rate}, records
+                )
     findings = Findings(records)
     for pattern in patterns:
         if runs := records.where(gaps=pattern):
-            findings.tables[f"Cells removed {pattern}: mean error over the sets"] = runs.table("error", "rate")
+            findings.tables[f"Cells removed {pattern}: mean error over the sets"] = runs.table(
+                "error", "rate"
+            )
             for name in runs.distinct("set"):
-                findings.tables[f"Cells removed {pattern}: error on {name}"] = runs.where(set=name).table("error", "rate")
+                findings.tables[f"Cells removed {pattern}: error on {name}"] = runs.where(set=name).table(
+                    "error", "rate"
+                )
             findings.figures[pattern.replace(" ", "-")] = runs.lines("error", "rate")
     if real := records.where(gaps="real"):
         findings.tables["Real gaps: error"] = real.table("error")

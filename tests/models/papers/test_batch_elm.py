@@ -9,9 +9,9 @@ from sklearn.base import clone
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.metrics.pairwise import rbf_kernel
-from tests.conftest import need
 
 import wych
+from tests.conftest import need
 from wych.models.papers.elm.device import Device, TorchDevice
 from wych.models.papers.elm.leave_one_out import RIDGES, dual_ridge, primal_ridge
 
@@ -86,6 +86,8 @@ def test_a_fit_in_parts_equals_the_whole():
     X, y = circles(6000)
     whole = wych.ELMClassifier(n_hidden=40).fit(X, y)
     parted = clone(whole).prepare(X, y)
+    with pytest.raises(wych.UsageError, match="not solved"):
+        parted.predict(X)
     parts = [parted.sums(X[rows], y[rows]) for rows in (y == 0, y != 0)]
     parted.solve(*map(sum, zip(*parts, strict=True)))
     np.testing.assert_allclose(parted.decision_function(X), whole.decision_function(X), atol=1e-6)

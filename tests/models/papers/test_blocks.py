@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import wych
 from wych.job.saving import from_bytes, to_bytes
@@ -51,6 +52,15 @@ def test_splits_and_restarts_change_no_bit(model, stream):
         split, twin = play(make_job(model, delay=300), stream, edges, revive)
         np.testing.assert_array_equal(split, whole)
         assert twin.events == job.events
+
+
+def test_threads_change_no_bit():
+    X, answers = np.random.default_rng(0).normal(size=(1700, 54)), []
+    for n_threads in (1, 2):
+        with threadpool_limits(n_threads):
+            model = wych.OSELMClassifier(block_size=512).partial_fit(X, X[:, :3].argmax(axis=1))
+            answers.append(model.predict_proba(X))
+    np.testing.assert_array_equal(*answers)
 
 
 @pytest.mark.parametrize("model", MODELS)

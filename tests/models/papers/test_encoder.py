@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from tests.drive import numeric_layout
 
+from tests.drive import numeric_layout
 from wych.columns.layout import Feature
 from wych.models.papers.encoder import LIMIT, MAX_LEVELS, N_SIGNS, Encoder, spread
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import KNeighborsClassifier
-from tests.drive import drive
 
+from tests.drive import drive
 from wych.models.papers.neighbours.balls import Balls, cluster, distances, locate
 from wych.models.papers.neighbours.indices import ball_indices, row_indices, whitener
 from wych.models.papers.neighbours.knn import ChunkKNN

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.linear_model import Ridge
-from tests.drive import drive, numeric_layout
 
 import wych
+from tests.drive import drive, numeric_layout
 from wych.models.papers.elm.answers import add_scores, to_shares
 from wych.models.papers.elm.boosted import CWEOSELM, DELM, STATES, Tally, boost_step, combine
 from wych.models.papers.elm.device import Device

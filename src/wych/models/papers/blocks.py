@@ -11,6 +11,7 @@ from wych.columns.layout import Feature, Layout
 from wych.kernels.jit import Floats, Ints, Singles, kernel
 from wych.kernels.ledger import Ledger
 from wych.kernels.state import Tree, as_tree, grown
+from wych.models.blas import one_blas_thread
 from wych.models.papers.encoder import Encoder
 from wych.models.protocol import OLDEST, Event, Learner
 
@@ -29,8 +30,10 @@ class Block(NamedTuple):
         return Block(*(array[start:stop] for array in self))  # type: ignore[arg-type]
 
     def resized(self, n_rows: int, n_features: int) -> "Block":
-        values, *others = self.part(0, n_rows)
-        return Block(grown(values, (n_rows, n_features), np.nan), *(grown(a, (n_rows,)) for a in others))
+        values, targets, weights, rows = self.part(0, n_rows)
+        size = (n_rows,)
+        values = grown(values, (n_rows, n_features), np.nan)
+        return Block(values, grown(targets, size), grown(weights, size), grown(rows, size))
 
 
 @kernel()
@@ -115,7 +118,8 @@ class BlockLearner(Learner):
             if n_arrivals:
                 events += self._arrive(ledger, arrivals[:n_arrivals])
             if self._count == len(self._pending.rows):
-                events += self._learn()
+                with one_blas_thread():
+                    events += self._learn()
         return events
 
     def _arrivals_allowed(self) -> int:
@@ -170,7 +174,7 @@ class BlockLearner(Learner):
 
     def _random(self) -> np.random.Generator:
         """A generator for this point of the stream, so that there is no random state to save."""
-        return np.random.default_rng([self.settings["seed"] % 2**64, self.n_labels, self.newest_row + 1])
+        return np.random.default_rng([self.settings["seed"] % 2**64, self.n_labels])
 
     def begin_table(self, n_rows: int) -> None:
         self.table_end = self.n_labels * self.warm + self._count + n_rows

@@ -29,7 +29,7 @@ class Inputs(NamedTuple):
 
 
 def _blank(n_inputs: int) -> Inputs:
-    return Inputs(*(np.zeros(n_inputs, dtype) for dtype in "i8 i8 f8 f8 i8 i8".split()))
+    return Inputs(*(np.zeros(n_inputs, dtype) for dtype in ["i8", "i8", "f8", "f8", "i8", "i8"]))
 
 
 @kernel()
@@ -117,7 +117,7 @@ class Encoder(Stateful):
         if added:
             more = _blank(len(added))
             more.feature[:], more.kind[:], more.centre[:] = zip(*added, strict=True)
-            self._take(Inputs(*map(np.concatenate, zip(self.inputs, more, strict=True))))
+            self._take(Inputs._make(map(np.concatenate, zip(self.inputs, more, strict=True))))
         self._settle(values)
 
     def _new_levels(self, feature: int, cells: Floats) -> list[tuple[int, int, float]]:

@@ -172,7 +172,7 @@ class SampleELM(TableModel):
             for column in targets.T.copy()
         ]
         shares, solutions = np.ones(targets.shape), np.zeros(targets.shape)
-        for self.rounds in range(1, limit + 1):  # noqa: B020
+        for self.rounds in range(1, limit + 1):
             for output, (dual, share) in enumerate(zip(duals, shares.T, strict=True)):
                 scaled = matrix / share[:, None] if self.linear else matrix / np.outer(share, share)
                 solutions[:, output] = solve_dual(scaled, not self.linear, dual, solutions[:, output])

@@ -29,7 +29,7 @@ class Examples(NamedTuple):
         values, targets = self.values(rows), self.targets[rows]
         keys = np.nan_to_num(np.c_[values, targets], nan=np.inf, copy=False)
         _, firsts, places = np.unique(keys.view(f"V{keys[0].nbytes}")[:, 0], True, True)
-        weights = np.bincount(places, self.weights[rows])
+        weights = np.bincount(places, self.weights[rows]).astype(float)
         return self._replace(values=values[firsts].__getitem__, targets=targets[firsts], weights=weights)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from wych.errors import UsageError
 from wych.kernels.jit import Floats, Ints, Singles
 from wych.models.papers.elm import nodes as layer
 from wych.models.papers.elm.device import Array, Device, find_device, to_host
@@ -63,6 +64,8 @@ class Summed(TableModel):
         self.readout = to_host(device.solve(gram, moment, self.ridge))
 
     def _scores(self, values: Floats) -> Floats:
+        if self.sample:
+            raise UsageError("this model has been prepared, but not solved. Call solve, or fit.")
         device, inputs = self.device, self.encoder.encode(values)
         readout, size = device.put(self.readout), max(1, device.chunk_cells // self.width)
         return np.vstack(
@@ -105,6 +108,8 @@ class ELM(Summed):
         return to_host(gram), to_host(moment)
 
     def solve(self, gram: Floats, moment: Floats) -> None:
+        if not self.sample:
+            raise UsageError("this model is solved already. Call prepare to start another fit.")
         self._choose_and_solve(self.device.put(gram), self.device.put(moment))
         self.sample = []
 

@@ -19,7 +19,7 @@ MAX_STATES = 10_000
 
 def boost_step(shares: Floats, wrong: Bools, n_classes: int) -> tuple[float, Floats | None]:
     """A member's say α and the rows' next shares, by SAMME. One no better than chance gives None."""
-    error = min(max(shares @ wrong, 1e-6), 1 - 1e-6)
+    error = min(max(float(shares @ wrong), 1e-6), 1 - 1e-6)
     if error >= 1 - 1 / n_classes:
         return 0.0, None
     odds = (1 - error) / error * (n_classes - 1)
@@ -181,7 +181,7 @@ class DELM(Boosted):
             [outputs @ readout.T for outputs, readout in zip(hidden, self.readouts, strict=True)]
         )
         if self.hard_votes:
-            scores = scores.argmax(axis=2)[..., None] == np.arange(len(self.classes))
+            scores = np.equal.outer(scores.argmax(axis=2), np.arange(len(self.classes)))
         wrong = np.tensordot(self.votes, scores, 1).argmax(axis=1) != block.targets
         state = max(self._judge(Tally(int(wrong.sum()), len(wrong))), WARNING * new_class)
         if state == DRIFT:

@@ -11,6 +11,7 @@ import numpy as np
 from wych.kernels.jit import Floats, Singles
 from wych.kernels.lanes import padded
 from wych.kernels.state import Tree, grown
+from wych.models.blas import one_blas_thread
 from wych.models.papers.blocks import Block, BlockLearner
 from wych.models.papers.elm import nodes as layer
 from wych.models.papers.elm.answers import add_scores, to_shares
@@ -155,7 +156,8 @@ class OSELM(Committee):
         moment = (self.n_labels, self._count, len(self.layout), len(self.classes))
         if self._settled is None or self._settled[0] != moment:
             twin = copy.copy(self)  # Goes through a snapshot, so nothing is shared.
-            twin._learn()
+            with one_blas_thread():
+                twin._learn()
             self._settled = (moment, twin)
         return self._settled[1]
 

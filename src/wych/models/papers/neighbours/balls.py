@@ -37,7 +37,9 @@ def _seeds(rows: Singles, count: int, rng: np.random.Generator) -> list[int]:
 def cluster(rows: Singles, labels: Ints, per_row: float, rng: np.random.Generator) -> tuple[Balls, Ints]:
     """Run k-means within each class, with `per_row` clusters a row. Also gives each row's ball."""
     classes = (np.flatnonzero(labels == label) for label in np.unique(labels))
-    seeds = np.concatenate([own[_seeds(rows[own], max(1, round(per_row * len(own))), rng)] for own in classes])
+    seeds = np.concatenate(
+        [own[_seeds(rows[own], max(1, round(per_row * len(own))), rng)] for own in classes]
+    )
     centres, barred = rows[seeds], np.where(labels[:, None] == labels[seeds], np.float32(0), np.inf)
     for _ in range(ROUNDS):
         nearest = (barred + (centres * centres).sum(axis=1) / 2 - rows @ centres.T).argmin(axis=1)

@@ -10,6 +10,7 @@ from wych.columns.layout import Layout
 from wych.kernels.jit import Bools, Floats, Ints, Singles
 from wych.kernels.ledger import NO_GROUP, Ledger
 from wych.kernels.state import Tree, as_tree, grown
+from wych.models.blas import one_blas_thread
 from wych.models.events import class_named_event, novel_class_event
 from wych.models.papers.neighbours.balls import Balls, cluster, distances, locate
 from wych.models.papers.neighbours.indices import ball_indices, row_indices, whitener
@@ -129,7 +130,10 @@ class NoveltyFinder(ChunkKNN):
         ledger.slots.group[slots], ledger.slots.novel[slots] = group_of, group_of != NO_GROUP
         ledger.slots.novelty[slots] = (beyond + (group_of != NO_GROUP)) / 2
         self.n_arrivals += len(rows)
-        return () if self.n_arrivals % self.settings["interval"] else [*self._hear_labels(), *self._judge()]
+        if self.n_arrivals % self.settings["interval"]:
+            return ()
+        with one_blas_thread():
+            return [*self._hear_labels(), *self._judge()]
 
     def _sort(self, values: Floats, rows: Ints) -> tuple[Floats, Ints]:
         """Give each outlier to a group that is nearer than any known ball, or let it wait."""
