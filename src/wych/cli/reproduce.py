@@ -37,10 +37,11 @@ def reproduce(
     from threadpoolctl import threadpool_limits
 
     from wych.cli import terminal
+    from wych.run.compiling import announcing_compiles
 
     experiment = import_module(f"wych.experiments.{paper}")
     out.mkdir(parents=True, exist_ok=True)
-    with terminal.announcing_compiles(), threadpool_limits(1):
+    with announcing_compiles(), threadpool_limits(1):
         findings = experiment.reproduce(data, seeds, limit, terminal.say)
     findings.write(out, paper)
     print(findings)

@@ -163,7 +163,7 @@ class DELM(Boosted):
         _, lengths, axes = np.linalg.svd(inputs - mean, full_matrices=False)
         axes = axes[: 1 + np.searchsorted(np.cumsum(_normalised(lengths**2)), self.settings["variance"])]
         nodes = super()._draw(((inputs - mean) @ axes.T).astype(np.float32), targets, rng)
-        weights = axes.T @ nodes[1:] * inputs.any(axis=0)[:, None]
+        weights = axes.T @ nodes[1:] * inputs.T.any(axis=1, keepdims=True)
         return np.vstack([nodes[0] - mean @ weights, weights]).astype(np.float32)
 
     def _judge(self, now: Tally) -> int:
