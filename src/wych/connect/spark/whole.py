@@ -20,7 +20,7 @@ from wych.job.answers import Answers
 from wych.job.engine import Job
 from wych.job.keyed import KeyedJobs
 from wych.job.saving import from_bytes, revive, to_bytes
-from wych.run.predict import _ask_estimator as ask_estimator
+from wych.run.predict import ask_estimator
 from wych.run.starting import read_model
 
 SAMPLE_ROWS = 8192
