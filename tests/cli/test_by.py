@@ -3,6 +3,7 @@ import pytest
 
 import wych as library
 from tests.cli.command import column, plain_records, read, refusal, summary, write, wych
+from wych.job import shelf
 from wych.run import workers
 
 
@@ -48,6 +49,14 @@ def test_saved_keys_predict_and_go_on_learning(records):
     assert summary("run new.csv --target y --by site --threads 1 --load m.wych --save m.wych")["scored"] == 1
     assert sorted(library.load("m.wych").jobs) == ["", "7", "north", "south", "west"]
     assert "saved with --by" in refusal("run new.csv --target y --load m.wych")
+
+
+def test_keys_that_are_packed_between_batches_give_the_same_result(records, monkeypatch):
+    line = "run s.csv --target y --by site --threads 1 --delay 3 --predictions"
+    awake = summary(f"{line} awake.csv")
+    monkeypatch.setattr(shelf, "MOST_AWAKE", 1)
+    assert summary(f"{line} packed.csv") == awake
+    assert read("packed.csv") == read("awake.csv")
 
 
 def test_too_many_keys_are_refused(records, monkeypatch):

@@ -12,7 +12,7 @@ from wych.job.saving import encode, read_tree, write_atomically
 from wych.kernels.state import Tree
 
 KEPT = 6
-_REST = 40  # times a checkpoint's duration, before the next one
+_REST = 30  # times a checkpoint's duration, before the next one
 _NAME = re.compile(r"(\d+)-rows-(\d+)\.wych")
 
 
@@ -59,7 +59,7 @@ class Checkpoints:
 
     @property
     def due(self) -> bool:
-        """Whether it is time to save. A large job waits longer, so that saving stays under 3% of the time."""
+        """Whether it is time to save. A large job waits longer, so that saving takes about 3% of the time."""
         return time.monotonic() >= self._next
 
     def latest(self) -> Tree | None:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from typing import Any, NamedTuple, Self
 
@@ -16,12 +16,10 @@ from wych.errors import DataError
 from wych.job.answers import Answers
 from wych.job.checks import as_key, check_length, check_order
 from wych.job.engine import Job
-from wych.job.saving import from_bytes, to_bytes
+from wych.job.shelf import Shelf
 from wych.kernels.jit import Bools, Floats, Ints
 from wych.kernels.state import Stateful, Tree
 from wych.models.protocol import Event
-
-_BUSY_KEYS = 16  # So few may keep their working memory between batches.
 
 
 class Records(NamedTuple):
@@ -74,12 +72,12 @@ class KeyedJobs(Stateful):
 
     Attributes
     ----------
-    jobs : dict of str to Job
+    jobs : mapping of str to Job
     """
 
     def __init__(self, **keywords: Any) -> None:
         self.keywords = keywords
-        self.jobs: dict[str, Job] = {}
+        self.jobs = Shelf({})
         self.blank = Job(**keywords)  # It answers for unknown keys.
 
     def replay(self, records: Records, probabilities: bool) -> tuple[Answers, list[Event]]:
@@ -87,43 +85,35 @@ class KeyedJobs(Stateful):
         parts, places, events = [], [], []
         for key, positions in group(records.keys.tolist()).items():
             if key not in self.jobs:
-                self.jobs[key] = Job(**self.keywords)
-            job, rows = self.jobs[key], records.rows_among(positions)
-            first, n_events = job.n_rows, job.n_events
-            with positioned(positions):
+                self.jobs.add(key, Job(**self.keywords))
+            with self.jobs.lending(key) as job, positioned(positions):
+                first, n_events = job.n_rows, job.n_events
                 parts.append(records.take(positions).play(job, probabilities))
-            places.append(rows)
-            if len(self.jobs) > _BUSY_KEYS:
-                job.trim()
+                raised = job.events_since(n_events)
+            places.append(rows := records.rows_among(positions))
             counted = rows if records.weights is None else rows[records.weights[rows] > 0]
-            for event in job.events_since(n_events):
+            for event in raised:
                 position = counted[event["row"] - first] if event["row"] >= first else positions[0]
                 events.append(event | {"row": int(position), "key": key, "key_row": event["row"]})
         return Answers.gathered(parts, places), events
 
     def predict(self, rows: Any, keys: Any, probabilities: bool = True) -> Answers:
         """Answer each row with its key's job, changing nothing. An unknown key gets no prediction."""
-        table = as_table(rows)
+        table, parts = as_table(rows), []
         check_length("keys", keys, len(table))
         groups = group(map(as_key, as_list(keys))) or {"": np.arange(0)}
-        jobs = (self.jobs.get(key, self.blank) for key in groups)
-        parts = [
-            job.predict(table[at], probabilities=probabilities)
-            for job, at in zip(jobs, groups.values(), strict=True)
-        ]
+        for key, positions in groups.items():
+            with self.jobs.lending(key) if key in self.jobs else nullcontext(self.blank) as job:
+                parts.append(job.predict(table[positions], probabilities=probabilities))
         return Answers.gathered(parts, list(groups.values()))
 
     def snapshot(self) -> Tree:
         keywords = self.keywords | {"columns": asdict(self.blank.columns.options)}
-        # Each job as a file of its own, since a million small arrays would be slow to index.
-        return {
-            "keywords": keywords,
-            "jobs": {k: np.frombuffer(to_bytes(j), np.uint8) for k, j in self.jobs.items()},
-        }
+        return {"keywords": keywords, "jobs": self.jobs.packed()}
 
     @classmethod
     def restore(cls, tree: Tree) -> Self:
         options = ColumnOptions(**{name: tuple(cells) for name, cells in tree["keywords"]["columns"].items()})
         keyed = cls(**tree["keywords"] | {"columns": options})
-        keyed.jobs = {key: from_bytes(data.tobytes()) for key, data in tree["jobs"].items()}
+        keyed.jobs = Shelf(tree["jobs"])
         return keyed

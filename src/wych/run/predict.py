@@ -1,6 +1,7 @@
 """`wych predict`: answer rows with a saved model, and learn nothing."""
 
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ from wych.run.options import OutputOptions, PredictionOptions
 from wych.run.outputs import Outputs
 from wych.run.starting import columns_to_read, read_model
 
+_KEYS_CHECKED = 100  # whose columns are looked for in the input
+
 
 def predict_files(
     files: Sequence[str], load: Path, options: PredictionOptions, reading: ReadOptions, id_name: str | None
@@ -34,7 +37,9 @@ def predict_files(
     model, by = revive(tree, str(load)), tree.get("by")
     if isinstance(model, KeyedJobs) and not by:
         raise UsageError(f"{load} does not say which column holds the keys. Save it with `wych run --by`.")
-    jobs = list(model.jobs.values()) if by else [model] if isinstance(model, Job) else []
+    jobs = (
+        list(islice(model.jobs.values(), _KEYS_CHECKED)) if by else [model] if isinstance(model, Job) else []
+    )
     copied, stopwatch = options.copied(id_name, by), Stopwatch()
     columns = columns_to_read(jobs[0].columns.options, ColumnOptions()) if jobs else None
     source = open_source(files, reading, columns, needs_target=False, written=copied)

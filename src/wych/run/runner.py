@@ -154,7 +154,7 @@ class Run:
 
     def _write(self, outcome: Outcome) -> None:
         self.n_events += len(outcome.events)
-        shown = ("kind", "row", "message", "key")
+        shown = ("kind", "row", "message", "key", "key_row")
         self.recent_events += [{name: event.get(name) for name in shown} for event in outcome.events]
         self._outputs.write("events", outcome.events)
         self._outputs.write("metrics", [_flat(metrics) for metrics in outcome.metrics])

@@ -28,13 +28,16 @@ MAX_KEYS = 50_000
 class _Share:
     """One worker's keys."""
 
-    def start(self, tree: Tree, changes: dict[str, Any] | None) -> None:
+    def start(self, tree: Tree, changes: dict[str, Any] | None, n_workers: int) -> None:
         self.keyed = KeyedJobs.restore(tree)
+        self.keyed.jobs.most_awake //= n_workers
         if changes is not None:
             self.keyed.keywords |= changes
-            for job in (self.keyed.blank, *self.keyed.jobs.values()):
-                job.configure(**changes)
-                job.reset_scores()
+            self.keyed.blank.configure(**changes)
+            for key in self.keyed.jobs:
+                with self.keyed.jobs.lending(key) as job:
+                    job.configure(**changes)
+                    job.reset_scores()
         if multiprocessing.parent_process():
             threadpool_limits(1)
 
@@ -47,8 +50,9 @@ class _Share:
 
     def total(self) -> Totals:
         totals = Totals(self.keyed.blank.settings, self.keyed.blank.targets.merge_spellings)
-        for key, job in self.keyed.jobs.items():
-            totals.add(key, job)
+        for key in self.keyed.jobs:
+            with self.keyed.jobs.lending(key) as job:
+                totals.add(key, job)
         return totals
 
 
@@ -93,7 +97,8 @@ class Workers(Crew):
         ]
         shares = [dict(list(tree["jobs"].items())[worker::n_workers]) for worker in range(n_workers)]
         started = [
-            self._ask(worker, "start", tree | {"jobs": jobs}, changes) for worker, jobs in enumerate(shares)
+            self._ask(worker, "start", tree | {"jobs": jobs}, changes, n_workers)
+            for worker, jobs in enumerate(shares)
         ]
         for future in started:
             _wait(future)
