@@ -1,5 +1,6 @@
 """Test then train in chunks: a chunk's labels come once all of it has been predicted."""
 
+from functools import cache
 from time import process_time
 from typing import Any, NamedTuple
 
@@ -18,7 +19,15 @@ class Played(NamedTuple):
     seconds: float  # of CPU time
 
 
+@cache
+def _load_kernels(model: str) -> None:
+    """So that no timing pays for that."""
+    rows = np.random.default_rng(0).random((2500, 2))
+    Job(task="classification", model=model, delay=1).replay(rows, rows[:, 0] > 0.5)
+
+
 def play(data: DataSet, size: int, model: str, parameters: dict[str, Any], seed: int) -> Played:
+    _load_kernels(model)
     job = Job(task="classification", model=model, parameters=parameters, seed=seed, watch=model == "default")
     truth, table = np.unique(data.y, return_inverse=True)[1], data.X
     said, flagged, events = np.zeros_like(truth), np.zeros(len(truth), bool), list[Event]()
