@@ -22,18 +22,19 @@ from wych.models.default.experts.metric import Metric, blank_points, embed_rows,
 from wych.models.default.experts.neighbours import Neighbours, make_neighbours
 from wych.models.default.experts.sheet import Targets
 from wych.models.default.presets import Preset
+from wych.models.default.sampling import chances, draw, latest_break, recency
 from wych.models.default.store import Store
 
 CENTRE, UNIT, LOWEST, HIGHEST, MEAN_WEIGHT = range(5)
 HEAVIEST = 100.0  # times the mean weight
 
 _SAMPLE = 768
-_RECENCY = 0.5
-_RECENCY_START = 0.1
-_RARITY = 0.0
+_KEEP_RECENT = 0.02
+_KEEP_LINEAR = 0.4
+_KEEP_ELM = 0.2
 _MIN_SPLIT = 3.0
 _NOISE_SPLIT = 20.0
-_TRIES = 2.0
+_TRIES = 3.0
 _MOST_TRIES = 8.0
 _LIVE_ENERGY = 0.1
 _BOOSTER_LINES = 1 << 13
@@ -45,6 +46,7 @@ class Recipe(NamedTuple):
     preset: Preset
     seed: int
     n_rows: int
+    capacity: int  # rows that the store may reach before the next build
     n_old: int  # of them, those at the start that were sampled from the past
     n_classes: int  # 0 for amounts
     n_features: int
@@ -99,49 +101,15 @@ def _scaled_targets(rows: Store, frame: Floats) -> Targets:
     return Targets(values.astype(np.float32), weights.astype(np.float32))
 
 
-def _relevance(rows: Store, recipe: Recipe) -> Floats:
-    """How often each row should be drawn. Newer ones count for more."""
-    if not recipe.ordered:
-        return np.ones(recipe.n_rows)
-    return (np.arange(recipe.n_rows)[::-1] + _RECENCY_START * recipe.preset.period) ** -_RECENCY
-
-
-def _chances(relevance: Floats, n_wanted: int) -> Singles:
-    """Chances in proportion to `relevance`, as far as none passes 1, that draw about `n_wanted` rows."""
-    chances = relevance * (n_wanted / relevance.sum())
-    for _ in range(2):
-        chances = chances * (n_wanted / np.minimum(chances, 1).sum())
-    return (
-        np.minimum(chances, 1).astype(np.float32)
-        if n_wanted < len(chances)
-        else np.ones(len(chances), np.float32)
-    )
-
-
-def _draw(relevance: Floats, n_draws: int, rng: np.random.Generator) -> Ints:
-    """Rows in random order, each as often as its relevance merits."""
-    ends = np.cumsum(relevance)
-    counts = np.diff(np.floor(ends * (n_draws / ends[-1]) + 0.5 + 0.49 * rng.random()), prepend=0).astype(
-        np.int64
-    )
-    return rng.permutation(np.repeat(np.arange(len(ends)), counts))
-
-
-def _tree_orders(
-    rows: Store, recipe: Recipe, width: int, relevance: Floats, n_trees: int, seed: int
-) -> list[Any]:
+def _tree_orders(rows: Store, recipe: Recipe, width: int, row_chances: Singles, seed: int) -> list[Any]:
     # Noisy labels call for larger leaves, which are also quicker to grow.
     noise = float(np.minimum(rows.surprises, 1 - rows.surprises)[-2048:].mean()) * min(
         recipe.n_rows / 2048, 1
     )
     min_split = int(_MIN_SPLIT + _NOISE_SPLIT * noise)
     tries = int(min(max(_TRIES, width // LANES), _MOST_TRIES))
-    chances = _chances(relevance, recipe.preset.tree_rows)
-    amounts = recipe.n_classes == 0
-    return [
-        (Growth(seed + 16 * tree, width // LANES, tries, min_split, amounts), chances)
-        for tree in range(n_trees)
-    ]
+    growth = Growth(seed, width // LANES, tries, min_split, recipe.n_classes == 0)
+    return [(growth._replace(seed=seed + 16 * tree), row_chances) for tree in range(recipe.preset.trees // 2)]
 
 
 def build(store: Store, layout: Layout, recipe: Recipe, pool: ThreadPoolExecutor | None) -> Experts:
@@ -167,37 +135,42 @@ def _build(store: Store, layout: Layout, recipe: Recipe, pool: ThreadPoolExecuto
     trends = choose_trends(followed, rows.trends[newest], encode_all(encoder, rows.values[newest]))
     Z = encode_all(encoder, rows.values, padded(len(trends.shown)) if len(trends.shown) else 0)
     show_all_trends(trends, rows.trends, Z, plain)
-    width, relevance = Z.shape[1], _relevance(rows, recipe)
-
+    width = Z.shape[1]
+    relevance = recency(n_rows, recipe.n_old) if recipe.ordered else np.ones(n_rows)
+    start = latest_break(rows.surprises[recipe.n_old :]) if recipe.ordered else 0
+    n_outdated = start and start + recipe.n_old
     seeds = rng.integers(1 << 40, size=2).tolist()
-    orders = [
-        _tree_orders(rows, recipe, size, relevance, preset.trees // 2, seed)
-        for size, seed in zip((plain, width), seeds, strict=True)
-    ]
-    order = _draw(relevance * targets.weights, fit_steps(n_rows, preset.linear_effort), rng)
-    tasks = [partial(grow_grove, Z, targets, n_classes, grove) for grove in orders[::-1]]
+    tasks: list[Callable[[], Any]] = []
+    for size, seed, kept in zip((width, plain), seeds, (_KEEP_RECENT, 1), strict=True):
+        row_chances = chances(relevance, preset.tree_rows, n_outdated, kept)
+        tasks.append(
+            partial(grow_grove, Z, targets, n_classes, _tree_orders(rows, recipe, size, row_chances, seed))
+        )
+    linear_relevance = relevance * targets.weights
+    linear_relevance[:n_outdated] *= _KEEP_LINEAR
+    order = draw(linear_relevance, fit_steps(n_rows, preset.linear_effort), rng)
     tasks += [partial(fit_linear, Z, targets, n_classes, size, order) for size in sorted({plain, width})]
     trend_grove, plain_grove, *linears = _run(tasks, pool)
 
     gains = plain_grove.gains[: len(features)] + trend_grove.gains[: len(features)]
-    sample = Z[_draw(relevance, min(n_rows, _SAMPLE), rng), : len(features) + 1]
+    sample = Z[draw(relevance, min(n_rows, _SAMPLE), rng), : len(features) + 1]
     slopes = linears[0].weights[:, : len(features) + 1]
     metric = fit_metric(sample, np.r_[gains, 0], slopes, preset.point_dims, rng)
-    points = blank_points(len(store.targets), metric)
+    points = blank_points(recipe.capacity, metric)
     embed_rows(metric, Z, points)
 
-    elm_rows = np.flatnonzero(rng.random(n_rows) < _chances(relevance, preset.elm_rows))
+    elm_rows = np.flatnonzero(rng.random(n_rows) < chances(relevance, preset.elm_rows, n_outdated, _KEEP_ELM))
     n_nodes = min(preset.elm_nodes, len(elm_rows) // LANES * LANES)
     hardness = rng.exponential(size=len(elm_rows)) / (rows.surprises[elm_rows] + _EASY_CENTRE)
     elm = fit_elm(points, targets, n_classes, elm_rows, elm_rows[np.argsort(hardness)[:n_nodes]])
 
-    forest = join_groves(plain_grove, trend_grove, width > plain)
+    forest = join_groves(plain_grove, trend_grove, width > plain or start > 0)
     counts = (
         np.bincount(targets.values.astype(np.int64), relevance * targets.weights, n_classes)
         if n_classes
         else np.ones(1)
     )
-    capacity = (len(store.targets),)
+    capacity = (recipe.capacity,)
     return Experts(
         frame=frame,
         targets=Targets(*(grown(array, capacity) for array in targets)),

@@ -13,6 +13,9 @@ _PACES = (1.0, 0.15, 0.03)
 N_TRENDS = len(_PACES) * LANES
 _MOST_LEFT = 0.9
 _CLOSE = 2.0
+_LOST_FLIPS = 1.3
+_LOST_MARGIN = 0.15
+_LOST_JUMP = 2.0
 
 USUAL_JUMP, RECENT_JUMP, USUAL_FLIPS, RECENT_FLIPS, N_ROWS = range(5)
 
@@ -82,9 +85,17 @@ def closeness(context: Context, squared_distance: float) -> float:
     return 1 / (1 + squared_distance / (_CLOSE * np.exp(context.gauges[USUAL_JUMP])))
 
 
+@kernel(inline=True)
+def order_is_lost(context: Context) -> bool:
+    """Whether the latest rows jump about far more than the stream's used to, as shuffled rows would."""
+    gauges = context.gauges
+    restless = gauges[RECENT_FLIPS] > _LOST_FLIPS * gauges[USUAL_FLIPS] + _LOST_MARGIN
+    return restless or gauges[RECENT_JUMP] > gauges[USUAL_JUMP] + _LOST_JUMP
+
+
 @kernel()
 def move_on(
-    context: Context, row: Floats, point: Pairs, deviations: Singles, jump: float, flip: float
+    context: Context, row: Floats, point: Pairs, deviations: Singles, jump: float, flip: float, taught: bool
 ) -> None:
     """Make `row` the previous row. `jump` and `flip` say how it and its answer differed from that."""
     for pace in range(len(_PACES)):
@@ -97,7 +108,8 @@ def move_on(
     gauges = context.gauges
     gauges[N_ROWS] += 1
     slow, log_jump = max(1 / gauges[N_ROWS], 0.002), np.log(jump + 100)
-    gauges[USUAL_JUMP] += slow * (log_jump - gauges[USUAL_JUMP])
+    if taught:  # What is usual is what the mixer has learned on.
+        gauges[USUAL_JUMP] += slow * (log_jump - gauges[USUAL_JUMP])
+        gauges[USUAL_FLIPS] += slow * (flip + 1e-9 - gauges[USUAL_FLIPS])
     gauges[RECENT_JUMP] += max(slow, 0.06) * (log_jump - gauges[RECENT_JUMP])
-    gauges[USUAL_FLIPS] += slow * (flip + 1e-9 - gauges[USUAL_FLIPS])
     gauges[RECENT_FLIPS] += max(slow, 0.06) * (flip + 1e-9 - gauges[RECENT_FLIPS])

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wych.columns.layout import Layout
+from wych.kernels.hashing import mix
 from wych.kernels.jit import Floats, Ints, Singles, kernel
 from wych.kernels.lanes import LANES, greater, if_less, load, log, padded, root, splat, store, total
 
@@ -201,6 +202,22 @@ def encode(encoder: Encoder, row: Floats, z: Singles) -> None:
                 for first in range(0, encoder.fill.shape[1], LANES):
                     sums += load(encoder.fill, (column, first)) * load(z, first)
                 z[column] = min(max(total(sums), -50), 50)
+
+
+@kernel()
+def rare_categories(encoder: Encoder, row: Floats, keys: Indices) -> int:
+    """Hash the row's categories that have no column of their own, and return their number."""
+    found = 0
+    for feature in encoder.open_ended:
+        matches = 0
+        for column in range(len(encoder.categories)):
+            matches += (encoder.categories[column] == feature) & (
+                encoder.category_values[column] == row[feature]
+            )
+        if matches == 0 and row[feature] >= 0:
+            keys[found] = mix(int(row[feature]), np.int64(feature))
+            found += 1
+    return found
 
 
 @kernel()

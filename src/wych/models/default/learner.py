@@ -24,10 +24,11 @@ from wych.models.default.experts.sheet import MASS, N_VIEWS, SUM
 from wych.models.default.mixer import blank_mixer, make_priors
 from wych.models.default.presets import FOR_TABLE, TABLE_ROWS, Preset, find_preset
 from wych.models.default.step import ASKING, CREDIT, FULL_CREDIT, N_CLASSES, N_LABELS, N_STORED, Desk, Mixture
-from wych.models.default.store import empty_store, resized, room_for, take, thinned
+from wych.models.default.store import empty_store, resized, room_for, take, thin
 from wych.models.protocol import OLDEST, Event, Learner, Task
 
 _CATEGORY_LINES = 1 << 15
+_LEAST_WAIT = 3.0
 _FOLLOW_FROM = 24  # labels
 _LONGEST_WAIT = 2.5  # times the usual wait for a rebuild, while nothing surprises
 
@@ -60,7 +61,7 @@ class _Mixture(Learner):
         )
         self._layout, self._clock[N_CLASSES] = layout, len(classes)
         n_lines = 2 if self._amounts else len(classes)
-        self._store = resized(self._store, len(self._store.targets), len(layout))
+        self._store = resized(self._store, int(self._clock[N_STORED]), len(self._store.targets), len(layout))
         self._history = with_lines(self._history, n_lines)
         self._seen, self._asked = (
             context._replace(
@@ -106,7 +107,8 @@ class _Mixture(Learner):
         step.leave_unanswered(slots, tape.slot[start:first], self._amounts)
         if first == stop:
             return stop
-        self._store = store = resized(self._store, 1, len(self._layout))
+        self._store = store = resized(self._store, 0, 1, len(self._layout))
+        store.trends[0] = store.surprises[0] = store.numbers[0] = 0
         store.values[0] = slots.values[tape.slot[first]]
         store.targets[0], store.weights[0] = tape.target[first], tape.weight[first]
         self._clock[[N_LABELS, N_STORED, step.NEWEST_LABELLED]] = 1, 1, tape.row[first]
@@ -122,7 +124,7 @@ class _Mixture(Learner):
         )
         room = room_for(preset.recent_rows + preset.old_rows, n_features)
         n_recent, n_old = int(preset.recent_rows * room), int(preset.old_rows * room)
-        wait = min(preset.period * max(room, 0.25), n_labels * preset.growth + 1)
+        wait = min(preset.period * max(room, 0.25), n_labels * preset.growth + _LEAST_WAIT)
         if self._table_rows:  # Few rebuilds teach the mixer enough, and the last one does the real work.
             n_recent, n_old, wait = (
                 int(TABLE_ROWS * room_for(TABLE_ROWS // 8, n_features)),
@@ -131,22 +133,24 @@ class _Mixture(Learner):
             )
             wait = min(wait, n_recent / 2)
         rng = np.random.default_rng([self._seed, n_labels, 1])
-        rows = thinned(
-            take(self._store, slice(self._clock[N_STORED])), n_recent, n_old, not self._amounts, rng
-        )
-        n_rows = len(rows.targets)
-        spare = 1 if special else int(wait * (_LONGEST_WAIT if n_labels > preset.period else 1)) + 1
-        self._store = resized(rows, n_rows + spare, n_features)
-        self._clock[[N_STORED, CREDIT]] = n_rows, wait * FULL_CREDIT * (1 if n_labels > preset.period else 99)
+        rows = take(self._store, slice(self._clock[N_STORED]))
+        n_rows = thin(rows, n_recent, n_old, not self._amounts, rng)
+        spare = 1 if special else int(wait * _LONGEST_WAIT) + 1
+        if n_rows + spare > len(self._store.targets):
+            self._store = resized(
+                self._store, n_rows, (n_rows + spare) * (3 if n_rows > 256 else 1), n_features
+            )
+        self._clock[[N_STORED, CREDIT]] = n_rows, wait * FULL_CREDIT
         before = self._experts
         self._recipe = Recipe(
             preset=special or preset,
             seed=self._seed,
             n_rows=n_rows,
+            capacity=n_rows + spare,
             n_old=max(n_rows - n_recent, 0),
             n_classes=0
             if self._amounts
-            else int(max(rows.targets.max() + 1, len(before.priors) if before else 0)),
+            else int(max(rows.targets[:n_rows].max() + 1, len(before.priors) if before else 0)),
             n_features=n_features,
             followed=self._followed(),
             ordered=not self._table_rows,
@@ -249,7 +253,6 @@ class _Mixture(Learner):
             "n_classes": int(self._clock[N_CLASSES]),
             "counts": self._clock[: step.SAVED_COUNTS],
             "rows": as_tree(take(self._store, slice(self._clock[N_STORED]))),
-            "capacity": len(self._store.targets),
             "table_rows": self._table_rows,
             "recipe": self._recipe and {**self._recipe._asdict(), "preset": self._recipe.preset._asdict()},
             "history": as_tree(self._history),
@@ -264,13 +267,14 @@ class _Mixture(Learner):
         model.reshape(tuple(Feature(*feature) for feature in tree["layout"]), range(tree["n_classes"]))
         model._clock[: step.SAVED_COUNTS], model._table_rows = tree["counts"], tree["table_rows"]
         n_features = len(model._layout)
-        rows = from_tree(resized(model._store, int(model._clock[N_STORED]), n_features), tree["rows"])
-        model._store = resized(rows, tree["capacity"], n_features)
+        n_rows, recipe = int(model._clock[N_STORED]), tree["recipe"]
+        model._store = resized(model._store, 0, recipe["capacity"] if recipe else 0, n_features)
+        from_tree(take(model._store, slice(n_rows)), tree["rows"])
         from_tree(model._history, tree["history"])
         from_tree(model._seen, tree["context"])
         from_tree(model._mixer, tree["mixer"])
         model._categories = np.array(tree["categories"], np.float32)
-        if recipe := tree["recipe"]:
+        if recipe:
             model._recipe = Recipe(**{**recipe, "preset": Preset(**recipe["preset"])})
             model._derive(model._recipe)
         return model

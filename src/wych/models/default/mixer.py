@@ -33,24 +33,43 @@ _FLOOR = 0.02
 _WINDOW_FLOOR = 0.05
 _LEAF_FLOOR = 0.02
 _SHARED_VARIANCE = 0.02
-_STEADY_VARIANCE = 0.005
-_QUICK_VARIANCE = 0.05
-_SHARED_DRIFT = 0.001
-_STEADY_DRIFT = 0.0005
-_QUICK_DRIFT = 0.004
+_STEADY_VARIANCE = 0.02
+_QUICK_VARIANCE = 0.1
+_SHARED_DRIFT = 0.0002
+_STEADY_DRIFT = 0.0001
+_QUICK_DRIFT = 0.0015
 _SCORE_VARIANCE = 4.0
 _OUTLIER_CURVE = 0.3
-_REVERSION = 0.3
-_POOL_RATE = 0.05
+_REVERSION = 0.15
+_POOL_RATE = 0.013
 _POOL_SHARE = 0.002
-_BLEND_MEMORY = 0.995
-_BLEND_SHARPNESS = 1.5
-_BLEND_LOG_SHARE = 0.0
+_BLEND_FADE = 0.005
+_BLEND_SHARPNESS = 0.75
+_OLD_SHARPNESS = 0.2
+_OLD_VARIANCE = 0.5
+_H_SETTLED = 4.0
+_H_BLIND = 1.5
+_H_QUICK = 0.3
+_H_POOL = 2.0
+_H_OLD_QUICK = 1.5
+_H_OLD_POOL = 0.5
+_STALE_BONUS = 4.0
+_STALE_AFTER = 500.0
+_W_OLD_NEAR = 0.5
+_W_OLD_LIVE = 1.0
+_W_OLD_KEPT = 0.6
+_W_OLD_ECHO = 0.05
+_A_FAR = 0.1
+_A_ELM = 0.1
+_A_LEAF = 0.45
+_A_MEDIAN = 0.5
+_A_TREND = 0.1
+_A_LEVEL_VARIANCE = 0.2
 _LEAST_SHARE = 0.003
 _REST = 0.5
 _AMOUNT_VARIANCE = 0.3
-_AMOUNT_SHARPNESS = 0.3
-_AMOUNT_CORE = 0.5
+_AMOUNT_SHARPNESS = 0.12
+_AMOUNT_CORE = 0.35
 _W_FOREST = 0.35
 _W_FAR = 0.15
 _W_BROAD = 0.05
@@ -58,20 +77,20 @@ _W_LINEAR = 0.15
 _W_ELM = 1.0
 _W_GAP = 0.3
 _W_ECHO = 0.05
-_W_TREND = 0.5
+_W_TREND = 0.7
 _W_KEPT = 0.5
 _W_ALL = 0.2
 _W_ALL_GAP = 0.3
 _W_MIDDLE = 0.1
 _W_NEAR = 0.1
 _W_LEAF = 0.2
-_W_LATEST = 0.1
+_W_LATEST = 0.2
 _W_BOOSTER = 0.2
 _W_LIVE = 0.1
-_W_LAST = 0.5
+_W_LAST = 0.35
 _W_MISS = 0.3
-_W_RUN = 0.3
-_W_SUCCESSOR = 0.1
+_W_RUN = 0.15
+_W_SUCCESSOR = 0.2
 
 
 class Priors(NamedTuple):
@@ -80,6 +99,8 @@ class Priors(NamedTuple):
     weights: Singles  # (n_stackers, N_VIEWS)
     variances: Singles  # (n_stackers, N_VIEWS), 0 for a view that the stacker may not see
     drifts: Singles  # (n_stackers,)
+    handicaps: Singles  # (N_RANGES, LANES) each member's, in the blend
+    sharpness: Singles  # (N_RANGES,) how much the members' losses count there
     floors: Singles  # (LANES,) added to each vote
     proposers: Singles  # (2, LANES) the votes that choose the candidates: of all rows, of unordered ones
 
@@ -89,6 +110,7 @@ class Mixer(NamedTuple):
     covariances: Singles  # (n_stackers, N_VIEWS, N_VIEWS)
     pools: Singles  # (N_RANGES, LANES)
     losses: Singles  # (N_RANGES, LANES) each member's, fading
+    neglect: Floats  # (N_RANGES,) from 0 to 1, as labels teach other ranges and not this one
     error_sizes: Floats  # (N_RANGES + 1, 2) mean error in amounts, and its count; the last is SETTLED's
 
 
@@ -111,10 +133,10 @@ def verdict_in(note: Singles) -> Verdict:
 
 def make_priors(amounts: bool) -> Priors:
     if amounts:
-        settled = by_view({v.FAR: 0.15, v.ELM: 0.15, v.CATEGORIES: 1})
-        blind = settled + by_view({v.TREND_FOREST: 0.3})
-        fresh = blind + by_view({v.ALL: 0.1, v.LEAF_RECENT: 0.1, v.MISS_LAST: 0.1})
-        scale = by_view({}, _AMOUNT_VARIANCE)
+        settled = by_view({v.FAR: _A_FAR, v.ELM: _A_ELM, v.CATEGORIES: 1, v.FOREST_SHARE: _A_MEDIAN})
+        blind = settled + by_view({v.TREND_FOREST: _A_TREND})
+        fresh = old = blind + by_view({v.LEAF_RECENT: _A_LEAF})
+        scale = by_view(dict.fromkeys((v.PRIOR, v.RUN_END), _A_LEVEL_VARIANCE), 1) * _AMOUNT_VARIANCE
     else:
         votes = {v.FOREST: _W_FOREST, v.FAR: _W_FAR, v.FAR_BROAD: _W_BROAD, v.LINEAR: _W_LINEAR}
         settled = by_view({**votes, v.ELM: _W_ELM, v.FAR_GAP: _W_GAP, v.CATEGORIES: 1})
@@ -128,12 +150,21 @@ def make_priors(amounts: bool) -> Priors:
             v.LIVE_LINEAR: _W_LIVE,
         }
         fresh = blind * _W_KEPT + by_view(near | live)
+        old = blind * _W_OLD_KEPT + by_view(near) * _W_OLD_NEAR + by_view(live) * _W_OLD_LIVE
+        old[v.ECHO_RUN] = _W_OLD_ECHO
         scale = by_view(dict.fromkeys(_BOUNDED, _SCORE_VARIANCE), 1)
     labels = {v.LAST_IF_CLOSE: _W_LAST, v.MISS_LAST: _W_MISS, v.RUN_END: _W_RUN, v.SUCCESSOR: _W_SUCCESSOR}
     newest = fresh + by_view(labels) * (not amounts)
-    weights = [settled, blind, newest, newest, *[fresh] * (2 * N_RANGES - 2)]
+    weights = [settled, blind, *np.repeat([newest, newest, fresh, (fresh + old) / 2, old], 2, axis=0)]
     shared = [by_view(dict.fromkeys(seen, _SHARED_VARIANCE)) for seen in (v.SETTLED, v.SETTLED + v.ORDERED)]
-    variances = [*shared, *[by_view({}, _STEADY_VARIANCE), by_view({}, _QUICK_VARIANCE)] * N_RANGES]
+    # Errors at a great age come in runs, so each says less about the weights.
+    oldness = np.linspace(0, 1, N_RANGES)
+    own = np.outer(_OLD_VARIANCE**oldness, [_STEADY_VARIANCE, _QUICK_VARIANCE]).ravel()
+    variances = [*shared, *(by_view({}, variance) for variance in own)]
+    handicaps = np.zeros((N_RANGES, LANES), np.float32)
+    handicaps[:, :N_MEMBERS] = [_H_SETTLED, _H_BLIND, 0, _H_QUICK, _H_POOL]
+    handicaps[:, QUICK] += _H_OLD_QUICK * oldness
+    handicaps[:, POOL] += _H_OLD_POOL * oldness
     windows = {v.MIDDLE: _WINDOW_FLOOR, v.NEAR: _WINDOW_FLOOR, v.LEAF_LATEST: _LEAF_FLOOR}
     unordered = {v.FOREST: 1, v.FAR: 0.5, v.FAR_BROAD: 0.5, v.LINEAR: 0.2}
     ordered = unordered | {
@@ -146,8 +177,10 @@ def make_priors(amounts: bool) -> Priors:
     }
     return Priors(
         weights=np.array(weights, np.float32),
-        variances=np.array(variances, np.float32) * scale,
+        variances=(np.array(variances) * scale).astype(np.float32),
         drifts=np.float32([_SHARED_DRIFT] * 2 + [_STEADY_DRIFT, _QUICK_DRIFT] * N_RANGES),
+        handicaps=handicaps,
+        sharpness=np.float32(_BLEND_SHARPNESS * _OLD_SHARPNESS**oldness),
         floors=by_view(windows, _FLOOR)[:LANES].copy(),
         proposers=np.array([by_view(ordered)[:LANES], by_view(unordered)[:LANES]]),
     )
@@ -158,13 +191,12 @@ _BOUNDED = (v.ELM, v.FOREST_SHARE, v.ECHO_LAST, v.LAST, v.LAST_IF_CLOSE, v.MISS_
 
 
 def blank_mixer(priors: Priors) -> Mixer:
-    losses = np.zeros((N_RANGES, LANES), np.float32)
-    losses[1:, [SETTLED, STEADY, QUICK, POOL]] = 2  # Until a range has been tried, only BLIND has learned.
     return Mixer(
         weights=priors.weights.copy(),
         covariances=priors.variances[:, :, None] * np.eye(N_VIEWS, dtype=np.float32),
         pools=np.full((N_RANGES, LANES), 1 / LANES, np.float32),
-        losses=losses,
+        losses=np.zeros((N_RANGES, LANES), np.float32),
+        neglect=np.zeros(N_RANGES),
         error_sizes=np.zeros((N_RANGES + 1, 2)),
     )
 
@@ -221,6 +253,7 @@ def propose_amount(priors: Priors, sheet: Singles, verdict: Verdict) -> float:
         mass = load(sheet, (MASS, first))
         gap = load(sheet, (SUM, first)) - mass * base
         store(verdict.features, first, gap if first else gap / (mass + load(priors.floors, 0)))
+    verdict.features[v.PRIOR], verdict.features[v.RUN_END] = base, 1  # For a change of gain or level.
     verdict.candidates[0], verdict.candidates[1] = 0, -1
     return base
 
@@ -245,13 +278,23 @@ def _vote_total(features: Singles, found: int) -> object:
 
 
 @kernel()
-def member_shares(mixer: Mixer, ages: int, out: Singles) -> None:
-    store(out, 0, load(mixer.losses, (ages, 0)) * -_BLEND_SHARPNESS)
+def member_shares(mixer: Mixer, priors: Priors, ages: int, out: Singles) -> None:
+    store(out, 0, load(mixer.losses, (ages, 0)) * -priors.sharpness[ages] - load(priors.handicaps, (ages, 0)))
+    out[BLIND] += _STALE_BONUS * mixer.neglect[ages]
     softmax(out, N_MEMBERS, out)
 
 
 @kernel()
-def weigh(mixer: Mixer, verdict: Verdict, found: int, ages: int, amounts: bool, work: Singles) -> None:
+def weigh(
+    mixer: Mixer,
+    priors: Priors,
+    verdict: Verdict,
+    found: int,
+    ages: int,
+    trusted: bool,
+    amounts: bool,
+    work: Singles,
+) -> None:
     """Fill in what each member and their blend say of each candidate."""
     said, features = verdict.said, verdict.features
     for member in range(1 if ages == UNORDERED else POOL):
@@ -270,7 +313,10 @@ def weigh(mixer: Mixer, verdict: Verdict, found: int, ages: int, amounts: bool, 
         pool /= _vote_total(features, found)
         for place in range(found):
             said[POOL * N_CANDIDATES + place] = total(pool * exp(load(features, place * N_VIEWS)))
-    member_shares(mixer, ages, work)
+    member_shares(mixer, priors, ages, work)
+    if not trusted:
+        for member in range(N_MEMBERS):
+            work[member] = member == SETTLED
     for place in range(found):
         blend[place] = 0
         for member in range(N_MEMBERS):
@@ -319,6 +365,11 @@ def kalman_step(mixer: Mixer, priors: Priors, which: int, u: Singles, pull: floa
 
 @kernel()
 def _reward_pool(mixer: Mixer, ages: int, rewards: object) -> None:
+    for other in range(N_RANGES):
+        neglect = mixer.neglect[other]
+        mixer.neglect[other] = (
+            neglect * 0.9 + 1e-9 if other == ages else neglect + (1 - neglect) / _STALE_AFTER
+        )
     pool = load(mixer.pools, (ages, 0)) * exp(rewards * _POOL_RATE)
     store(mixer.pools, (ages, 0), pool * ((1 - _POOL_SHARE) / total(pool)) + _POOL_SHARE / LANES)
 
@@ -338,7 +389,7 @@ def learn_class(
         loss = 0.0
         for place in range(found):
             loss += (verdict.said[member * N_CANDIDATES + place] - (place == true)) ** 2 / 2
-        mixer.losses[ages, member] = mixer.losses[ages, member] * _BLEND_MEMORY + loss * weight + 1e-9
+        mixer.losses[ages, member] = mixer.losses[ages, member] * (1 - _BLEND_FADE) + loss * weight + 1e-9
     for member in range(POOL):
         which = stacker(member, ages)
         _stack(mixer.weights[which], features, found, False, work)
@@ -387,7 +438,7 @@ def learn_amount(
     settled_size = _error_size(mixer.error_sizes[N_RANGES], abs(gap - said[0]) * unit) / unit + 1e-6
     for member in range(N_MEMBERS):
         loss = min(abs(gap - said[member * N_CANDIDATES]) / size, 8) * _AMOUNT_SHARPNESS
-        mixer.losses[ages, member] = mixer.losses[ages, member] * _BLEND_MEMORY + loss * weight + 1e-9
+        mixer.losses[ages, member] = mixer.losses[ages, member] * (1 - _BLEND_FADE) + loss * weight + 1e-9
     for member in range(POOL):
         which, inverse = stacker(member, ages), 1 / (size if member >= STEADY else settled_size)
         _stack(mixer.weights[which], features, 1, True, work)

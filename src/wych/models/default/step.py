@@ -4,17 +4,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wych.kernels.hashing import mix
+
 from wych.kernels.jit import Floats, Ints, Singles, kernel
 from wych.kernels.lanes import LANES, load, store
 from wych.kernels.ledger import Sheets, Slots
 from wych.kernels.pinned import Pinned
 from wych.models.default.build import CENTRE, HEAVIEST, HIGHEST, LOWEST, MEAN_WEIGHT, UNIT, Experts
-from wych.models.default.context import N_TRENDS, Context, closeness, measure_trends, move_on, show_trends
-from wych.models.default.encoder import encode
+from wych.models.default.context import (
+    N_TRENDS,
+    Context,
+    closeness,
+    measure_trends,
+    move_on,
+    order_is_lost,
+    show_trends,
+)
+from wych.models.default.encoder import encode, rare_categories
 from wych.models.default.experts import sheet as v
 from wych.models.default.experts.elm import activate
-from wych.models.default.experts.forest import descend, forest_learns, forest_votes
+from wych.models.default.experts.forest import descend, forest_learns, forest_median, forest_votes
 from wych.models.default.experts.growth import Indices
 from wych.models.default.experts.history import (
     ECHO_RATES,
@@ -63,7 +71,7 @@ _AGES, _LOG_UNIT, _BASE, _JUMP = range(VERDICT_WIDTH + N_TRENDS, VERDICT_WIDTH +
 NOTE_WIDTH = _JUMP + 1
 
 # Places on the clock. The first four are saved.
-N_LABELS, N_STORED, NEWEST_LABELLED, CREDIT, N_CLASSES, LOCATED, ANSWERED_AGE, ASKING = range(8)
+N_LABELS, N_STORED, NEWEST_LABELLED, CREDIT, N_CLASSES, LOCATED, ANSWERED_AGE, N_KEYS, ASKING = range(9)
 SAVED_COUNTS = 4
 FULL_CREDIT = 100  # what an ordinary label spends towards the next rebuild
 
@@ -76,6 +84,7 @@ _BOOSTER_OFFSET = 1.0
 _CATEGORY_RATE = 0.3
 _EASY_COST = 0.4
 _SURPRISE_COST = 4.0
+_MOST_COST = 2.0
 _ECHO_CARRY = 0.95
 _LOGIT_REACH = 8.0
 
@@ -127,8 +136,7 @@ def _locate(
         desk.scores[_BOOSTED, output] += desk.scores[_LIVE, output] * _BOOSTER_OFFSET
         desk.scores[_FROZEN, output] = 0
     linear_scores(experts.linear, desk.z, len(experts.linear), desk.scores[_FROZEN])
-    for place, feature in enumerate(experts.encoder.open_ended):
-        desk.keys[place] = mix(int(row[feature]) if row[feature] >= 0 else -1, np.int64(feature))
+    pinned.state.clock[N_KEYS] = rare_categories(experts.encoder, row, desk.keys)
 
 
 @kernel()
@@ -184,15 +192,16 @@ def _gather_views(pinned: Pinned[Mixture], context: Context, ages: int) -> None:
     if has_trends:
         linear_scores(experts.trend_linear, desk.z, n_built, other)
     _write_scores(sheet, v.TREND_LINEAR, other if has_trends else desk.scores[_FROZEN], n_built, amounts)
-    if len(desk.keys):
-        table_scores(model.categories, desk.keys, n_outputs, other)
+    if model.clock[N_KEYS]:
+        table_scores(model.categories, desk.keys[: model.clock[N_KEYS]], n_outputs, other)
         for output in range(n_outputs):
             sheet[output, v.CATEGORIES] = other[output]
-    if not has_trends:
+    if experts.forest.views[-1] == v.FOREST:
         for line in range(n_lines):
             sheet[line, v.TREND_FOREST] = sheet[line, v.FOREST]
     if amounts:
         _write_scores(sheet, v.LINEAR, desk.scores[_FROZEN], 1, True)
+        sheet[SUM, v.FOREST_SHARE], sheet[MASS, v.FOREST_SHARE] = forest_median(experts.forest), 1
         return
 
     sequence_votes(model.history, n_classes, sheet)
@@ -224,6 +233,8 @@ def _consult(pinned: Pinned[Mixture], row: Floats, context: Context, age: int) -
     model = pinned.state
     desk, n_classes, frame = model.desk, model.clock[N_CLASSES], model.experts.frame
     ages = UNORDERED if age >= OLDEST else age_range(age)
+    # At an age that labels have not taught, order is trusted only while the rows seem to have one.
+    trusted = ages == UNORDERED or model.mixer.neglect[ages] < 0.5 or not order_is_lost(context)
     verdict = verdict_in(desk.note)
     _locate(pinned, row, desk.note[VERDICT_WIDTH:], context, True)
     _gather_views(pinned, context, ages)
@@ -231,18 +242,18 @@ def _consult(pinned: Pinned[Mixture], row: Floats, context: Context, age: int) -
     if n_classes:
         shares = desk.scores[_OTHER]
         found = propose(model.priors, desk.sheet, n_classes, ages, verdict, shares)
-        weigh(model.mixer, verdict, found, ages, False, desk.work)
+        weigh(model.mixer, model.priors, verdict, found, ages, trusted, False, desk.work)
         write_probabilities(verdict, found, shares, n_classes, desk.answer)
     else:
         base = propose_amount(model.priors, desk.sheet, verdict)
-        weigh(model.mixer, verdict, 1, ages, True, desk.work)
+        weigh(model.mixer, model.priors, verdict, 1, ages, trusted, True, desk.work)
         said = verdict.said[N_MEMBERS * N_CANDIDATES]
         desk.answer[0] = min(max(frame[CENTRE] + frame[UNIT] * (np.float64(base) + said), -1e308), 1e308)
         desk.note[_LOG_UNIT], desk.note[_BASE] = np.log(frame[UNIT]), base
 
 
 @kernel()
-def _pass(model: Mixture, context: Context, row: Floats, point: Pairs, note: Singles) -> None:
+def _pass(model: Mixture, context: Context, row: Floats, point: Pairs, note: Singles, taught: bool) -> None:
     """Let an answered row join a context."""
     verdict, n_classes, rates = verdict_in(note), model.clock[N_CLASSES], model.desk.rates[ECHO_RATES]
     rates[v.ECHO_RUN] = 1 - _ECHO_CARRY * closeness(context, note[_JUMP])
@@ -255,7 +266,7 @@ def _pass(model: Mixture, context: Context, row: Floats, point: Pairs, note: Sin
             absorb(context.echo, rates, verdict.candidates[place], verdict.said[place], False)
         else:
             absorb(context.echo, rates, note[_BASE] + verdict.said[0], np.float32(1), True)
-    move_on(context, row, point, note[VERDICT_WIDTH:], note[_JUMP], flip)
+    move_on(context, row, point, note[VERDICT_WIDTH:], note[_JUMP], flip, taught)
 
 
 @kernel()
@@ -377,9 +388,10 @@ def _learn(pinned: Pinned[Mixture], ledger: Pinned[Sheets], record: int) -> None
     if clock[LOCATED] != tape.row[record]:
         _locate(pinned, store.values[place], store.trends[place], model.seen, False)
     _teach(pinned, place)
-    if len(desk.keys):
+    if clock[N_KEYS]:
+        keys = desk.keys[: clock[N_KEYS]]
         n_outputs, scores, targets = max(n_classes, 1), desk.scores[_OTHER], model.experts.targets
-        table_scores(model.categories, desk.keys, n_outputs, scores)
+        table_scores(model.categories, keys, n_outputs, scores)
         for output in range(n_outputs):
             scores[output] += desk.scores[_FROZEN, output]
         shortfalls(
@@ -390,12 +402,12 @@ def _learn(pinned: Pinned[Mixture], ledger: Pinned[Sheets], record: int) -> None
             n_classes == 0,
             scores,
         )
-        table_learns(model.categories, desk.keys, n_outputs, scores, _CATEGORY_RATE / len(desk.keys) ** 0.5)
+        table_learns(model.categories, keys, n_outputs, scores, _CATEGORY_RATE / len(keys) ** 0.5)
 
     clock[N_LABELS] += 1
     clock[N_STORED] += 1
     clock[NEWEST_LABELLED] = max(clock[NEWEST_LABELLED], tape.row[record])
-    clock[CREDIT] -= int(FULL_CREDIT * (_EASY_COST + _SURPRISE_COST * surprise))
+    clock[CREDIT] -= int(FULL_CREDIT * min(_EASY_COST + _SURPRISE_COST * surprise, _MOST_COST))
     clock[LOCATED] = clock[ANSWERED_AGE] = -1
 
 
@@ -409,7 +421,14 @@ def _observe(pinned: Pinned[Mixture], ledger: Pinned[Sheets], record: int) -> No
     clock[LOCATED], clock[ANSWERED_AGE] = tape.row[record], -1
     _copy(desk.note, slots.notes[slot])
     _copy(desk.answer, slots.answers[slot])
-    _pass(model, model.seen, row, model.experts.metric.point, desk.note)
+    _pass(
+        model,
+        model.seen,
+        row,
+        model.experts.metric.point,
+        desk.note,
+        model.mixer.neglect[age_range(age)] < 0.5,
+    )
 
 
 @kernel()
@@ -421,7 +440,7 @@ def fold(pinned: Pinned[Mixture], ledger: Pinned[Sheets], start: int, stop: int)
             _observe(pinned, ledger, record)
         else:
             _learn(pinned, ledger, record)
-            if clock[CREDIT] <= 0 or clock[N_STORED] == len(pinned.state.store.targets):
+            if clock[CREDIT] <= 0 or clock[N_STORED] == len(pinned.state.experts.targets.values):
                 return ~record
     return stop
 
@@ -440,7 +459,7 @@ def _ask_in_order(pinned: Pinned[Mixture], row: Floats, age: int) -> None:
         _copy(model.seen.row, asked.row)
         _copy(model.seen.point, asked.point)
     elif not _same(row, pending.row):
-        _pass(model, asked, pending.row, pending.labelled_point, pending.note)
+        _pass(model, asked, pending.row, pending.labelled_point, pending.note, False)
     _consult(pinned, row, asked, age)
     _copy(row, pending.row)
     _copy(model.desk.note, pending.note)

@@ -41,9 +41,17 @@ def take(store: Store, rows: slice | Ints) -> Store:
     return Store(*(array[rows] for array in store))
 
 
-def resized(store: Store, capacity: int, n_features: int) -> Store:
-    others = (grown(array, (capacity, *array.shape[1:])) for array in store[1:])
-    return Store(grown(store.values, (capacity, n_features), np.nan), *others)
+def resized(store: Store, n_rows: int, capacity: int, n_features: int) -> Store:
+    """A store with the first `n_rows` of another. Room that is never written costs no memory."""
+    if store.values.shape == (capacity, n_features):
+        return store
+    larger = Store(
+        np.empty((capacity, n_features)),
+        *(np.empty((capacity, *old.shape[1:]), old.dtype) for old in store[1:]),
+    )
+    for new, old in zip(larger, store, strict=True):
+        new[:n_rows] = grown(old[:n_rows], new[:n_rows].shape, np.nan)
+    return larger
 
 
 def room_for(n_rows: int, n_features: int) -> float:
@@ -51,15 +59,22 @@ def room_for(n_rows: int, n_features: int) -> float:
     return min(1.0, max(_MOST_BYTES / (8 * n_features + 1), _FEWEST_ROWS) / n_rows)
 
 
-def thinned(store: Store, n_recent: int, n_old: int, by_class: bool, rng: np.random.Generator) -> Store:
-    """Keep the recent rows, and a sample of the others that favours surprises and rare classes."""
-    n_before = len(store.targets) - n_recent
+def thin(rows: Store, n_recent: int, n_old: int, by_class: bool, rng: np.random.Generator) -> int:
+    """Keep the recent rows, and a sample of the others that favours surprises and rare classes.
+
+    Works in place, and returns the number of rows kept.
+    """
+    n_before = len(rows.targets) - n_recent
     if n_before <= n_old:
-        return store
-    before = take(store, slice(n_before))
-    worth = (before.surprises + _EASY_ROW) * (store.numbers[-1] - before.numbers) ** -_OLD_AGE_POWER
+        return len(rows.targets)
+    before = take(rows, slice(n_before))
+    worth = (before.surprises + _EASY_ROW) * (rows.numbers[-1] - before.numbers) ** -_OLD_AGE_POWER
     if by_class:
-        classes = store.targets.astype(np.int64)
+        classes = rows.targets.astype(np.int64)
         worth *= np.bincount(classes)[classes[:n_before]] ** -_RARITY_POWER
     kept = np.sort(np.argpartition(rng.exponential(size=n_before) / worth, n_old)[:n_old])
-    return take(store, np.r_[kept, n_before : len(store.targets)])
+    for array in rows:
+        array[:n_old] = array[kept]
+        # Flat, because NumPy moves an overlapping range without a copy only in one dimension.
+        array[n_old : n_old + n_recent].reshape(-1)[:] = array[n_before:].reshape(-1)
+    return n_old + n_recent

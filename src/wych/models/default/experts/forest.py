@@ -28,6 +28,7 @@ class Forest(NamedTuple):
     views: Indices  # (n_trees,) FOREST, or TREND_FOREST for a tree that also sees trends
     view_shares: Singles  # (n_trees,)
     recent: Singles  # (n_leaves, _RECENT + 1) the latest targets, then the latest's place in the store
+    amounts: Singles  # (n_trees,) working space
     visited: Indices  # (2 * n_trees,) the leaf that the last row reached in each tree, then a branch
 
 
@@ -45,7 +46,7 @@ def grow_grove(
     """Grow a tree for each pair of orders and chances."""
     bench = make_bench(Z, n_classes, np.random.default_rng(orders[0][0].seed))
     most = len(orders) * len(Z)  # Pages that are never written cost nothing.
-    column, child, leaf = np.zeros((3, 2 * most), np.uint32)
+    column, child, leaf = np.empty((3, 2 * most), np.uint32)
     verdicts = np.empty((most, 2 * LEAF_TARGETS), np.float32)
     nodes = Nodes(column, np.empty(2 * most, np.float32), child, leaf, verdicts)
     ends, roots = np.zeros(2, np.int64), np.zeros(len(orders), np.uint32)
@@ -74,6 +75,7 @@ def join_groves(plain: Grove, other: Grove, trends: bool) -> Forest:
         views=views,
         view_shares=(1 / np.bincount(views)[views]).astype(np.float32),
         recent=np.full((len(nodes.verdicts), _RECENT + 1), np.nan, np.float32),
+        amounts=np.zeros(len(views), np.float32),
         visited=np.zeros(2 * len(views), np.uint32),
     )
 
@@ -121,6 +123,24 @@ def forest_votes(forest: Forest, n_stored: int, sheet: Singles, amounts: bool) -
         if not np.isnan(recent[0]):
             freshness = np.float32(_FRESHNESS) / np.float32(_FRESHNESS + n_stored - 1 - recent[_RECENT])
             vote(sheet, LEAF_LATEST, recent[0], each * freshness, amounts)
+
+
+@kernel()
+def forest_median(forest: Forest) -> float:
+    """The median amount of the trees that see no trends, which an odd row cannot pull away."""
+    n_trees, amounts = 0, forest.amounts
+    for tree in range(len(forest.roots)):
+        if forest.views[tree] == FOREST:
+            amounts[n_trees] = forest.nodes.verdicts[forest.nodes.leaf[forest.visited[tree]], 0]
+            n_trees += 1
+    lower = upper = np.float32(-np.inf)
+    for tree in range(n_trees):
+        below = 0
+        for other in range(n_trees):
+            below += amounts[other] < amounts[tree]
+        lower = max(lower, amounts[tree]) if below <= (n_trees - 1) // 2 else lower
+        upper = max(upper, amounts[tree]) if below <= n_trees // 2 else upper
+    return (lower + upper) / 2
 
 
 @kernel()

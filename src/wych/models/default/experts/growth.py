@@ -21,7 +21,7 @@ MAX_DEPTH = 24.0
 _JUDGES = 64.0  # rows on which a split is judged
 _MOST_JUDGES = 512
 _DRAWS = 1024
-_COLUMN_SHARE = 0.5
+_COLUMN_SHARE = 0.8
 
 
 class Nodes(NamedTuple):
@@ -215,6 +215,7 @@ def grow_tree(
         middle = first + np.int64(n_below)
         bench.gains[column] += gain * max(len(own) - 8, 0.01)  # Small nodes gain by chance.
         nodes.column[node], nodes.threshold[node], nodes.child[node] = column, threshold, ends[0]
+        nodes.leaf[node] = 0
         for side in range(2):
             task = pending[n_pending + side]
             task[0], task[3] = ends[0] + side, depth + 1

@@ -30,7 +30,7 @@ _FIT_EPOCHS = 8.0
 _FIT_STEPS = 6000.0
 _FIT_SHRINK = 1e-4
 _START_ENERGY = 1.0
-_ENERGY_KEPT = 0.998
+_ENERGY_FADE = 0.002
 _NEGLIGIBLE = 2e-3
 _AMOUNT_GAIN = 0.3
 
@@ -75,8 +75,8 @@ def shortfalls(
 ) -> None:
     """How far each output is under its target, which is the negative gradient of the loss."""
     if amounts:
-        store(out, 0, splat(0.0))
-        out[0] = min(max(target - scores[0], -1), 1) * weight * _AMOUNT_GAIN
+        error = min(max(target - scores[0], -1), 1) * weight * _AMOUNT_GAIN
+        store(out, 0, if_less(convert(ramp()), 1.0, error, 0.0))
         return
     softmax(scores, n_outputs, out)
     for first in range(0, n_outputs, LANES):
@@ -93,7 +93,7 @@ def linear_learns(
             for first in range(0, linear.weights.shape[1], LANES):
                 place = (output, first)
                 step = load(z, first) * shortfall[output]
-                energy = greater(load(linear.energy, place) * _ENERGY_KEPT + step * step, 1e-12)
+                energy = greater(load(linear.energy, place) * (1 - _ENERGY_FADE) + step * step, 1e-12)
                 store(linear.energy, place, energy)
                 moved = load(linear.weights, place) + step * rate / root(energy + _START_ENERGY)
                 store(linear.weights, place, moved * kept)
