@@ -101,6 +101,13 @@ def test_features_come_by_first_value_and_then_by_name():
     assert [[feature.name for feature in layout] for _, layout in blocks] == [["m", "z"], ["m", "z", "a"]]
 
 
+def test_endless_new_columns_change_the_layout_ever_more_rarely():
+    records = [{f"word{row}": 1, f"word{row // 2}": 2} for row in range(1000)]
+    whole, by_row = Columns(), Columns()
+    assert len(Columns().observe(as_table(records))) < 150
+    assert observe(whole, as_table(records)) == [named(by_row.observe_one(x), by_row.layout) for x in records]
+
+
 def test_a_change_of_role_retires_the_feature():
     columns = Columns()
     rows = observe(columns, as_table([{"a": cell} for cell in ["offline", 0.1, 0.2, 0.3, 0.4]]))

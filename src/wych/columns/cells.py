@@ -90,6 +90,7 @@ def flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict
         if type(cell) in SCALARS or not isinstance(cell, Mapping | list | tuple | np.ndarray):
             flat[name] = cell
         else:
+            check_width(len(flat) + len(cell))
             inner = cell if isinstance(cell, Mapping) else dict(enumerate(cell))
             flat.update(flatten(inner, f"{name}.", depth + 1))
     return flat

@@ -20,6 +20,7 @@ from wych.kernels.state import Stateful, Tree
 _FIRST_REVIEW = 4
 _LONGEST_WAIT = 1024
 _LAST_ROWS = 8  # before each review, which keep an eye on columns that seem settled
+_PROMPT_BIRTHS = 64  # rows that bring new columns
 _UNCOUNTED = 256  # Small blocks wait to be counted together.
 
 
@@ -45,6 +46,7 @@ class Columns(Stateful):
         self.n_rows = 0
         self._columns: dict[str, Column] = {}
         self._last_review, self._next_review = 0, _FIRST_REVIEW
+        self._n_births = self._next_birth = 0
         self._plans: dict[tuple[str, ...], Plan] = {}
         self._dict_plan: Plan | None = None
         self._watched: Plan | None = None  # the plan that the next three fields refer to
@@ -70,14 +72,14 @@ class Columns(Stateful):
             piece = table[start : start + min(stride, self._next_review - self.n_rows)]
             raw = plan.read(piece)
             stride *= 2
-            if plan.unborn and (found := ~np.isnan(raw[:, plan.unborn])).any():
-                first = int(found.any(axis=1).argmax())
-                if first == 0:
-                    row = piece[:1]
-                    born = np.array(plan.unborn)[found[0]].tolist()
-                    self._begin({plan.names[at]: row.column(at)[0] for at in born}, row.untyped, row.declared)
-                    stride = 16  # More may follow soon, and each costs a new reading of the piece.
-                    continue
+            first = self._first_birth(plan, raw) if plan.unborn else len(raw)
+            if first == 0:
+                row = piece[:1]
+                born = {plan.names[at]: row.column(at)[0] for at in plan.unborn if raw[0, at] == raw[0, at]}
+                self._begin(born, row.untyped, row.declared)
+                stride = 16  # More may follow soon, and each costs a new reading of the piece.
+                continue
+            if first < len(raw):
                 piece, raw = piece[:first], raw[:first]
             self._watch(plan, piece, raw)
             if not pieces or pieces[-1][1] is not self.layout:
@@ -92,7 +94,7 @@ class Columns(Stateful):
         return plan.expand(plan.read(table), table)
 
     def peek_one(self, x: Mapping[Any, Any]) -> Floats:
-        """`peek` for one dict."""
+        """`peek` for one dict. Do not write into the result."""
         plan = self._dict_plan or self._plan_for_dicts()
         raw = plan.read_usual(x)
         if raw is None:
@@ -124,6 +126,7 @@ class Columns(Stateful):
             "options": {name: list(names) for name, names in asdict(self.options).items()},
             "layout": [list(feature) for feature in self.layout],
             "rows": [self.n_rows, self._last_review, self._next_review],
+            "births": [self._n_births, self._next_birth],
             "columns": [column.snapshot() for column in self._columns.values()],
         }
 
@@ -132,6 +135,7 @@ class Columns(Stateful):
         self = cls(ColumnOptions(**{name: tuple(names) for name, names in tree["options"].items()}))
         self.layout = tuple(Feature(*feature) for feature in tree["layout"])
         self.n_rows, self._last_review, self._next_review = tree["rows"]
+        self._n_births, self._next_birth = tree["births"]
         for saved in tree["columns"]:
             self._columns[saved["name"]] = Column(**saved | {"sample": list(saved["sample"])})
         return self
@@ -147,7 +151,8 @@ class Columns(Stateful):
                 self._review()
         plan = self._dict_plan or self._plan_for_dicts()
         raw = plan.read_any(x) if raw is None else raw
-        if born := [plan.names[at] for at in plan.unborn if raw[at] == raw[at]]:
+        if plan.unborn and self._first_birth(plan, raw[None]) == 0:
+            born = [plan.names[at] for at in plan.unborn if raw[at] == raw[at]]
             self._begin({name: plain(x[name]) for name in born}, False, {})
             plan = self._plan_for_dicts()
             raw = plan.read_any(x)
@@ -177,6 +182,12 @@ class Columns(Stateful):
             self._columns |= {name: Column(name) for name in new}
             self._dict_plan = None
 
+    def _first_birth(self, plan: Plan, raw: Floats) -> int:
+        """The first row at which a column can begin, or the number of rows."""
+        wait = max(self._next_birth - self.n_rows, 0)
+        rows = np.flatnonzero(~np.isnan(raw[wait:, plan.unborn]).all(axis=1))
+        return wait + int(rows[0]) if len(rows) else len(raw)
+
     def _begin(self, cells: Mapping[str, Cell], untyped: bool, declared: Mapping[str, Any]) -> None:
         self._count()
         told: dict[str, tuple[Role, str]] = {
@@ -188,6 +199,9 @@ class Columns(Stateful):
         for name, cell in cells.items():
             self._columns[name].begin(self.n_rows, cell, untyped, told.get(name))
         self._lay_out(cells)
+        # Each new layout costs the model time in its width, so where they never stop they are spaced out.
+        self._n_births += 1
+        self._next_birth = self.n_rows + (len(self.layout) // 8 if self._n_births >= _PROMPT_BIRTHS else 0)
 
     def _review(self) -> None:
         self._count()

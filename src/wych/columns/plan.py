@@ -35,6 +35,7 @@ class Plan:
         self._clean = reader("number", missing).clean
         self._has_markers = bool(reader("number", missing).blank_numbers)
         self._getter = itemgetter(*self.names) if len(columns) > 1 else self._get_few
+        self._last: tuple[Any, Floats] = None, np.empty(0)
         self._known = frozenset(self.names)
         self._pack: Callable[..., None] = Struct(f"{len(columns)}d").pack_into
 
@@ -126,16 +127,21 @@ class Plan:
                     values[start : start + N_BUCKETS] = bag_of_words(flat[self.names[at]])
         return values
 
-    def _read_cells(self, cells: Any) -> Floats:
+    def _read_cells(self, given: Any) -> Floats:
+        last, raw = self._last
+        if given == last:  # A row is usually predicted and then learned.
+            return raw
+        cells = given
         if self._looked_up:
-            cells = list(cells)
+            cells = list(given)
             for at, read in self._looked_up:
                 cells[at] = read[cells[at]]
         # One call refuses what is no number, and shows NaN, infinities and sentinels.
         is_clean = hypot(*cells) < HUGE and not self._has_markers
         raw = np.empty(len(cells))
         self._pack(raw, 0, *cells)
-        return raw if is_clean else self._clean(raw)
+        self._last = given, raw if is_clean else self._clean(raw)
+        return raw
 
     def _get_few(self, x: Mapping[str, Any]) -> list[Any]:
         return [x[name] for name in self.names]

@@ -120,7 +120,9 @@ class LineReader(Reader):
             self.feed.advance(block.chunk)
             yield block
             unfinished = chunk.n_lines - block.chunk.n_lines
-            chunk = self.feed.look(unfinished + self.rows_per_block(len(self.names)), at_least=unfinished + 1)
+            chunk = self.feed.look(
+                2 * unfinished + self.rows_per_block(len(self.names)), at_least=unfinished + 1
+            )
         if self.feed.tail.strip():
             self.notes.append(
                 f"line {self.feed.line} is unfinished or has no line end, so it waits for the next run"
