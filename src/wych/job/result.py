@@ -69,6 +69,11 @@ class Result:
         figures = {name: self.summary[name] for name in shown if self.summary.get(name) is not None}
         return f"Result({', '.join(f'{name}={round(value, 4)}' for name, value in figures.items())})"
 
+    def _repr_html_(self) -> str:
+        from wych.report import framed
+
+        return framed(self)
+
     @property
     def predictions(self) -> list[Any] | None:
         """Each row's predicted label or amount, where `answers` were kept."""

@@ -1,0 +1,5 @@
+"""A job's result as one HTML page, which needs no network and runs no script."""
+
+from wych.report.page import framed, render
+
+__all__ = ["framed", "render"]
