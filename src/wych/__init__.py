@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Public names load on first use, so that `wych --help` pays for neither Numba nor scikit-learn.
 _HOMES = {
     "Classifier": "wych.estimators.default",
+    "ColumnOptions": "wych.columns.options",
     "DataError": "wych.errors",
     "DriftDetector": "wych.watch.detector",
     "Job": "wych.job.engine",
