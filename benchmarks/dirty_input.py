@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import tempfile
 import uuid
 from contextlib import redirect_stdout
@@ -11,25 +10,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from benchmarks.row_methods import STREAMS
+from benchmarks.timed_command import stream
 from wych.cli import main as wych
 
-STREAMS = [
-    "elec2",
-    "weather",
-    "outdoor",
-    "occupancy",
-    "phishing",
-    "covertype",
-    "kdd99_tenth",
-    "nomao",
-    "spam",
-]
 N_ROWS = 20_000
 DIRT = ["NaN", "inf", "1e308", "?", "oops", "error"]
 
 
 def load(name, n_rows):
-    return pl.read_parquet(Path(os.environ["WYCH_DATA"], "data", f"{name}.parquet"), n_rows=n_rows)
+    return pl.read_parquet(stream(name), n_rows=n_rows)
 
 
 def run(path, *options):

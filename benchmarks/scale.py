@@ -3,9 +3,6 @@
 Each case also runs on a quarter of its rows. `--full` takes the long stream to 5 million rows.
 """
 
-import json
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -13,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-COMMAND = "import sys; from wych.cli import main; sys.exit(main())"
+from benchmarks.timed_command import measure
 
 
 def numbers(random, n_rows, n_columns=8):
@@ -42,14 +39,6 @@ def cases(full):
     }
 
 
-def measure(path, *options):
-    """Give the summary, and the peak memory in MB."""
-    command = [sys.executable, "-c", COMMAND, "run", str(path), "--target", "y", "--json", *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        summary = json.load(process.stdout)
-        return summary, os.wait4(process.pid, 0)[2].ru_maxrss / 1024
-
-
 def main():
     print(
         "| case | rows | accuracy | µs a row | at a quarter of the rows | peak MB | at a quarter | target |"
@@ -61,8 +50,9 @@ def main():
             with path.open("wb") as file:
                 for start in range(0, n_rows, step):
                     make(random, step).write_csv(file, include_header=start == 0)
-            short, short_memory = measure(path, *options, "--limit", str(n_rows // 4))
-            whole, memory = measure(path, *options)
+            command = ["run", path, "--target", "y", "--json", *options]
+            _, short_memory, short = measure(*command, "--limit", n_rows // 4)
+            _, memory, whole = measure(*command)
             times = " | ".join(f"{1e6 / summary['rows_per_second']:.1f}" for summary in (whole, short))
             print(f"| {name} | {whole['rows']:,} | {whole['accuracy']:.1%} | {times} ", end="")
             print(f"| {memory:.0f} | {short_memory:.0f} | linear time, bounded memory |", flush=True)

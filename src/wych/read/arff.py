@@ -20,7 +20,8 @@ from wych.read.reader import PREFIX_ROWS, BadRow, Block, Dialect
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{|\w+)\s*(.*)", re.I)
 _VALUE = re.compile(rf"\s*+({_QUOTED}|[^,%'\"{{}}][^,%]*+|)\s*+(,|%.*|$)")
-_PAIR = re.compile(rf"\s*+(\d{{1,9}})\s++({_QUOTED}|[^,}}'\"]++)\s*+(?:,|(?=\}}))")
+_PAIR = re.compile(rf"(\d{{1,9}})\s++([^,}}'\"]++|{_QUOTED})")
+_SPARSE_ROW = re.compile(rf"\{{(?:\s*+{_PAIR.pattern}\s*+(?:,|(?=\}})))*+\s*+\}}")
 _WEIGHT = re.compile(r",\s*\{[^{}]*\}$")
 _ESCAPES = {"n": " ", "r": " ", "t": " "}
 _DATE_PARTS = {
@@ -96,13 +97,15 @@ class ArffReader(DelimitedReader):
             return ""
         if text[0] != "{":
             return ",".join(map(_requote, _values(_WEIGHT.sub("", text))))
-        cells, at = self._omitted.copy(), 1
-        while pair := _PAIR.match(text, at):
-            if int(pair[1]) >= len(cells):
-                raise ValueError(f"there is no attribute {pair[1]}")
-            cells[int(pair[1])], at = _requote(pair[2].strip()), pair.end()
-        if not text[at:].lstrip().startswith("}"):
+        if not (row := _SPARSE_ROW.match(text)):
             raise ValueError("a sparse row must look like {0 1.5, 3 red}")
+        cells, pairs = self._omitted.copy(), _PAIR.findall(row[0])
+        is_bare = not _has_quoting(text)
+        try:
+            for at, value in pairs:
+                cells[int(at)] = value if is_bare else _requote(value.rstrip())
+        except IndexError:
+            raise ValueError(f"there is no attribute {at}") from None
         return ",".join(cells)
 
 
@@ -151,6 +154,10 @@ def _unquote(value: str) -> str:
 
 
 def _requote(value: str) -> str:
-    if value.isalnum() or not value:
+    if not _has_quoting(value):
         return value
     return "'" + _unquote(value).replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+def _has_quoting(text: str) -> bool:
+    return "'" in text or '"' in text or "\\" in text

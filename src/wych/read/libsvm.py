@@ -13,9 +13,9 @@ from wych.columns.table import Table
 from wych.read.feed import Chunk, Feed
 from wych.read.reader import PREFIX_ROWS, BadRow, Block, Dialect, LineReader
 
+_NUMBER = r"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d+)?|nan|inf)(?!\S)"
 _ROW = re.compile(
-    r"\s*([^\s:#]+(?!\S))?\s*(?:qid:\S+)?((?:\s*+\d{1,9}:[-+]?(?:(?:\d+\.?\d*+|\.\d++)(?:e[-+]?\d+)?|nan|inf)(?!\S))*+)\s*(?:#.*)?",
-    re.I | re.A,
+    rf"\s*+([^\s:#]++(?!\S))?\s*+(?:qid:\S+)?((?:\s*+\d{{1,9}}:{_NUMBER})*+)\s*+(?:#.*)?", re.I | re.A
 )
 _INDEX = re.compile(r"(?<!\S)(\d{1,9}):", re.A)
 
