@@ -82,6 +82,13 @@ def test_a_mixed_pandas_column_and_repeated_names():
     assert typed(frame)[0] == [{"a": 0.5, "a.1": 1}, {"a": 0.7, "a.1": 2}, {"a.1": 3}, {"a.1": 4}]
 
 
+@pytest.mark.parametrize("kinds", [("i1", "u1"), ("i2", "f4"), ("i4", "f4"), ("u4", "i1"), ("u8", "f2")])
+def test_narrow_arrow_numbers_are_exact(kinds):
+    arrays = [np.array([np.iinfo(kind).max if kind[0] != "f" else 0.5], kind) for kind in kinds]
+    table = as_table(pa.table(arrays, names=["a", "b"]))
+    assert [table.cells(name) for name in "ab"] == [array.tolist() for array in arrays]
+
+
 def test_masked_cells_are_missing():
     assert typed(np.ma.array([[1.0, 2.0]], mask=[[0, 1]]))[0] == [{"x0": 1}]
 

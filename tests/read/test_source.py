@@ -4,6 +4,7 @@ import os
 from itertools import islice
 
 import numpy as np
+import polars as pl
 import pytest
 
 from tests.read.reading import WRITERS, days, read, sample
@@ -183,6 +184,13 @@ def test_a_misspelt_target_in_long_json_lines_is_refused_at_once(save):
 
 def test_labels_may_begin_late(save):
     assert read(save('{"a": 1}\n' * 1500 + '{"a": 1, "y": "hi"}\n')).labels[-2:] == [None, "hi"]
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_ignoring_an_object_or_a_list_ignores_all_in_it(suffix, tmp_path):
+    frame = pl.DataFrame({"user": [{"age": 3}], "tags": [[1, 2]], "x": [1], "x.1": [2], "y": ["hi"]})
+    WRITERS[suffix](frame, path := tmp_path / "input")
+    assert read(path, columns=ColumnOptions(ignore=("user,tags,x",))).rows == [{"x.1": 2}]
 
 
 def test_gaps_in_the_target(save):

@@ -96,6 +96,11 @@ def flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict
     return flat
 
 
+def parents(name: str) -> list[str]:
+    """The objects that a dotted name may lie in, from the nearest outwards."""
+    return [name[:at] for at in range(len(name) - 1, 0, -1) if name[at] == "."] if "." in name else []
+
+
 def check_width(n_columns: int) -> None:
     if n_columns > MAX_COLUMNS:
         raise DataError(

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from wych.columns.cells import Cell, check_width, flatten, plain
+from wych.columns.cells import Cell, check_width, flatten, parents, plain
 from wych.columns.layout import Feature, Layout
 from wych.columns.options import ColumnOptions
 from wych.columns.plan import Floats, Plan
-from wych.columns.roles import Column, Role
+from wych.columns.roles import Column, told_roles
 from wych.columns.table import Table
 from wych.columns.values import features_of, reader
 from wych.errors import DataError
@@ -190,14 +190,14 @@ class Columns(Stateful):
 
     def _begin(self, cells: Mapping[str, Cell], untyped: bool, declared: Mapping[str, Any]) -> None:
         self._count()
-        told: dict[str, tuple[Role, str]] = {
-            name: (role, "its type says so") for name, role in declared.items()
-        }
-        told |= dict.fromkeys(self.options.categorical, ("category", "it was named as categorical"))
-        told |= dict.fromkeys(self.options.numeric, ("number", "it was named as numeric"))
-        told |= dict.fromkeys(self.options.ignore, ("ignored", "it was named to be ignored"))
+        told = told_roles(self.options)
+        begun = {name for name in told if name in self._columns and self._columns[name].role != "empty"}
         for name, cell in cells.items():
-            self._columns[name].begin(self.n_rows, cell, untyped, told.get(name))
+            # An option that names an object or a list covers all that is nested in it.
+            outer = [above for above in parents(name) if above not in begun and above not in cells]
+            typed = (declared[name], "its type says so") if name in declared else None
+            role = next((told[named] for named in (name, *outer) if named in told), typed)
+            self._columns[name].begin(self.n_rows, cell, untyped, role)
         self._lay_out(cells)
         # Each new layout costs the model time in its width, so where they never stop they are spaced out.
         self._n_births += 1

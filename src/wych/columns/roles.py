@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wych.columns.cells import Cell, is_gap, parse_number, parse_time
+from wych.columns.options import ColumnOptions
 
 Role = Literal["empty", "number", "category", "time", "text", "identifier", "ignored"]
 
@@ -141,6 +142,14 @@ class Column:
     def _forget_strays(self, as_values: bool) -> None:
         self.present += self.stray * as_values
         self.stray, self.stray_at_review, self.first_stray_row, self.first_stray = 0, 0, None, None
+
+
+def told_roles(options: ColumnOptions) -> dict[str, tuple[Role, str]]:
+    told: dict[str, tuple[Role, str]] = {}
+    told |= dict.fromkeys(options.categorical, ("category", "it was named as categorical"))
+    told |= dict.fromkeys(options.numeric, ("number", "it was named as numeric"))
+    told |= dict.fromkeys(options.ignore, ("ignored", "it was named to be ignored"))
+    return told
 
 
 def judge(name: str, sample: Sequence[Any], role: Role) -> tuple[Role, str]:

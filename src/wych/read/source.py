@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from wych.columns.cells import parents
 from wych.columns.options import ColumnOptions
 from wych.columns.table import Table
 from wych.errors import DataError
@@ -202,8 +203,11 @@ class Source:
         if not (len(prefix.lines) or prefix.bad or self._growing) and self._reader.share_read() == 1:
             raise DataError("the file has no rows", cure=remarks(self._reader))
         wanted = [self.target] if self.target and self._needs_target else []
-        wanted += [*self._written, *options.ignore, *options.categorical, *options.numeric]
-        self._check_names(wanted)
+        objects = {above for name in self.names for above in parents(name)}
+        wanted += [
+            name for name in options.ignore + options.categorical + options.numeric if name not in objects
+        ]
+        self._check_names(wanted := wanted + self._written)
         self._unseen = set(wanted) - set(self.names)
         self._take_notes()
         if self.target is not None:
