@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -41,7 +43,8 @@ def test_each_key_equals_a_separate_run_in_input_order(records, threads):
 
 
 def test_saved_keys_predict_and_go_on_learning(records):
-    wych("run s.csv --target y --model no-change --by site --threads 1 --save m.wych")
+    wych("run s.csv --target y --model no-change --by site --threads 1 --save m.wych --report r.html")
+    assert "s.csv" in Path("r.html").read_text()
     write("new.csv", [{"a": 0.5, "b": 0.5, "site": site, "y": "hi"} for site in ("south", "west")])
     last = next(record["y"] for record in reversed(records) if record["site"] == "south")
     wych("predict new.csv --load m.wych --predictions p.jsonl")

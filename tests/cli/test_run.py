@@ -39,6 +39,7 @@ def test_the_command_evaluate_and_a_loop_agree_at_any_thread_count(amounts):
 def test_the_demo_beats_its_baselines_and_can_be_written():
     figures = summary("demo --rows 6000")
     assert figures["accuracy"] > max(baseline["accuracy"] for baseline in figures["baselines"].values())
+    assert "transactions" in Path("wych-report.html").read_text()
     wych("demo --rows 6000 --write demo.csv")
     assert summary("run demo.csv --target status --delay 200")["accuracy"] == figures["accuracy"]
 
@@ -170,6 +171,8 @@ def test_a_failed_run_keeps_the_earlier_output_and_leaves_a_partial_one(name):
         (f"{QUICK} --predictions s.csv", "also an input"),
         (f"{QUICK} --predictions link.csv", "also an input"),
         (f"{QUICK} --save ./s.csv", "also an input"),
+        (f"{QUICK} --report s.csv", "also an input"),
+        (f"{QUICK} --save -", "not a plain file"),
         (f"{QUICK} --predictions o.csv --metrics o.csv", "also the output of --predictions"),
         (f"{QUICK} --predictions nowhere/p.csv", "does not exist"),
         (f"{QUICK} --predictions p.txt", "End its name in .csv"),

@@ -75,6 +75,13 @@ def test_a_full_disk_destroys_nothing(job, tmp_path, monkeypatch):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 
+def test_only_a_plain_file_is_replaced(job, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with pytest.raises(wych.UsageError, match="not a plain file"):
+        wych.save(job, pipe)
+    assert pipe.is_fifo()
+
+
 def test_the_first_release_s_model_opens_and_goes_on_learning():
     job = wych.load(SAVED)
     assert (job.n_rows, job.classes) == (300, ["ok", "fraud"])

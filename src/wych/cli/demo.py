@@ -1,5 +1,7 @@
 """`wych demo`."""
 
+import os
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
@@ -22,7 +24,7 @@ def demo(
     outputs: Outputs = None,
     model: Model = None,
 ) -> int:
-    """Run on a generated stream with drift.
+    """Run on a generated stream with drift, and write the report to wych-report.html.
 
     Parameters
     ----------
@@ -54,6 +56,9 @@ def demo(
         say(f"Wrote {write}: {about}.")
         return 0
     say(f"Learning from {about}. Labels come {delay:,} rows late.")
+    outputs = outputs or OutputOptions()
+    if not outputs.report and os.access(".", os.W_OK):
+        outputs = replace(outputs, report=Path("wych-report.html"))
     with TemporaryDirectory() as folder:
         write_table(generated.table, file := Path(folder, f"{stream}.parquet"))
         request = Request(
@@ -61,6 +66,6 @@ def demo(
             target=generated.target,
             model=model,
             labels=LabelOptions(delay=str(delay)),
-            outputs=outputs or OutputOptions(),
+            outputs=outputs,
         )
         return execute(request, json)

@@ -1,5 +1,8 @@
 """`wych run`."""
 
+from pathlib import Path
+from typing import Any
+
 from wych.cli.options import Columns, File, Labels, Model, Outputs, Reading
 from wych.run.options import Request
 
@@ -45,9 +48,23 @@ def execute(request: Request, json: bool) -> int:
         summary = running.execute(show_progress)
     piped = any(str(path) in ("-", "/dev/stdout") for path in vars(request.outputs).values())
     terminal.show_summary(summary, running.recent_events, json=json, on_stderr=piped)
+    if request.outputs.report and running.finished:
+        _write_report(running.result(summary), request)
     if running.signals.received is None:
         return 0
     if not running.finished:
         resume = " The same command resumes it." if request.outputs.checkpoint else ""
         terminal.say(f"Stopped after {running.rows:,} rows. Any outputs so far end in .partial.{resume}")
     return 128 + running.signals.received
+
+
+def _write_report(result: Any, request: Request) -> None:
+    from wych.cli.terminal import say
+    from wych.job.saving import write_atomically
+    from wych.report import render
+
+    assert request.outputs.report
+    names = ["standard input" if file == "-" else Path(file).resolve().name for file in request.files]
+    title = names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
+    write_atomically(request.outputs.report.resolve(), render(result, title).encode(errors="replace"))
+    say(f"The report is in {request.outputs.report}.")

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _RARE = 0.02
 _LISTED = 8
+_EVENTS = 5
 _PERCENTAGES = {"accuracy", "balanced_accuracy", "coverage", "recall", "precision"}
 _TITLES = {
     "accuracy": "accuracy",
@@ -64,7 +65,7 @@ def show_summary(
     if json:
         print(dumps(summary), file=file)
         return
-    text = "\n".join(map(printable, _lines(summary, list(events))))
+    text = "\n".join(map(printable, _lines(summary, list(events)[-_EVENTS:])))
     print(
         text.encode(file.encoding or "utf-8", "backslashreplace").decode(file.encoding or "utf-8"), file=file
     )

@@ -131,6 +131,8 @@ def sync_folder(folder: Path) -> None:
 
 def write_atomically(path: Path, data: bytes | bytearray) -> None:
     """Write beside `path` and then rename, so that it is always one whole file or the other."""
+    if path.exists() and not path.is_file():
+        raise UsageError(f"{path} is not a plain file, so it cannot be replaced. Name a file.")
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
         with draft.open("wb") as file:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from wych.job.engine import Job
 from wych.job.saving import from_bytes, to_bytes
 
-MOST_AWAKE = 3000
+MOST_AWAKE = 1000
 _BUSY = 16  # So few jobs may keep their working memory between batches.
 
 Packed = NDArray[np.uint8]

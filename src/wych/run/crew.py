@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from wych.job.answers import Answers
 from wych.job.engine import Job
 from wych.job.keyed import Records
+from wych.job.result import Result
 from wych.job.saving import describe
 from wych.job.tally import Tally, empty_tally, since
 from wych.kernels.state import Tree, as_tree
@@ -54,6 +56,10 @@ class Crew(ABC):
 
     @abstractmethod
     def summary(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def result(self, n_rows: int, headlines: Sequence[Event]) -> Result:
+        """Gather what a report shows, with rows numbered as in the input. `headlines` are brief events."""
 
 
 class OneJob(Crew):
@@ -119,3 +125,9 @@ class OneJob(Crew):
 
     def summary(self) -> dict[str, Any]:
         return self.job.summary() | {"notes": job_notes(self.job)}
+
+    def result(self, n_rows: int, headlines: Sequence[Event]) -> Result:
+        result = self.job.result()
+        for series in filter(None, (result.history, result.expert_weights)):
+            series["row"] += n_rows - self.job.n_rows
+        return replace(result, events=self._renumbered(result.events, n_rows))

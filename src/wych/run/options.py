@@ -155,6 +155,8 @@ class OutputOptions(PredictionOptions):
         The rows in each window of --metrics. The default is 1,000.
     events
         Write drift, novel classes and changes of schema as JSON Lines.
+    report
+        Write one HTML page that tells how the run went.
     bad_rows
         Set malformed rows aside in this file, and go on.
     save
@@ -168,6 +170,7 @@ class OutputOptions(PredictionOptions):
     metrics: Path | None = None
     window: int = 1000
     events: Path | None = None
+    report: Path | None = None
     bad_rows: Path | None = None
     save: Path | None = None
     checkpoint: Path | None = None

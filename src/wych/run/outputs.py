@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from wych.errors import WychError
+from wych.errors import UsageError, WychError
 from wych.kernels.state import Tree
 from wych.run.options import OutputOptions
-from wych.run.output import Output, check_paths
+from wych.run.output import Output, check_paths, is_stream
 
 
 class Outputs:
@@ -20,6 +20,10 @@ class Outputs:
         widens = {"predictions": options.probabilities, "metrics": True, "events": True, "bad_rows": False}
         paths = {name: getattr(options, name) for name in widens}
         named = {f"--{name.replace('_', '-')}": path for name, path in paths.items()}
+        for option, path in {"--save": options.save, "--report": options.report}.items():
+            if path and is_stream(path):
+                raise UsageError(f"{option} {path} is not a plain file. Name one.")
+        named["--report"] = options.report
         check_paths(named | {"--save": options.save}, inputs)
         check_paths(named, [load] if load else [])  # A model may well be saved over its earlier self.
         self._position = position

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -13,7 +14,9 @@ from threadpoolctl import threadpool_limits
 
 from wych.errors import DataError
 from wych.job.checkpoints import Checkpoints
+from wych.job.result import Result
 from wych.job.saving import encode, write_atomically
+from wych.job.stages import KEPT_EVENTS
 from wych.kernels.state import Tree
 from wych.models.protocol import Event
 from wych.read.reader import BadRow
@@ -26,8 +29,6 @@ from wych.run.notes import summary_notes
 from wych.run.options import Request
 from wych.run.outputs import Outputs
 from wych.run.signals import Signals
-
-_RECENT_EVENTS = 5
 
 
 class Run:
@@ -59,7 +60,7 @@ class Run:
         self.rows: int = position.get("rows", 0)
         self.n_bad_rows: int = position.get("bad_rows", 0)
         self.n_events: int = position.get("events", 0)
-        self.recent_events: deque[Event] = deque(position.get("recent_events", ()), _RECENT_EVENTS)
+        self.recent_events: deque[Event] = deque(position.get("recent_events", ()), KEPT_EVENTS)
         saved = checkpoint or (starting.read_model(request.model.load) if request.model.load else None)
         stopwatch = Stopwatch()
         self.source, self._labels = starting.open_inputs(request, saved, position)
@@ -101,6 +102,10 @@ class Run:
             self._outputs.finish()
         seconds = max(self._seconds_opening + stopwatch.seconds - self.crew.compiling, 1e-9)
         return self._summary() | {"seconds": seconds, "rows_per_second": (self.rows - first_row) / seconds}
+
+    def result(self, summary: dict[str, Any]) -> Result:
+        """Put the summary that `execute` gave beside the history and the events."""
+        return replace(self.crew.result(self.rows, self.recent_events), summary=summary)
 
     def _take(self, batch: Batch, limit: float) -> None:
         rest, faults = to_piece(batch, self.request)
@@ -154,8 +159,10 @@ class Run:
 
     def _write(self, outcome: Outcome) -> None:
         self.n_events += len(outcome.events)
-        shown = ("kind", "row", "message", "key", "key_row")
-        self.recent_events += [{name: event.get(name) for name in shown} for event in outcome.events]
+        shown = ("kind", "row", "message", "key", "key_row", "columns", "group", "label")
+        self.recent_events += [
+            {name: event[name] for name in shown if name in event} for event in outcome.events
+        ]
         self._outputs.write("events", outcome.events)
         self._outputs.write("metrics", [_flat(metrics) for metrics in outcome.metrics])
 

@@ -4,12 +4,16 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from wych.columns.targets import Classes
 from wych.errors import DataError
 from wych.job.engine import Job
 from wych.job.metrics import metrics_of
+from wych.job.result import Result
 from wych.job.settings import Settings
 from wych.job.tally import Tally, empty_tally, merged
+from wych.models.protocol import Event
 from wych.run.notes import job_notes
 
 
@@ -44,6 +48,11 @@ class Totals:
                 codes = self._classes.encode(classes.labels).tolist()
         self._classes = None if codes is None else self._classes
         self._tally = merged(self._tally, tally, codes or [])
+
+    def result(self, events: list[Event]) -> Result:
+        n_classes, tally = len(self._classes.labels) if self._classes else 0, self._tally
+        confusion = tally.confusion[:n_classes, :n_classes]
+        return Result(self.summary(), {}, events, confusion, tally.calibration, np.zeros((0, 2)), {}, {})
 
     def summary(self) -> dict[str, Any]:
         settings, keys = self._settings, [{"key": key, **self._keys[key]} for key in sorted(self._keys)]

@@ -4,10 +4,11 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from wych.errors import DataError, WychError
 from wych.job.answers import Answers
 from wych.job.keyed import KeyedJobs, Records, group, positioned
+from wych.job.result import Result
 from wych.kernels.state import Tree
 from wych.models.protocol import Event
 from wych.run.compiling import announcing_compiles, seconds_compiling
@@ -90,7 +92,6 @@ class Workers(Crew):
         self._owners = {key: turn % n_workers for turn, key in enumerate(tree["jobs"])}
         self._loads = [0] * n_workers
         self._local = _Share()
-        self._summary: dict[str, Any] | None = None
         spawn = multiprocessing.get_context("spawn")
         self._pools = [
             ProcessPoolExecutor(1, spawn, _enter_worker, (n == 0,)) for n in range(n_workers) if n_workers > 1
@@ -166,13 +167,19 @@ class Workers(Crew):
         jobs = {key: shares[worker]["jobs"][key] for key, worker in self._owners.items()}
         return {"kind": KeyedJobs.__name__, "state": shares[0] | {"jobs": jobs}}
 
+    @cached_property
+    def _totals(self) -> Totals:
+        """Asked for only once the input is over."""
+        totals, *others = self._ask_all("total")
+        for other in others:
+            totals.absorb(other)
+        return totals
+
     def summary(self) -> dict[str, Any]:
-        if self._summary is None:
-            totals, *others = self._ask_all("total")
-            for other in others:
-                totals.absorb(other)
-            self._summary = totals.summary()
-        return self._summary
+        return self._totals.summary()
+
+    def result(self, n_rows: int, headlines: Sequence[Event]) -> Result:
+        return self._totals.result(list(headlines))
 
     def close(self) -> None:
         for pool in self._pools:
