@@ -1,7 +1,7 @@
 """The papers' models: speed beside pyoselm and hpelm, speed on Covertype, and a long faded run.
 
     pip install pyoselm hpelm
-    python -m benchmarks.papers [online] [batch] [streams] [long]
+    python -m benchmarks.papers [online] [batch] [streams] [long] [nodes]
 
 Times are CPU seconds on one thread. The novelty protocol is in `benchmarks.novelty`.
 """
@@ -14,6 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
+from scipy.stats import gmean
+from sklearn.model_selection import KFold, cross_val_score
 from threadpoolctl import threadpool_limits
 
 import wych
@@ -129,8 +131,28 @@ def long():
     show(measure, f"{model.score(X, y):.2%}, {finite}", f"{fresh.score(X, y):.2%}", target="equal, finite")
 
 
+def nodes():
+    names = (
+        "letter",
+        "pendigits",
+        "segment",
+        "satellite",
+        "shuttle",
+        "waveform",
+        "credit_default",
+        "phishing",
+    )
+    sets = [numbers(name, 6000) for name in names]
+    for kind in (wych.ELMClassifier, wych.OSELMClassifier):
+        means = []
+        for draw in ("data", "uniform"):
+            errors = [1 - cross_val_score(kind(nodes=draw), X, y, cv=KFold(3)).mean() for X, y in sets]
+            means.append(f"{gmean(errors):.2%}")
+        show(f"{kind.__name__}, nodes from data beside uniform ones: geometric mean error", *means)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (online, batch, streams, long)}
+    parts = {part.__name__: part for part in (online, batch, streams, long, nodes)}
     wych.ELMClassifier(n_hidden=5).fit([[0], [1]], [0, 1])  # Loads the kernels and both BLAS libraries.
     print("| measure | wych | peer | speed ÷ peer's | target |\n|---|---|---|---|---|")
     with threadpool_limits(1):
