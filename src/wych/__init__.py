@@ -10,7 +10,7 @@ _HOMES = {
     "Classifier": "wych.estimators.default",
     "ColumnOptions": "wych.columns.options",
     "DataError": "wych.errors",
-    "DriftDetector": "wych.watch.detector",
+    "DriftDetector": "wych.watch.drift.detector",
     "Job": "wych.job.engine",
     "KeyedJobs": "wych.job.keyed",
     "load": "wych.job.saving",

@@ -5,21 +5,27 @@ from collections.abc import Sequence
 from wych.errors import DataError
 from wych.kernels.state import Tree
 from wych.models.protocol import Stage, Task
-from wych.watch.drift import DriftWatcher
+from wych.watch.drift.watcher import DriftWatcher
 from wych.watch.intervals import IntervalWatcher
+from wych.watch.novelty.watcher import NoveltyWatcher
 from wych.watch.schema import SchemaWatcher
 
 _KINDS: dict[str, type[Stage]] = {
     "intervals": IntervalWatcher,
+    "novelty": NoveltyWatcher,
     "schema": SchemaWatcher,
     "drift": DriftWatcher,
 }
 
 
 def make_watchers(task: Task, seed: int, finds_novelty: bool) -> list[Stage]:
-    """Make the stages to fold, in this order, after a model."""
-    first: list[Stage] = [IntervalWatcher()] if task == "regression" else []
-    return [*first, SchemaWatcher(), DriftWatcher()]
+    """Make the stages to fold, in this order, after a model. Their samples do not depend on `seed`."""
+    watchers: list[Stage] = []  # Those that write into a row's answer go first.
+    if task == "regression":
+        watchers.append(IntervalWatcher())
+    elif not finds_novelty:
+        watchers.append(NoveltyWatcher())
+    return [*watchers, SchemaWatcher(), DriftWatcher()]
 
 
 def snapshot_watchers(watchers: Sequence[Stage]) -> list[Tree]:

@@ -14,7 +14,7 @@ from wych.kernels.pinned import Pinned
 from wych.kernels.state import Tree, as_tree, from_tree
 from wych.models.events import MAX_COLUMNS, quote
 from wych.models.protocol import Event
-from wych.watch.watcher import Watcher, copy_into
+from wych.watch.base import Watcher, copy_into
 
 _BLOCK = 32  # rows
 _PRESENT, _VARYING = range(2)

@@ -5,19 +5,9 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from wych.columns.layout import Feature, Layout
-from wych.kernels.jit import Floats, kernel
 from wych.kernels.ledger import Ledger
 from wych.kernels.state import Tree
 from wych.models.protocol import Event, Stage
-
-
-@kernel(inline=True)
-def likeliest(probabilities: Floats, n_classes: int) -> int:
-    best = 0
-    for code in range(1, n_classes):
-        if probabilities[code] > probabilities[best]:
-            best = code
-    return best
 
 
 def is_calendar(feature: Feature) -> bool:
@@ -25,13 +15,14 @@ def is_calendar(feature: Feature) -> bool:
     return feature.name.removeprefix(feature.column) in (".hour", ".weekday", ".season")
 
 
-def copy_into(larger: Any, smaller: Any) -> None:
-    """Copy each array of a nested tuple into the corner of its counterpart."""
-    for new, old in zip(larger, smaller, strict=True):
+def copy_into(target: Any, source: Any) -> None:
+    """Copy each array of a nested tuple into its counterpart, as far as both reach."""
+    for new, old in zip(target, source, strict=True):
         if isinstance(new, tuple):
             copy_into(new, old)
         else:
-            new[tuple(slice(size) for size in old.shape)] = old
+            corner = tuple(map(slice, map(min, new.shape, old.shape)))
+            new[corner] = old[corner]
 
 
 class Watcher(Stage):

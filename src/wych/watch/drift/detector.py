@@ -9,9 +9,9 @@ from wych.errors import DataError
 from wych.kernels.jit import Floats, kernel
 from wych.kernels.state import Stateful, Tree
 from wych.models.protocol import Event
-from wych.watch.incident import Sighting
-from wych.watch.monitor import Monitor, Pace
-from wych.watch.shifts import LEVEL, OFF_SCALE, SPREAD, push
+from wych.watch.drift.incident import Sighting
+from wych.watch.drift.monitor import Monitor, Pace
+from wych.watch.drift.shifts import LEVEL, OFF_SCALE, SPREAD, push
 
 _PACE = Pace(8, 256, thresholds=((16.4, 14.9), (19, 27), (27, 55)), least_shift=0.0, warm_up=512)
 _KEPT_EVENTS = 1000

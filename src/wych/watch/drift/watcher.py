@@ -12,10 +12,10 @@ from wych.kernels.pinned import Pinned
 from wych.kernels.state import Tree, as_tree, from_tree
 from wych.models.events import describe, percent, quote
 from wych.models.protocol import Event
-from wych.watch.incident import Incident, Sighting
-from wych.watch.monitor import NEVER, Monitor, Pace, Shift
-from wych.watch.shifts import LEVEL, push
-from wych.watch.watcher import Watcher, is_calendar, likeliest
+from wych.watch.drift.incident import Incident, Sighting
+from wych.watch.drift.monitor import NEVER, Monitor, Pace, Shift
+from wych.watch.drift.shifts import LEVEL, push
+from wych.watch.base import Watcher, is_calendar
 
 _INPUTS = Pace(32, 64, thresholds=((18.5, 18.5), (21, 27), (30, 55)), least_shift=0.03, warm_up=512)
 _TARGETS = Pace(16, 128, thresholds=((16.5, 16.5), (21, 27), (30, 55)), least_shift=0.01, warm_up=512)
@@ -57,7 +57,7 @@ def _fold(inputs: Any, targets: Any, error: Any, desk: Any, sheets: Any, start: 
         if clock[_N_CLASSES] == 0:
             cells[0], cells[1] = target, abs(target - slots.answers[slot, 0])
         else:
-            said = likeliest(slots.answers[slot], clock[_N_CLASSES])
+            said = np.argmax(slots.answers[slot, : clock[_N_CLASSES]])
             cells[0] = _as_category(int(target))
             cells[1] = 1.0 * (said != target) if slots.answers[slot, said] > 0 else np.nan
         is_due = push(targets, cells[:1], clock[_LABELLED_ROW])
