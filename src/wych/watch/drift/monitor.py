@@ -8,6 +8,7 @@ import numpy as np
 from wych.kernels.jit import Bools, Floats, Ints
 from wych.kernels.pinned import Pinned
 from wych.kernels.state import Tree, as_tree, from_tree
+from wych.watch.base import copy_into
 from wych.watch.drift import shifts
 from wych.watch.drift.shifts import (
     N_CHANNELS,
@@ -20,7 +21,6 @@ from wych.watch.drift.shifts import (
     Series,
     Tuning,
 )
-from wych.watch.base import copy_into
 
 NEVER = 1 << 40  # as a start, it keeps a feature out of every test
 _HORIZONS = (RECENT, 256, 1024, 4096)  # rows at which the arrays grow and the ruler is reviewed

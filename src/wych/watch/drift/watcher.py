@@ -12,10 +12,10 @@ from wych.kernels.pinned import Pinned
 from wych.kernels.state import Tree, as_tree, from_tree
 from wych.models.events import describe, percent, quote
 from wych.models.protocol import Event
+from wych.watch.base import Watcher, is_calendar
 from wych.watch.drift.incident import Incident, Sighting
 from wych.watch.drift.monitor import NEVER, Monitor, Pace, Shift
 from wych.watch.drift.shifts import LEVEL, push
-from wych.watch.base import Watcher, is_calendar
 
 _INPUTS = Pace(32, 64, thresholds=((18.5, 18.5), (21, 27), (30, 55)), least_shift=0.03, warm_up=512)
 _TARGETS = Pace(16, 128, thresholds=((16.5, 16.5), (21, 27), (30, 55)), least_shift=0.01, warm_up=512)
