@@ -15,7 +15,7 @@ from wych.columns.layout import Feature
 from wych.columns.roles import Role
 from wych.kernels.hashing import hash_text
 
-N_BUCKETS = 64
+N_BUCKETS = 128  # Fewer lose accuracy on real text, and more only dilute the other columns.
 _MEMO_SIZE = 20_000
 _DAY = 86_400.0
 _YEAR = 365.2425  # days
