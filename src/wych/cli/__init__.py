@@ -24,6 +24,7 @@ COMMANDS = {
     "demo": ("wych.cli.demo:demo", "Run on a generated stream with drift."),
     "inspect": ("wych.cli.inspect:inspect", "Show how a file is read, and each column's role."),
     "predict": ("wych.cli.predict:predict", "Score rows with a saved model, without learning."),
+    "compare": ("wych.cli.compare:compare", "Run several models on one stream."),
     "rollback": ("wych.cli.rollback:rollback", "Go back to an earlier checkpoint's model."),
     "models": ("wych.cli.models:models", "List the models, with their papers and parameters."),
     "reproduce": ("wych.cli.reproduce:reproduce", "Rerun the experiments of a paper."),

@@ -1,10 +1,9 @@
 """`wych reproduce`."""
 
-from importlib import import_module
 from pathlib import Path
 from typing import Literal
 
-from wych.errors import UsageError
+from wych.errors import UsageError, import_extra
 
 
 def reproduce(
@@ -39,7 +38,7 @@ def reproduce(
     from wych.cli import terminal
     from wych.run.compiling import announcing_compiles
 
-    experiment = import_module(f"wych.experiments.{paper}")
+    experiment = import_extra(f"wych.experiments.{paper}", "reproduce")
     out.mkdir(parents=True, exist_ok=True)
     with announcing_compiles(), threadpool_limits(1):
         findings = experiment.reproduce(data, seeds, limit, terminal.say)

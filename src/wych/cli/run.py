@@ -1,5 +1,6 @@
 """`wych run`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,9 @@ def execute(request: Request, json: bool) -> int:
     piped = any(str(path) in ("-", "/dev/stdout") for path in vars(request.outputs).values())
     terminal.show_summary(summary, running.recent_events, json=json, on_stderr=piped)
     if request.outputs.report and running.finished:
-        _write_report(running.result(summary), request)
+        from wych.report import render
+
+        write_page(render, running.result(summary), request)
     if running.signals.received is None:
         return 0
     if not running.finished:
@@ -58,10 +61,9 @@ def execute(request: Request, json: bool) -> int:
     return 128 + running.signals.received
 
 
-def _write_report(result: Any, request: Request) -> None:
+def write_page(render: Callable[[Any, str], str], result: Any, request: Request) -> None:
     from wych.cli.terminal import say
     from wych.job.saving import write_atomically
-    from wych.report import render
 
     assert request.outputs.report
     names = ["standard input" if file == "-" else Path(file).resolve().name for file in request.files]

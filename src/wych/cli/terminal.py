@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from json import dumps
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from wych.cli import printable
 
@@ -15,7 +15,7 @@ _RARE = 0.02
 _LISTED = 8
 _EVENTS = 5
 _PERCENTAGES = {"accuracy", "balanced_accuracy", "coverage", "recall", "precision"}
-_TITLES = {
+TITLES = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
     "macro_f1": "macro F1",
@@ -64,14 +64,16 @@ def show_summary(
     file = sys.stderr if on_stderr else sys.stdout
     if json:
         print(dumps(summary), file=file)
-        return
-    text = "\n".join(map(printable, _lines(summary, list(events)[-_EVENTS:])))
-    print(
-        text.encode(file.encoding or "utf-8", "backslashreplace").decode(file.encoding or "utf-8"), file=file
-    )
+    else:
+        show(_lines(summary, list(events)[-_EVENTS:]), file)
 
 
-def _figure(name: str, value: float | None) -> str:
+def show(lines: Iterable[str], file: TextIO) -> None:
+    text, encoding = "\n".join(map(printable, lines)), file.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=file)
+
+
+def figure(name: str, value: float | None) -> str:
     if value is None:
         return "-"
     if name in _PERCENTAGES:
@@ -79,7 +81,7 @@ def _figure(name: str, value: float | None) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:#.4g}".rstrip(".")
 
 
-def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     cells = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows)
     return ["", *(("  " + "   ".join(row)).rstrip() for row in cells)]
@@ -118,24 +120,24 @@ def _metrics(summary: Mapping[str, Any]) -> list[str]:
     rows = [
         ["", summary["model"].replace("default", "wych"), *(name.replace("_", " ") for name in baselines)]
     ]
-    for name, title in _TITLES.items():
+    for name, title in TITLES.items():
         if name in summary:
             about = f" for {summary['positive']!r}" if name == "average_precision" else ""
             beside = (
-                _figure(name, figures[name]) if name in figures else "" for figures in baselines.values()
+                figure(name, figures[name]) if name in figures else "" for figures in baselines.values()
             )
-            rows.append([title + about, _figure(name, summary[name]), *beside])
-    return _table(rows)
+            rows.append([title + about, figure(name, summary[name]), *beside])
+    return table(rows)
 
 
 def _rare_classes(summary: Mapping[str, Any]) -> list[str]:
     rare = [entry for entry in summary.get("classes", ()) if 0 < entry["rows"] < _RARE * summary["scored"]]
     rows = [["rare class", "rows", "recall", "precision"]]
     for entry in sorted(rare, key=lambda entry: -entry["rows"])[:_LISTED]:
-        figures = (_figure(name, entry[name]) for name in ("recall", "precision"))
+        figures = (figure(name, entry[name]) for name in ("recall", "precision"))
         rows.append([printable(str(entry["label"]))[:40], f"{entry['rows']:,}", *figures])
     more = [f"  and {len(rare) - _LISTED:,} more, which --json lists"] if len(rare) > _LISTED else []
-    return _table(rows) + more if rare else []
+    return table(rows) + more if rare else []
 
 
 def _keys(keys: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -143,13 +145,13 @@ def _keys(keys: Sequence[Mapping[str, Any]]) -> list[str]:
         return []
     name = "accuracy" if "accuracy" in keys[0] else "mae"
     baseline = next(iter(keys[0]["baselines"]))
-    rows = [["key", "rows", _TITLES[name], baseline.replace("_", " ")]]
+    rows = [["key", "rows", TITLES[name], baseline.replace("_", " ")]]
     for entry in sorted(keys, key=lambda entry: -entry["rows"])[:_LISTED]:
-        figures = _figure(name, entry[name]), _figure(name, entry["baselines"][baseline][name])
+        figures = figure(name, entry[name]), figure(name, entry["baselines"][baseline][name])
         rows.append([printable(entry["key"])[:40] or "(none)", f"{entry['rows']:,}", *figures])
     more = (
         [f"  and {len(keys) - _LISTED:,} more, which --json and --metrics list"]
         if len(keys) > _LISTED
         else []
     )
-    return _table(rows) + more
+    return table(rows) + more

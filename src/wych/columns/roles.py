@@ -109,6 +109,7 @@ class Column:
             "name": self.name,
             "role": "constant" if constant else self.role,
             "reason": "it has had one value so far" if constant else self.reason,
+            "rows": n_rows,
             "missing": n_rows - self.present,
             "stray": strays or 0,
             "first_stray_row": self.first_stray_row if strays else None,

@@ -159,7 +159,7 @@ class Run:
 
     def _write(self, outcome: Outcome) -> None:
         self.n_events += len(outcome.events)
-        shown = ("kind", "row", "message", "key", "key_row", "columns", "group", "label")
+        shown = ("kind", "row", "message", "key", "key_row", "columns", "group", "label", "new")
         self.recent_events += [
             {name: event[name] for name in shown if name in event} for event in outcome.events
         ]

@@ -1,0 +1,104 @@
+"""How did it go over time? The charts that run along the stream."""
+
+import math
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from wych.job.result import Result
+from wych.kernels.jit import Floats
+from wych.report.charts import Chart, calendar_axis, linear_axis
+from wych.report.verdict import Score
+from wych.report.words import share
+
+_DATES = (1e8, 1e11)  # in seconds. Any other time is a plain number, such as seconds since the start.
+_STEADY_ROWS = 300  # that a rolling mean should span
+_MOST_PARTS = 8  # as many as there are colours
+
+
+class Timeline:
+    """Places rows along the page: by their time if they have one, and else by their number."""
+
+    def __init__(self, result: Result) -> None:
+        starts, times = result.history["row"], result.history["time"]
+        self.edges = np.append(starts, starts[0] + result.summary["rows"])
+        width = self.edges[1] - self.edges[0]
+        self._reach = max(min(math.ceil(_STEADY_ROWS / width), len(starts) // 8), len(starts) // 64, 1)
+        self.span = int(self._reach * width)
+        self._known, self._places, self._dated = self.edges, self.edges, False
+        self.axis = linear_axis(self.edges[0], self.edges[-1], "row")
+        timed = np.isfinite(times)
+        if timed.sum() > len(times) / 2 and np.ptp(times := np.maximum.accumulate(times[timed])):
+            self._known, self._places = starts[timed], times
+            self._dated = _DATES[0] < times[0] < times[-1] < _DATES[1]
+            ends = times[0], times[-1]
+            self.axis = calendar_axis(*ends) if self._dated else linear_axis(*ends, "time")
+
+    def at(self, rows: Any) -> Any:
+        return np.interp(rows, self._known, self._places)
+
+    def date(self, row: int) -> str:
+        return f"{datetime.fromtimestamp(self.at(row), UTC):%d %b %Y}".lstrip("0") if self._dated else ""
+
+    def rolling(self, history: Mapping[str, Any], series: str) -> Floats:
+        """Average over the `span` rows up to the end of each window, so that no change shows early."""
+        scored, taps = history["scored"], np.ones(self._reach)
+        total, rows = (
+            np.convolve(values, taps)[: len(scored)]
+            for values in (np.nan_to_num(history[series]) * scored, scored)
+        )
+        means = total / np.where(rows > 0, rows, np.nan)
+        means[: self._reach // 2] = np.nan  # These would rest on a handful of rows.
+        return means
+
+    def errors(self, models: Mapping[str, Result]) -> Chart:
+        """Draw each model's rolling error over that of the simple rules."""
+        first = next(iter(models.values()))
+        score, x = Score(first.summary), self.at(self.edges[1:])
+        curves = [self.rolling(result.history, "error") for result in models.values()]
+        rivals = [self.rolling(first.history, series) for series in ("no_change_error", "majority_error")]
+        # A hopeless rule may leave the chart, rather than flatten the lines that matter.
+        top = 1.15 * _height([*curves, rivals[score.rules.index(score.best)]])
+        top = (top or 1) if score.in_amounts else min(top or 1, 1)
+        y = linear_axis(0, top, percent=not score.in_amounts)
+        chart = Chart(f"{score.measure} over time, beside the simple rules", self.axis, y)
+        for rule, curve, style in zip(score.rules, rivals, ("rule", "rule dashed"), strict=True):
+            above = " (above the chart)" * (rule.error > top)
+            chart.line(x, curve, style, f"{rule.title}{above}")
+        for colour, (title, curve) in reversed(list(enumerate(zip(models, curves, strict=True)))):
+            chart.line(x, curve, f"c{colour}", title)
+        return chart
+
+    def coverage(self, result: Result) -> Chart:
+        chart = Chart("Coverage over time", self.axis, linear_axis(0, 1, percent=True))
+        chart.line([self.axis.low, self.axis.high], [0.9, 0.9], "rule dashed", "The aim, 90%")
+        x = self.at(self.edges[1:])
+        chart.line(x, self.rolling(result.history, "coverage"), "c0", "True value within the interval")
+        return chart
+
+    def experts(self, result: Result) -> Chart | None:
+        weights = dict(result.expert_weights)
+        if len(rows := weights.pop("row", ())) < 2:
+            return None
+        parts = sorted(weights.items(), key=lambda part: -part[1].sum())
+        if len(parts) > _MOST_PARTS:
+            parts[_MOST_PARTS - 1 :] = [("others", sum(part for _, part in parts[_MOST_PARTS - 1 :]))]
+        chart = Chart("The weight of each expert over time", self.axis, linear_axis(0, 1, percent=True))
+        x, floor = self.at(rows), np.zeros(len(rows))
+        for colour, (title, part) in enumerate(parts):
+            chart.area(x, floor, floor + part, f"c{colour}", f"{title} {share(part.mean())}")
+            floor = floor + part
+        return chart
+
+
+def _height(curves: Iterable[Floats]) -> float:
+    """Find how high the curves go, but for their few highest points."""
+    known = (curve[np.isfinite(curve)] for curve in curves)
+    return max((min(curve.max(), 2 * np.quantile(curve, 0.98)) for curve in known if len(curve)), default=0)
+
+
+def timeline_of(result: Result) -> Timeline | None:
+    """Jobs by key have no common history, nor has a job without rows."""
+    return Timeline(result) if len(result.history.get("row", ())) else None
