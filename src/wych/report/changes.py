@@ -11,7 +11,7 @@ from wych.report.charts import linear_axis, spread
 from wych.report.timeline import Timeline
 from wych.report.words import name, number
 
-_FEATURED = {"drift": 6, "novel_class": 4}  # stories of each kind that are told in full
+_FEATURED = {"drift": 5, "novel_class": 4}  # stories of each kind that are told in full
 _SEQUELS = {"recovered": "drift", "class_named": "novel_class"}
 _PIN_WIDTH = 7  # percent of a chart on a phone
 
@@ -36,12 +36,13 @@ class Story:
 
     @property
     def weight(self) -> tuple[float, ...]:
-        """Rank drift by its cost in error, and groups by being a new class and by size."""
+        """Rank drift by its cost in error and its breadth, and groups by being a new class and by size."""
         last = self.events[-1]
         if self.kind == "novel_class":
             return last.get("new", True), last.get("size", len(self.opening.get("rows", ()))), self.start
+        n_columns = len(self.opening.get("columns", ()))
         before, worst = self.opening.get("error_before"), last.get("error_worst") or last.get("error_after")
-        return 0 if before is None or worst is None else worst - before, self.start
+        return 0 if before is None or worst is None else worst - before, n_columns, self.start
 
 
 class Changes:

@@ -1,6 +1,6 @@
 """Where is it wrong? Mixed-up classes and calibration, or the residuals of amounts."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from wych.kernels.jit import Floats
 from wych.report.charts import Chart, linear_axis
 from wych.report.words import name
 
-_MOST_CLASSES = 48  # in the matrix
+_MOST_CLASSES = 40  # in the matrix
 _MOST_MIX_UPS = 5
 _FEWEST_IN_BIN = 20
 _N_BINS = 31
@@ -39,6 +39,11 @@ def confusion_of(result: Result) -> Confusion | None:
     counts = counts[np.ix_(shown, shown)]
     shares = counts / np.maximum(rows[shown, None], 1)
     return Confusion([labels[at] for at in shown], counts, shares, mix_ups, len(labels) - len(shown))
+
+
+def by_misses(classes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    scored = (entry for entry in classes if entry["rows"])
+    return sorted(scored, key=lambda entry: round(entry["rows"] * (entry["recall"] - 1)))
 
 
 def calibration_chart(result: Result) -> Chart | None:

@@ -17,8 +17,6 @@ _TEMPLATES = Environment(
     autoescape=True,
     extensions=["jinja2.ext.do"],
     undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(share=words.share, number=words.number, name=words.name, prose=words.prose)
 _TEMPLATES.globals.update(

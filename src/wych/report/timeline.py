@@ -65,7 +65,7 @@ class Timeline:
         y = linear_axis(0, top, percent=not score.in_amounts)
         chart = Chart(f"{score.measure} over time, beside the simple rules", self.axis, y)
         for rule, curve, style in zip(score.rules, rivals, ("rule", "rule dashed"), strict=True):
-            above = " (above the chart)" * (rule.error > top)
+            above = " (above the chart)" if rule.error > top else ""
             chart.line(x, curve, style, f"{rule.title}{above}")
         for colour, (title, curve) in reversed(list(enumerate(zip(models, curves, strict=True)))):
             chart.line(x, curve, f"c{colour}", title)

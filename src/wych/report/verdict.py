@@ -83,11 +83,14 @@ def verdict_on(result: Result, score: Score) -> Verdict:
     if len(seen := [entry["label"] for entry in summary.get("classes", ())]) == 1:
         why = f"Every label so far is {quote(seen[0])}, so any rule is always right."
         return Verdict("unknown", "There is only one class, and nothing to tell apart.", [why])
-    rows, rule = count(score.scored, "row"), f"The best simple rule, {best.method},"
-    if score.in_amounts:
-        facts = f"Over {rows}, it was off by {show(score.error)} on average. {rule} was off by {show(best.error)}."
-    else:
-        facts = f"It was right on {share(1 - score.error)} of {rows}. {rule} was right on {share(1 - best.error)}."
+    own, rival = (
+        f"off by {show(error)}" if score.in_amounts else f"right on {share(1 - error)}"
+        for error in (score.error, best.error)
+    )
+    facts = (
+        f"It was {own} {'on average, over' if score.in_amounts else 'of'} {count(score.scored, 'row')}. "
+        f"The best simple rule, {best.method}, was {rival}."
+    )
     return Verdict(score.standing, _headline(score), [facts, *_lately(result, score), *_missed(summary)])
 
 
