@@ -1,5 +1,6 @@
 """The batch ELMs."""
 
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from wych.errors import DataError
@@ -24,25 +25,16 @@ class _Summed(TableEstimator):
         return self
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _ELM(_Summed):
     _model_class = ELM
 
-    def __init__(
-        self,
-        *,
-        n_hidden: int = 500,
-        alpha: float | Literal["auto"] = "auto",
-        nodes: Literal["data", "uniform"] = "data",
-        precision: Literal["auto", "float64"] = "auto",
-        device: str = "cpu",
-        random_state: Any = 0,
-    ) -> None:
-        self.n_hidden = n_hidden
-        self.alpha = alpha
-        self.nodes = nodes
-        self.precision = precision
-        self.device = device
-        self.random_state = random_state
+    n_hidden: int = 500
+    alpha: float | Literal["auto"] = "auto"
+    nodes: Literal["data", "uniform"] = "data"
+    precision: Literal["auto", "float64"] = "auto"
+    device: str = "cpu"
+    random_state: Any = 0
 
     @property
     def precision_(self) -> str:
@@ -113,23 +105,15 @@ class ELMRegressor(TableRegressor, _ELM):
     """
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _KernelELM(_Summed):
     _model_class = KernelELM
 
-    def __init__(
-        self,
-        *,
-        alpha: float | Literal["auto"] = "auto",
-        gamma: float | None = None,
-        max_centres: int = 4000,
-        device: str = "cpu",
-        random_state: Any = 0,
-    ) -> None:
-        self.alpha = alpha
-        self.gamma = gamma
-        self.max_centres = max_centres
-        self.device = device
-        self.random_state = random_state
+    alpha: float | Literal["auto"] = "auto"
+    gamma: float | None = None
+    max_centres: int = 4000
+    device: str = "cpu"
+    random_state: Any = 0
 
 
 class KernelELMClassifier(TableClassifier, _KernelELM):

@@ -1,13 +1,33 @@
 """The chunk ensembles of nearest neighbours."""
 
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from wych.estimators.stream import StreamClassifier
 
-Boundary = Literal["nearest", "union"]
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Chunks(StreamClassifier):
+    chunk_size: int = 500
+    n_members: int = 6
+    n_neighbors: int = 5
+    warm_up: int = 2
+    random_state: Any = 0
 
 
-class ChunkKNNClassifier(StreamClassifier):
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Finder(_Chunks):
+    n_clusters: int = 50
+    neighborhood: int = 20
+    min_group: int = 20
+    interval: int = 100
+    max_wait: int = 400
+    boundary: Literal["nearest", "union"] = "nearest"
+    follow_groups: bool = True
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class ChunkKNNClassifier(_Chunks):
     """An ensemble whose members each store one chunk of labelled rows, and vote by its nearest.
 
     A new chunk replaces the member that predicts it worst. After the warm-up, a label counts once
@@ -32,26 +52,10 @@ class ChunkKNNClassifier(StreamClassifier):
     """
 
     _model = "knn"
-
-    def __init__(
-        self,
-        *,
-        chunk_size: int = 500,
-        n_members: int = 6,
-        n_neighbors: int = 5,
-        warm_up: int = 2,
-        static: bool = False,
-        random_state: Any = 0,
-    ) -> None:
-        self.chunk_size = chunk_size
-        self.n_members = n_members
-        self.n_neighbors = n_neighbors
-        self.warm_up = warm_up
-        self.static = static
-        self.random_state = random_state
+    static: bool = False
 
 
-class MineClassClassifier(StreamClassifier):
+class MineClassClassifier(_Finder):
     """`ChunkKNNClassifier`, which also finds new classes among rows whose labels are still to come.
 
     After Masud et al. (2009, 2011). Its findings are `novel_class` events, and the `novel` and
@@ -85,37 +89,9 @@ class MineClassClassifier(StreamClassifier):
 
     _model = "mineclass"
 
-    def __init__(
-        self,
-        *,
-        chunk_size: int = 500,
-        n_members: int = 6,
-        n_neighbors: int = 5,
-        warm_up: int = 2,
-        n_clusters: int = 50,
-        neighborhood: int = 20,
-        min_group: int = 20,
-        interval: int = 100,
-        max_wait: int = 400,
-        boundary: Boundary = "nearest",
-        follow_groups: bool = True,
-        random_state: Any = 0,
-    ) -> None:
-        self.chunk_size = chunk_size
-        self.n_members = n_members
-        self.n_neighbors = n_neighbors
-        self.warm_up = warm_up
-        self.n_clusters = n_clusters
-        self.neighborhood = neighborhood
-        self.min_group = min_group
-        self.interval = interval
-        self.max_wait = max_wait
-        self.boundary = boundary
-        self.follow_groups = follow_groups
-        self.random_state = random_state
 
-
-class CNCBMClassifier(StreamClassifier):
+@dataclass(kw_only=True, repr=False, eq=False)
+class CNCBMClassifier(_Finder):
     """`MineClassClassifier`, with cohesion and separation measured row by row in Mahalanobis distance.
 
     After Li et al. (2020). It takes the parameters of `MineClassClassifier`, and one more.
@@ -133,34 +109,4 @@ class CNCBMClassifier(StreamClassifier):
     """
 
     _model = "cncbm"
-
-    def __init__(
-        self,
-        *,
-        chunk_size: int = 500,
-        n_members: int = 6,
-        n_neighbors: int = 5,
-        warm_up: int = 2,
-        n_clusters: int = 50,
-        neighborhood: int = 20,
-        min_group: int = 20,
-        interval: int = 100,
-        max_wait: int = 400,
-        boundary: Boundary = "nearest",
-        follow_groups: bool = True,
-        shrinkage: float = 0.1,
-        random_state: Any = 0,
-    ) -> None:
-        self.chunk_size = chunk_size
-        self.n_members = n_members
-        self.n_neighbors = n_neighbors
-        self.warm_up = warm_up
-        self.n_clusters = n_clusters
-        self.neighborhood = neighborhood
-        self.min_group = min_group
-        self.interval = interval
-        self.max_wait = max_wait
-        self.boundary = boundary
-        self.follow_groups = follow_groups
-        self.shrinkage = shrinkage
-        self.random_state = random_state
+    shrinkage: float = 0.1

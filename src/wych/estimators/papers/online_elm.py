@@ -1,34 +1,36 @@
 """The ELMs that keep learning."""
 
+from dataclasses import dataclass
 from typing import Any, Literal, cast
 
 from wych.estimators.stream import StreamClassifier, StreamEstimator, StreamRegressor
 from wych.models.papers.elm.boosted import DELM, STATES
 
-Nodes = Literal["data", "uniform"]
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Online(StreamEstimator):
+    n_hidden: int = 100
+    alpha: float = 0.01
+    nodes: Literal["data", "uniform"] = "data"
+    random_state: Any = 0
 
 
-class _OSELM(StreamEstimator):
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Sequential(_Online):
+    half_life: float | None = None
+    block_size: int | None = None
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _OSELM(_Sequential):
     _model = "oselm"
+    device: str = "cpu"
 
-    def __init__(
-        self,
-        *,
-        n_hidden: int = 100,
-        alpha: float = 0.01,
-        nodes: Nodes = "data",
-        half_life: float | None = None,
-        block_size: int | None = None,
-        device: str = "cpu",
-        random_state: Any = 0,
-    ) -> None:
-        self.n_hidden = n_hidden
-        self.alpha = alpha
-        self.nodes = nodes
-        self.half_life = half_life
-        self.block_size = block_size
-        self.device = device
-        self.random_state = random_state
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Boosted(_Online):
+    n_members: int = 10
+    block_size: int = 200
 
 
 class OSELMClassifier(StreamClassifier, _OSELM):
@@ -75,7 +77,8 @@ class OSELMRegressor(StreamRegressor, _OSELM):
     """
 
 
-class EOSELMClassifier(StreamClassifier):
+@dataclass(kw_only=True, repr=False, eq=False)
+class EOSELMClassifier(StreamClassifier, _Sequential):
     """The mean of several OS-ELMs, after Lan, Soh and Huang (2009).
 
     It takes the parameters of `OSELMClassifier` but for `device`, and one more.
@@ -92,28 +95,10 @@ class EOSELMClassifier(StreamClassifier):
     """
 
     _model = "eoselm"
-
-    def __init__(
-        self,
-        *,
-        n_members: int = 10,
-        n_hidden: int = 100,
-        alpha: float = 0.01,
-        nodes: Nodes = "data",
-        half_life: float | None = None,
-        block_size: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_members = n_members
-        self.n_hidden = n_hidden
-        self.alpha = alpha
-        self.nodes = nodes
-        self.half_life = half_life
-        self.block_size = block_size
-        self.random_state = random_state
+    n_members: int = 10
 
 
-class CWEOSELMClassifier(StreamClassifier):
+class CWEOSELMClassifier(StreamClassifier, _Boosted):
     """OS-ELMs weighted by their accuracy and the size of their weights, after Yu, Sun and Wang (2019).
 
     Parameters
@@ -133,25 +118,9 @@ class CWEOSELMClassifier(StreamClassifier):
 
     _model = "cweoselm"
 
-    def __init__(
-        self,
-        *,
-        n_members: int = 10,
-        n_hidden: int = 100,
-        alpha: float = 0.01,
-        nodes: Nodes = "data",
-        block_size: int = 200,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_members = n_members
-        self.n_hidden = n_hidden
-        self.alpha = alpha
-        self.nodes = nodes
-        self.block_size = block_size
-        self.random_state = random_state
 
-
-class DELMClassifier(StreamClassifier):
+@dataclass(kw_only=True, repr=False, eq=False)
+class DELMClassifier(StreamClassifier, _Boosted):
     """PCA, AdaBoost over OS-ELMs, and a rule that starts afresh on drift.
 
     After Hamidzadeh and Moradi (2022). Each block's error makes its state "stable", "warning" or
@@ -178,29 +147,9 @@ class DELMClassifier(StreamClassifier):
     """
 
     _model = "delm"
-
-    def __init__(
-        self,
-        *,
-        n_members: int = 10,
-        n_hidden: int = 100,
-        alpha: float = 0.01,
-        nodes: Nodes = "data",
-        block_size: int = 200,
-        variance: float = 0.999,
-        mode: Literal["robust", "literal"] = "robust",
-        threshold: float | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_members = n_members
-        self.n_hidden = n_hidden
-        self.alpha = alpha
-        self.nodes = nodes
-        self.block_size = block_size
-        self.variance = variance
-        self.mode = mode
-        self.threshold = threshold
-        self.random_state = random_state
+    variance: float = 0.999
+    mode: Literal["robust", "literal"] = "robust"
+    threshold: float | None = None
 
     @property
     def states_(self) -> list[str]:

@@ -1,30 +1,22 @@
 """S-ELM, for tables with missing values."""
 
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from wych.estimators.papers.table import TableClassifier, TableEstimator, TableRegressor
 from wych.models.papers.selm import SampleELM
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _SampleELM(TableEstimator):
     _model_class = SampleELM
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: Literal["linear", "rbf", "poly"] = "linear",
-        gamma: float | None = None,
-        degree: int = 2,
-        rounds: int | Literal["auto"] = "auto",
-        random_state: Any = 0,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.rounds = rounds
-        self.random_state = random_state
+    C: float = 1.0
+    kernel: Literal["linear", "rbf", "poly"] = "linear"
+    gamma: float | None = None
+    degree: int = 2
+    rounds: int | Literal["auto"] = "auto"
+    random_state: Any = 0
 
     @property
     def rounds_(self) -> int:
@@ -63,6 +55,7 @@ class SampleELMClassifier(TableClassifier, _SampleELM):
     """
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class SampleELMRegressor(TableRegressor, _SampleELM):
     """Sample-based ELM for amounts, with the squared ε-insensitive loss.
 
@@ -81,18 +74,4 @@ class SampleELMRegressor(TableRegressor, _SampleELM):
     40
     """
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        epsilon: float = 0.1,
-        kernel: Literal["linear", "rbf", "poly"] = "linear",
-        gamma: float | None = None,
-        degree: int = 2,
-        rounds: int | Literal["auto"] = "auto",
-        random_state: Any = 0,
-    ) -> None:
-        super().__init__(
-            C=C, kernel=kernel, gamma=gamma, degree=degree, rounds=rounds, random_state=random_state
-        )
-        self.epsilon = epsilon
+    epsilon: float = 0.1

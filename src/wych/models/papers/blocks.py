@@ -69,8 +69,10 @@ class BlockLearner(Learner):
     saved: tuple[str, ...] = ("n_labels", "newest_row", "warm", "table_end")
     """The attributes that, with the settings, the encoder and the pending labels, are the state."""
 
-    def __init__(self, settings: Tree, warm_up: int) -> None:
-        self.settings, self.warm_up = settings, warm_up
+    warm_up: int
+
+    def __init__(self, *, seed: int = 0) -> None:
+        self.settings: Tree = {"seed": int(seed)}  # Each subclass adds its own keywords.
         self.layout: Layout = ()
         self.classes: list[Any] = []
         self.encoder = Encoder()

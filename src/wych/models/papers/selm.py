@@ -1,5 +1,6 @@
 """S-ELM: each row's margin is measured in the subspace of the features that it has."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -132,21 +133,20 @@ class SampleELM(TableModel):
         products *= 2
         return np.exp(products, out=products)
 
+    def _squared_lengths(self, mask: Any) -> Floats:
+        weights = self.coefficients
+        return (self._kernel(self.support, self.support, mask) @ weights * weights).sum(axis=0)
+
     def shares(self, masks: Bools) -> Floats:
         """For each row and output, s: the share of the weight vector's length in the row's subspace."""
         if self.linear:
             kept, whole = masks @ self.coefficients**2, (self.coefficients**2).sum(axis=0)
         else:
-            distinct, mask_of = np.unique(
-                np.vstack([masks, np.ones_like(masks[:1])]), axis=0, return_inverse=True
+            distinct, mask_of = np.unique(masks, axis=0, return_inverse=True)
+            kept, whole = (
+                np.array([*map(self._squared_lengths, distinct)])[mask_of],
+                self._squared_lengths(True),
             )
-            squares = [
-                (self._kernel(self.support, self.support, mask) @ self.coefficients * self.coefficients).sum(
-                    axis=0
-                )
-                for mask in distinct
-            ]
-            kept, whole = np.array(squares)[mask_of[:-1]], squares[mask_of[-1]]
         return np.sqrt(np.divide(kept, whole, out=np.ones_like(kept), where=whole > 0).clip(MIN_SHARE**2, 1))
 
     def _outputs(self, rows: Floats, masks: Bools) -> Floats:
@@ -162,7 +162,9 @@ class SampleELM(TableModel):
             outputs[np.isnan(values).all(axis=1)] = 0
         return np.c_[-outputs, outputs] if self.n_classes == 2 else outputs
 
-    def _run_rounds(self, rows: Floats, masks: Bools, targets: Floats, costs: Floats, limit: int) -> Any:
+    def _run_rounds(
+        self, rows: Floats, masks: Bools, targets: Floats, costs: Floats, limit: int
+    ) -> Iterator[None]:
         """Solve with the rows divided by their shares, then renew the shares. Yields after each round."""
         matrix = rows if self.linear else self._kernel(rows, rows)
         duals = [
@@ -197,9 +199,8 @@ class SampleELM(TableModel):
             if self.n_classes > 2:
                 losses.append(costs[held] @ (outputs.argmax(axis=1) != truth.argmax(axis=1)))
             else:
-                losses.append(
-                    costs[held] @ ((np.sign(outputs) if self.n_classes else outputs) - truth)[:, 0] ** 2
-                )
+                said = np.sign(outputs) if self.n_classes else outputs
+                losses.append(costs[held] @ (said - truth)[:, 0] ** 2)
         return 1 + int(np.argmin(losses))
 
     def fit(self, examples: Examples) -> None:
@@ -216,12 +217,8 @@ class SampleELM(TableModel):
         empty = np.isnan(values).all(axis=1)
         used = empty if empty.all() else ~empty
         rows, masks = self._inputs(values[used])
-        problem = (
-            rows,
-            masks,
-            targets[used, int(self.n_classes == 2) :],
-            self.settings["C"] * examples.weights[used],
-        )
+        targets = targets[used, 1:] if self.n_classes == 2 else targets[used]
+        problem = rows, masks, targets, self.settings["C"] * examples.weights[used]
         self.gamma = self.settings["gamma"] or default_gamma(rows)
         limit = (
             self._validated_rounds(*problem) if self.settings["rounds"] == "auto" else self.settings["rounds"]

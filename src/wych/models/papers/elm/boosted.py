@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,8 +28,15 @@ def boost_step(shares: Floats, wrong: Bools, n_classes: int) -> tuple[float, Flo
 
 
 class Boosted(Committee):
+    """Members whose say in the vote comes from boosting. One block settles the scaling."""
+
     saved = (*Committee.saved, "says")
-    says = np.zeros(0)
+
+    def __init__(self, *, n_members: int = 10, block_size: int = 200, **others: Any) -> None:
+        super().__init__(**others)
+        self._enlist(n_members)
+        self.warm_up = self.settings["block_size"] = whole("block_size", block_size)
+        self.says = np.zeros(self.n_members)
 
     def _wrong(self, member: int, hidden: Floats, targets: Floats) -> Bools:
         return (hidden @ self.readouts[member].T).argmax(axis=1) != targets.argmax(axis=1)
@@ -62,20 +69,9 @@ class CWEOSELM(Boosted):
 
     saved = (*Boosted.saved, "losses")
 
-    def __init__(
-        self,
-        *,
-        seed: int = 0,
-        n_members: int = 10,
-        n_hidden: int = 100,
-        alpha: float = 0.01,
-        nodes: str = "data",
-        block_size: int = 200,
-    ) -> None:
-        block_size, n_members = whole("block_size", block_size), whole("n_members", n_members, high=1000)
-        sizes = {"n_members": n_members, "n_hidden": n_hidden, "block_size": block_size}
-        super().__init__(block_size, seed=seed, alpha=alpha, nodes=nodes, **sizes)
-        self.losses = np.zeros(n_members)
+    def __init__(self, **others: Any) -> None:
+        super().__init__(**others)
+        self.losses = np.zeros(self.n_members)
 
     def _update(self, inputs: Singles, block: Block) -> Sequence[Event]:
         hidden, targets = self._prepare(inputs, block)
@@ -127,27 +123,10 @@ class DELM(Boosted):
     saved = (*Boosted.saved, "reference", "states")
 
     def __init__(
-        self,
-        *,
-        seed: int = 0,
-        n_members: int = 10,
-        n_hidden: int = 100,
-        alpha: float = 0.01,
-        nodes: str = "data",
-        block_size: int = 200,
-        variance: float = 0.999,
-        mode: str = "robust",
-        threshold: float | None = None,
+        self, *, variance: float = 0.999, mode: str = "robust", threshold: float | None = None, **others: Any
     ) -> None:
-        block_size = whole("block_size", block_size)
-        super().__init__(
-            block_size,
-            seed=seed,
-            n_members=whole("n_members", n_members, high=1000),
-            n_hidden=n_hidden,
-            alpha=alpha,
-            nodes=nodes,
-            block_size=block_size,
+        super().__init__(**others)
+        self.settings.update(
             variance=number("variance", variance, high=1, above=True),
             mode=choice("mode", mode, "robust", "literal"),
             threshold=None if threshold is None else number("threshold", threshold, above=True),

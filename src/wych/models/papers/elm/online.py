@@ -31,19 +31,25 @@ class Committee(BlockLearner):
 
     saved = (*BlockLearner.saved, "nodes", "gram", "moment", "readouts", "votes")
     hard_votes = False
+    n_members = 1
 
     def __init__(
-        self, warm_up: int, *, seed: int, n_hidden: int, alpha: float, nodes: str, **others: Any
+        self, *, n_hidden: int = 100, alpha: float = 0.01, nodes: str = "data", **others: Any
     ) -> None:
+        super().__init__(**others)
         self.n_hidden = whole("n_hidden", n_hidden, high=layer.MAX_NODES)
-        self.n_members = others.get("n_members", 1)
-        whole("n_members × n_hidden²", self.n_members * self.n_hidden**2, high=layer.MAX_NODES**2)
-        settings = {"alpha": number("alpha", alpha), "nodes": choice("nodes", nodes, *layer.KINDS)}
-        super().__init__({"seed": int(seed), "n_hidden": self.n_hidden, **settings, **others}, warm_up)
+        self.settings.update(
+            n_hidden=self.n_hidden, alpha=number("alpha", alpha), nodes=choice("nodes", nodes, *layer.KINDS)
+        )
         self.nodes: Singles = np.zeros((0, 0), np.float32)  # (1 + n_inputs, n_members * n_hidden)
         self.gram: Array = np.zeros((0, 0, 0))  # (n_members, n_hidden, n_hidden)
         self.moment: Array = np.zeros((0, 0, 0))  # (n_members, n_hidden, n_outputs)
         self.readouts = np.zeros((0, 0, 0))  # (n_members, n_outputs, n_hidden), the papers' β
+        self.votes = np.ones(1)
+
+    def _enlist(self, n_members: int) -> None:
+        most = min(1000, (layer.MAX_NODES // self.n_hidden) ** 2)  # Their Gram matrices must fit in memory.
+        self.n_members = self.settings["n_members"] = whole("n_members", n_members, high=most)
         self.votes = np.full(self.n_members, 1 / self.n_members)
 
     @cached_property
@@ -111,29 +117,20 @@ class Committee(BlockLearner):
         return super().snapshot() | {"gram": to_host(self.gram), "moment": to_host(self.moment)}
 
 
-class OSELM(Committee):
-    """The online sequential ELM of Liang et al. (2006). See `wych.OSELMClassifier`."""
+class Sequential(Committee):
+    """Members that all learn every block alike, and may forget."""
+
+    warm_up = WARM_UP
 
     def __init__(
-        self,
-        *,
-        seed: int = 0,
-        n_hidden: int = 100,
-        alpha: float = 0.01,
-        nodes: str = "data",
-        half_life: float | None = None,
-        block_size: int | None = None,
-        device: str = "cpu",
+        self, *, half_life: float | None = None, block_size: int | None = None, **others: Any
     ) -> None:
-        self._set_up(
-            half_life, block_size, seed=seed, n_hidden=n_hidden, alpha=alpha, nodes=nodes, device=device
+        super().__init__(**others)
+        self.settings.update(
+            half_life=None if half_life is None else number("half_life", half_life, 1),
+            block_size=None if block_size is None else whole("block_size", block_size),
         )
-
-    def _set_up(self, half_life: float | None, block_size: int | None, **others: Any) -> None:
-        half_life = None if half_life is None else number("half_life", half_life, 1)
-        block_size = None if block_size is None else whole("block_size", block_size)
-        super().__init__(WARM_UP, half_life=half_life, block_size=block_size, **others)
-        self._settled: tuple[tuple[int, ...], OSELM] | None = None
+        self._settled: tuple[tuple[int, ...], Sequential] | None = None
 
     def _next_block_size(self) -> int:
         # A block that is a small share of what the model remembers barely moves the solution.
@@ -149,7 +146,7 @@ class OSELM(Committee):
         self._learn_all(hidden, targets, block.weights)
         return ()
 
-    def settled(self) -> "OSELM":
+    def settled(self) -> "Sequential":
         """The model as it would be if the block ended here. This one stays as it is."""
         if self._count == (0 if self.warm else self.n_labels):
             return self
@@ -165,22 +162,20 @@ class OSELM(Committee):
         return BlockLearner.answer(self.settled() if age == OLDEST else self, values)
 
 
-class EOSELM(OSELM):
+class OSELM(Sequential):
+    """The online sequential ELM of Liang et al. (2006). See `wych.OSELMClassifier`."""
+
+    def __init__(self, *, device: str = "cpu", **others: Any) -> None:
+        super().__init__(**others)
+        self.settings["device"] = device
+
+
+class EOSELM(Sequential):
     """The mean of several OS-ELMs, after Lan, Soh and Huang (2009). See `wych.EOSELMClassifier`."""
 
-    def __init__(
-        self,
-        *,
-        seed: int = 0,
-        n_members: int = 10,
-        n_hidden: int = 100,
-        alpha: float = 0.01,
-        nodes: str = "data",
-        half_life: float | None = None,
-        block_size: int | None = None,
-    ) -> None:
-        size = {"n_members": whole("n_members", n_members, high=1000), "n_hidden": n_hidden}
-        self._set_up(half_life, block_size, seed=seed, alpha=alpha, nodes=nodes, **size)
+    def __init__(self, *, n_members: int = 10, **others: Any) -> None:
+        super().__init__(**others)
+        self._enlist(n_members)
 
 
 class OSELMRegression(OSELM):

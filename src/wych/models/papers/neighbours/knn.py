@@ -65,35 +65,29 @@ def widened(rows: Singles, width: int) -> Singles:
     return grown(rows, (len(rows), width))
 
 
-class ChunkKNN(BlockLearner):
-    """See `wych.ChunkKNNClassifier`."""
+class ChunkEnsemble(BlockLearner):
+    """A new chunk replaces the member that predicts it worst."""
 
     saved = (*BlockLearner.saved, "members")
 
     def __init__(
         self,
         *,
-        seed: int = 0,
         chunk_size: int = 500,
         n_members: int = 6,
         n_neighbors: int = 5,
         warm_up: int = 2,
-        static: bool = False,
+        **others: Any,
     ) -> None:
-        self._set_up(seed, chunk_size, n_members, n_neighbors, warm_up, static=flag("static", static))
-
-    def _set_up(
-        self, seed: int, chunk_size: int, n_members: int, n_neighbors: int, warm_up: int, **others: Any
-    ) -> None:
+        super().__init__(**others)
         self.chunk_size = whole("chunk_size", chunk_size, high=100_000)
-        settings = {
-            "seed": int(seed),
-            "chunk_size": self.chunk_size,
-            "n_members": whole("n_members", n_members, high=1000),
-            "n_neighbors": whole("n_neighbors", n_neighbors, high=1000),
-            "warm_up": whole("warm_up", warm_up, high=1000),
-        }
-        super().__init__(settings | others, self.chunk_size * settings["warm_up"])
+        self.settings.update(
+            chunk_size=self.chunk_size,
+            n_members=whole("n_members", n_members, high=1000),
+            n_neighbors=whole("n_neighbors", n_neighbors, high=1000),
+            warm_up=whole("warm_up", warm_up, high=1000),
+        )
+        self.warm_up = self.chunk_size * self.settings["warm_up"]
         self.members: list[Tree] = []  # Oldest first.
 
     def _next_block_size(self) -> int:
@@ -103,13 +97,11 @@ class ChunkKNN(BlockLearner):
         return {"inputs": inputs, "labels": labels}
 
     def _start(self, inputs: Singles, block: Block) -> None:
-        n_chunks = 1 if self.settings.get("static") else max(1, len(inputs) // self.chunk_size)
+        n_chunks = max(1, len(inputs) // self.chunk_size)
         chunks = zip(*(np.array_split(a, n_chunks) for a in (inputs, block.targets.astype(int))), strict=True)
         self.members = [self._member(*chunk) for chunk in chunks][-self.settings["n_members"] :]
 
     def _update(self, inputs: Singles, block: Block) -> Sequence[Event]:
-        if self.settings.get("static"):
-            return ()
         labels = block.targets.astype(int)
         if len(self.members) == self.settings["n_members"]:
             if len(self._stores[0][0]) <= inputs.shape[1]:
@@ -140,3 +132,16 @@ class ChunkKNN(BlockLearner):
     def _answer(self, inputs: Singles, out: Floats) -> None:
         votes = 1 + 1e-6 * 0.5 ** np.arange(len(self.members))[::-1]  # A tie goes to the newest.
         np.add.at(out, (np.arange(len(inputs)), self._choices(inputs)), votes[:, None] / votes.sum())
+
+
+class ChunkKNN(ChunkEnsemble):
+    """See `wych.ChunkKNNClassifier`."""
+
+    def __init__(self, *, static: bool = False, **others: Any) -> None:
+        super().__init__(**others)
+        self.settings["static"] = flag("static", static)
+        if static:  # The warm-up is then the one chunk.
+            self.chunk_size = self.warm_up
+
+    def _update(self, inputs: Singles, block: Block) -> Sequence[Event]:
+        return () if self.settings["static"] else super()._update(inputs, block)

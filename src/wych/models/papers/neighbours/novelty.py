@@ -14,7 +14,7 @@ from wych.models.blas import one_blas_thread
 from wych.models.events import class_named_event, novel_class_event
 from wych.models.papers.neighbours.balls import Balls, cluster, distances, locate
 from wych.models.papers.neighbours.indices import ball_indices, row_indices, whitener
-from wych.models.papers.neighbours.knn import ChunkKNN, widened
+from wych.models.papers.neighbours.knn import ChunkEnsemble, widened
 from wych.models.papers.settings import choice, flag, number, whole
 from wych.models.protocol import Event
 
@@ -23,7 +23,7 @@ UNNAMED = -1
 REACH = 0.5  # A group reaches to twice its balls' radii, unless a known class is nearer.
 
 
-class NoveltyFinder(ChunkKNN):
+class NoveltyFinder(ChunkEnsemble):
     """A row outside every member's balls waits. At intervals, the waiting rows are judged together.
 
     Those that are found novel become a group, which takes in later outliers at once. A label names
@@ -31,16 +31,11 @@ class NoveltyFinder(ChunkKNN):
     """
 
     finds_novelty = True
-    saved = (*ChunkKNN.saved, "n_arrivals", "outliers", "outlier_rows", "groups", "n_groups", "known")
+    saved = (*ChunkEnsemble.saved, "n_arrivals", "outliers", "outlier_rows", "groups", "n_groups", "known")
 
     def __init__(
         self,
         *,
-        seed: int = 0,
-        chunk_size: int = 500,
-        n_members: int = 6,
-        n_neighbors: int = 5,
-        warm_up: int = 2,
         n_clusters: int = 50,
         neighborhood: int = 20,
         min_group: int = 20,
@@ -48,8 +43,10 @@ class NoveltyFinder(ChunkKNN):
         max_wait: int = 400,
         boundary: str = "nearest",
         follow_groups: bool = True,
+        **others: Any,
     ) -> None:
-        others = {
+        super().__init__(**others)
+        self.settings |= {
             "n_clusters": whole("n_clusters", n_clusters, high=1000),
             "neighborhood": whole("neighborhood", neighborhood),
             "min_group": whole("min_group", min_group),
@@ -58,7 +55,6 @@ class NoveltyFinder(ChunkKNN):
             "boundary": choice("boundary", boundary, "nearest", "union"),
             "follow_groups": flag("follow_groups", follow_groups),
         }
-        self._set_up(seed, chunk_size, n_members, n_neighbors, warm_up, **others)
         self.n_arrivals = self.n_groups = 0
         self.outliers, self.outlier_rows = np.zeros((0, 0)), np.zeros(0, np.int64)  # Raw, and unlabelled.
         self.known = np.zeros((0, 0))  # Some raw labelled rows, to say what sets a group apart.
@@ -98,10 +94,8 @@ class NoveltyFinder(ChunkKNN):
             if len(left := np.flatnonzero(beyond)):
                 union = self.settings["boundary"] == "union"
                 gaps, shares = locate(inputs[left], balls["centres"], balls["radii"], union)
-                beyond[left], nearest[left] = (
-                    np.minimum(beyond[left], shares),
-                    np.minimum(nearest[left], gaps),
-                )
+                beyond[left] = np.minimum(beyond[left], shares)
+                nearest[left] = np.minimum(nearest[left], gaps)
         return beyond, nearest
 
     def _answer(self, inputs: Singles, out: Floats) -> None:
@@ -112,9 +106,8 @@ class NoveltyFinder(ChunkKNN):
                 near = np.flatnonzero(shares < REACH)
                 for balls in (member["balls"] for member in self.members):
                     rival = balls["labels"] != group["label"]
-                    near = near[
-                        gaps[near] < locate(inputs[near], balls["centres"][rival], balls["radii"][rival])[0]
-                    ]
+                    rival_gaps, _ = locate(inputs[near], balls["centres"][rival], balls["radii"][rival])
+                    near = near[gaps[near] < rival_gaps]
                 out[near] /= 4
                 out[near, group["label"]] += 3 / 4
 
@@ -171,16 +164,8 @@ class NoveltyFinder(ChunkKNN):
                 label = int(np.bincount(labelled.targets[heard].astype(int)).argmax())
                 span = (len(self.members) // 2 + 2) * self.chunk_size * self.settings["follow_groups"]
                 group.update(label=label, until=self.n_labels + span, rows=group["rows"][:0])
-                known = label < group["n_classes"]
-                events.append(
-                    class_named_event(
-                        self.newest_row,
-                        group["id"],
-                        self.classes[label],
-                        known_class=known,
-                        size=group["size"],
-                    )
-                )
+                facts = {"known_class": label < group["n_classes"], "size": group["size"]}
+                events.append(class_named_event(self.newest_row, group["id"], self.classes[label], **facts))
         return events
 
     def _judge(self) -> list[Event]:
@@ -191,27 +176,24 @@ class NoveltyFinder(ChunkKNN):
             return []
         inputs = self.encoder.encode(self.outliers)
         balls, ball_of = self._cluster(inputs, np.zeros(len(inputs), int))
-        novel, events = self._find_novel(inputs, balls, ball_of), []
-        left = novel.copy()
-        for group in self.groups:
-            touching = (
-                distances(balls.centres, group["centres"]) < balls.radii[:, None] + group["radii"]
-            ).any(1)
-            if group["label"] == UNNAMED and (joins := left & touching).any():
-                self._absorb(group, balls, joins, ball_of)
-                left &= ~joins
-        if balls.sizes[left].sum() > self.settings["min_group"]:
-            group = {"id": self.n_groups, "label": UNNAMED, "n_classes": len(self.classes), "size": 0}
-            group |= {"centres": inputs[:0], "radii": np.zeros(0), "rows": np.zeros(0, np.int64)}
-            self._absorb(group, balls, left, ball_of)
-            self.groups, self.n_groups = [*self.groups, group][-MAX_GROUPS:], self.n_groups + 1
-            rows, members = group["rows"].tolist(), self.outliers[left[ball_of]]
-            events.append(
-                novel_class_event(self.newest_row, group["id"], rows, members, self.known, self.layout)
-            )
-            left[:] = False
-        self._keep_waiting((left | ~novel)[ball_of])
+        novel = self._find_novel(inputs, balls, ball_of)
+        loose = novel.copy()
+        for group in (group for group in self.groups if group["label"] == UNNAMED):
+            touching = distances(balls.centres, group["centres"]) < balls.radii[:, None] + group["radii"]
+            self._absorb(group, balls, joins := loose & touching.any(axis=1), ball_of)
+            loose &= ~joins
+        enough = balls.sizes[loose].sum() > self.settings["min_group"]
+        events = [self._announce(balls, loose, ball_of)] if enough else []
+        self._keep_waiting(~(novel if enough else novel & ~loose)[ball_of])
         return events
+
+    def _announce(self, balls: Balls, chosen: Bools, ball_of: Ints) -> Event:
+        group: Tree = {"id": self.n_groups, "label": UNNAMED, "n_classes": len(self.classes), "size": 0}
+        group |= {"centres": balls.centres[:0], "radii": np.zeros(0), "rows": np.zeros(0, np.int64)}
+        self._absorb(group, balls, chosen, ball_of)
+        self.groups, self.n_groups = [*self.groups, group][-MAX_GROUPS:], self.n_groups + 1
+        rows, members = group["rows"].tolist(), self.outliers[chosen[ball_of]][-256:]
+        return novel_class_event(self.newest_row, group["id"], rows, members, self.known, self.layout)
 
     def _absorb(self, group: Tree, balls: Balls, chosen: Bools, ball_of: Ints) -> None:
         group["centres"] = np.concatenate([group["centres"], balls.centres[chosen]])[-MAX_GROUP_BALLS:]
