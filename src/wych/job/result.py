@@ -43,6 +43,8 @@ class Result:
         How much the model relies on each column, most first.
     columns : list of dict
         Each column's role and the reason, with its missing and stray cells.
+    watched : bool
+        Whether the watchers ran, without which there are no events of drift.
     answers : Answers or None
         The predictions, where the caller kept them.
     """
@@ -56,6 +58,7 @@ class Result:
     expert_weights: dict[str, Any]
     importances: dict[str, float]
     columns: list[dict[str, Any]] = field(default_factory=list)
+    watched: bool = True
     answers: Answers | None = None
 
     def __getattr__(self, name: str) -> Any:
@@ -116,6 +119,7 @@ def result_of(loop: Loop, columns: list[dict[str, Any]]) -> Result:
         expert_weights=_expert_weights(scores),
         importances=dict(sorted(shares.items(), key=lambda share: -share[1])),
         columns=columns,
+        watched=loop.settings.watch,
     )
 
 

@@ -72,10 +72,11 @@ class Timeline:
         return chart
 
     def coverage(self, result: Result) -> Chart:
-        chart = Chart("Coverage over time", self.axis, linear_axis(0, 1, percent=True))
+        covered = self.rolling(result.history, "coverage")
+        y = linear_axis(np.fmin.reduce(covered - 0.02, initial=0.7).clip(0), 1, percent=True)
+        chart = Chart("Coverage over time", self.axis, y)
         chart.line([self.axis.low, self.axis.high], [0.9, 0.9], "rule dashed", "The aim, 90%")
-        x = self.at(self.edges[1:])
-        chart.line(x, self.rolling(result.history, "coverage"), "c0", "True value within the interval")
+        chart.line(self.at(self.edges[1:]), covered, "c0", "True value within the interval")
         return chart
 
     def experts(self, result: Result) -> Chart | None:

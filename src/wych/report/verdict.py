@@ -8,6 +8,7 @@ import numpy as np
 
 from wych.job.result import Result
 from wych.models.events import quote
+from wych.report.mistakes import by_misses
 from wych.report.words import count, number, share
 
 FEWEST_ROWS = 100  # on which a verdict may rest
@@ -132,9 +133,9 @@ def _missed(summary: Mapping[str, Any]) -> list[str]:
     missed = [entry for entry in summary.get("classes", ()) if entry["rows"] >= 20 and entry["recall"] < 0.5]
     if not missed:
         return []
-    largest = max(missed, key=lambda entry: entry["rows"])
+    worst = by_misses(missed)[0]
     others = f", and under half of {count(len(missed) - 1, 'other class', 'other classes')}"
     return [
-        f"Take care: it finds {share(largest['recall'])} of the {largest['rows']:,} rows "
-        f"of {quote(largest['label'])}{others * (len(missed) > 1)}."
+        f"Take care: it finds {share(worst['recall'])} of the {worst['rows']:,} rows "
+        f"of the class {quote(worst['label'])}{others * (len(missed) > 1)}."
     ]
