@@ -127,6 +127,10 @@ def test_a_saved_model_goes_on_learning_or_only_predicts():
         summary("run new.csv --target y --load m.wych --save m.wych --predictions rest.csv")["scored"] == 500
     )
     assert column("rest.csv", "confidence") == column("whole.csv", "confidence")[700:]
+    Path("torn.csv").write_text("a,b\n0.1,0.9\n0.2,0.3,surplus\n0.9,0.1\n")
+    assert "--bad-rows" in refusal("predict torn.csv --load m.wych --predictions p.csv")
+    wych("predict torn.csv --load m.wych --predictions p.csv --bad-rows bad.csv")
+    assert (column("p.csv"), column("bad.csv", "line")) == (["lo", "hi"], ["3"])
     write("other.csv", [{"p": 1, "q": 2}])
     assert "none of the model's columns" in refusal("predict other.csv --load m.wych --predictions -")
 

@@ -102,6 +102,14 @@ def test_the_history_is_bounded_and_adds_up():
     assert list(result.to_frame()) == list(history)
 
 
+@pytest.mark.parametrize("step", [3600, -3600])
+def test_the_history_is_dated_by_a_time_column_that_goes_forward(step):
+    seconds = 1_800_000_000 + step * np.arange(100)
+    job = wych.Job(model="majority", watch=False)
+    job.replay([{"when": str(moment)} for moment in seconds.astype("datetime64[s]")], [0, 1] * 50)
+    np.testing.assert_equal(job.result().history["time"], seconds[::16] if step > 0 else np.nan)
+
+
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_totals_equal_the_metrics_of_all_keys_rows(task):
     stream = streams.sea(2000) if task == "classification" else streams.friedman(2000)

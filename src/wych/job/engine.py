@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from wych.columns.frames import as_table
 from wych.columns.options import ColumnOptions
 from wych.columns.table import Table
 from wych.columns.targets import Classes, to_amount
+from wych.columns.values import reader
 from wych.errors import DataError, UsageError
 from wych.job import checks
 from wych.job.answers import Answers
@@ -246,7 +248,7 @@ class Job(Stateful):
         return Answers.joined(parts)
 
     def _play(self, table: Table, given: Given, probabilities: bool | None) -> list[Answers]:
-        parts, start = [], 0
+        parts, start, first = [], 0, self.n_rows
         for values, layout in self._type(self.columns.observe, table):
             self._loop.adopt(layout)
             if probabilities is None and len(values) == 1:
@@ -255,7 +257,19 @@ class Job(Stateful):
                 parts += self._loop.play(values, given.part(start, start + len(values)), probabilities)
             start += len(values)
         self._backlog.restart()
+        if probabilities is not None:
+            times_at = partial(self._times_in, table) if given.times is None else given.times.__getitem__
+            self._loop.scores.note_times(first, self.n_rows, times_at)
         return parts
+
+    def _times_in(self, table: Table, rows: slice) -> list[float]:
+        """Date rows for the history, by a column that was found to hold times."""
+        dates = (
+            feature.column for feature in self.columns.layout if feature.name == f"{feature.column}.hour"
+        )
+        if (name := next(dates, None)) is None:
+            return []
+        return [reader("time", ())[cell] for cell in table[rows].cells(name)]
 
     def _check_examples(self, rows: Any, y: Any, weights: Any) -> tuple[Table, Given]:
         """Drop the rows of weight 0."""

@@ -186,8 +186,6 @@ class Loop:
         if tested:
             rows = np.arange(first, stop)
             self._score(_interleaved(Labels(rows, rows, truth, given.weight), joined))
-            if given.times is not None:
-                self.scores.note_times(first, given.times)
         return where
 
     def _draw(self, n_rows: int) -> Any:

@@ -127,9 +127,12 @@ def _history(scores: Scores, n_rows: int) -> dict[str, Any]:
     rows = np.arange(scores.origin, n_rows, scores.width)
     windows = scores.past.windows[: len(rows)]
     means = windows / np.where(windows[:, [t.SCORED]] > 0, windows[:, [t.SCORED]], np.nan)
+    times = scores.past.times[: len(rows)].copy()
+    if (np.diff(times[~np.isnan(times)]) < 0).any():  # such as dates of birth
+        times[:] = np.nan
     history = {
         "row": rows,
-        "time": scores.past.times[: len(rows)].copy(),
+        "time": times,
         "scored": windows[:, t.SCORED].astype(np.int64),
         "error": means[:, t.LOSS],
         "no_change_error": means[:, t.LAST_LOSS],

@@ -1,6 +1,7 @@
 """How the job has done: the totals, and a history whose size does not grow with the stream."""
 
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -59,10 +60,12 @@ class Scores(Stateful):
             samples=grown(self.past.samples, (self.regression * _SAMPLES_A_WINDOW * n_windows, 2), np.nan),
         )
 
-    def note_times(self, first: int, times: Floats) -> None:
+    def note_times(self, first: int, stop: int, times_at: Callable[[slice], Any]) -> None:
+        """Date the windows that begin among some rows. `times_at` counts from the first of those."""
         skipped = -(first - self.origin) % self.width
-        starts = times[skipped :: self.width]
-        self.past.times[(first + skipped - self.origin) // self.width :][: len(starts)] = starts
+        if first + skipped < stop:
+            times = times_at(slice(skipped, stop - first, self.width))
+            self.past.times[(first + skipped - self.origin) // self.width :][: len(times)] = times
 
     def stop(self, n_rows: int, expert_weights: dict[str, float]) -> None:
         self.experts.append({name: float(weight) for name, weight in expert_weights.items()})

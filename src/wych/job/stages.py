@@ -1,4 +1,4 @@
-"""The model, the decisions and the watchers, folded over one tape."""
+"""The model, the watchers and the decisions, folded over one tape."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -71,9 +71,10 @@ class Stages:
         start, stop, ledger = self._drained, self.folded, self.ring.ledger
         if start == stop:
             return
-        decide(ledger.pinned, self.ring.pinned_stubs, start, stop, self.rule, self.regression)
         for watcher in self.watchers:
             self._unsorted += watcher.fold(ledger, start, stop)
+        # Last, since a watcher may move a row's probabilities to a class that its group was just given.
+        decide(ledger.pinned, self.ring.pinned_stubs, start, stop, self.rule, self.regression)
         self.events += sorted(self._unsorted, key=lambda event: event["row"])
         self.n_events += len(self._unsorted)
         self._drained, self._unsorted = stop, []

@@ -15,6 +15,7 @@ from wych.job import checks
 from wych.job.engine import Job
 from wych.job.keyed import Records
 from wych.kernels.state import Tree
+from wych.read.reader import BadRow
 from wych.read.source import open_source
 from wych.run.feed import is_given, objects
 from wych.run.options import Request
@@ -27,7 +28,13 @@ class LabelFile:
         options, columns = request.labels, ColumnOptions(missing=request.columns.missing)
         assert options.labels and options.id
         self.source = open_source(
-            [options.labels], request.reading, columns, target=request.target, task=task, written=[options.id]
+            [options.labels],
+            request.reading,
+            columns,
+            target=request.target,
+            task=task,
+            written=[options.id],
+            skip_bad=request.outputs.bad_rows is not None,
         )
         self.timed = options.time in self.source.names
         if self.timed and (request.by or options.delay.strip() != "0"):
@@ -35,6 +42,7 @@ class LabelFile:
                 f"the labels in {options.labels} come at their own times, which rules out --delay and --by. "
                 f"Drop those, or take {options.time!r} out of that file."
             )
+        self.bad: list[BadRow] = []
         self._read(options.id, options.time if self.timed else None)
         # An earlier run knew the first `_known` labels, and gave its job those up to `_fed_until`.
         self._known: int = position["known"] if position else 0
@@ -60,6 +68,7 @@ class LabelFile:
         labels: list[Any] = []
         times = [np.zeros(0)]
         for batch in self.source.batches():
+            self.bad += batch.bad
             cells = objects(as_list(batch.target))
             given = np.flatnonzero(is_given(cells))
             labels += cells[given].tolist()

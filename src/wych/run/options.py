@@ -131,11 +131,14 @@ class PredictionOptions:
         Add each class's probability.
     keep
         Input columns to copy through, separated by commas.
+    bad_rows
+        Set malformed rows aside in this file, and go on.
     """
 
     predictions: Path | None = None
     probabilities: bool = False
     keep: tuple[str, ...] = ()
+    bad_rows: Path | None = None
 
     def copied(self, *first: str | None) -> list[str]:
         """List the input columns that the predictions carry."""
@@ -157,8 +160,6 @@ class OutputOptions(PredictionOptions):
         Write drift, novel classes and changes of schema as JSON Lines.
     report
         Write one HTML page that tells how the run went.
-    bad_rows
-        Set malformed rows aside in this file, and go on.
     save
         Keep the final model in this file.
     checkpoint
@@ -171,7 +172,6 @@ class OutputOptions(PredictionOptions):
     window: int = 1000
     events: Path | None = None
     report: Path | None = None
-    bad_rows: Path | None = None
     save: Path | None = None
     checkpoint: Path | None = None
     checkpoint_every: float = 5

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from wych.errors import UsageError, WychError
 from wych.kernels.state import Tree
+from wych.read.reader import BadRow
 from wych.run.options import OutputOptions
 from wych.run.output import Output, check_paths, is_stream
 
@@ -63,6 +64,11 @@ class Outputs:
     def write(self, name: str, records: Sequence[Mapping[str, Any]]) -> None:
         if records and name in self._open:
             self._open[name].write_records(records)
+
+    def set_aside(self, rows: Sequence[BadRow]) -> int:
+        fields = ("source", "line", "column", "cause", "text")
+        self.write("bad_rows", [{name: getattr(row, name) for name in fields} for row in rows])
+        return len(rows)
 
     def position(self) -> Tree:
         return {name: output.position() for name, output in self._open.items()}

@@ -42,12 +42,21 @@ def predict_files(
     )
     copied, stopwatch = options.copied(id_name, by), Stopwatch()
     columns = columns_to_read(jobs[0].columns.options, ColumnOptions()) if jobs else None
-    source = open_source(files, reading, columns, needs_target=False, written=copied)
+    source = open_source(
+        files, reading, columns, needs_target=False, written=copied, skip_bad=options.bad_rows is not None
+    )
     notes = _check_columns(jobs, source)
-    outputs, n_rows = Outputs(OutputOptions(**vars(options)), [*source.files, load], None, None), 0
+    outputs, n_rows, n_bad_rows = (
+        Outputs(OutputOptions(**vars(options)), [*source.files, load], None, None),
+        0,
+        0,
+    )
     with outputs, threadpool_limits(1):
         assert outputs.predictions
         for batch in source.batches():
+            n_bad_rows += outputs.set_aside(batch.bad)
+            if not len(batch):
+                continue
             if by:
                 answers = model.predict(batch.table, read_keys(batch.written[by]), options.probabilities)
             elif isinstance(model, Job):
@@ -60,6 +69,7 @@ def predict_files(
     seconds = stopwatch.seconds
     return {
         "rows": n_rows,
+        "bad_rows": n_bad_rows,
         "seconds": seconds,
         "rows_per_second": n_rows / seconds,
         "notes": source.notes + notes,

@@ -19,7 +19,6 @@ from wych.job.saving import encode, write_atomically
 from wych.job.stages import KEPT_EVENTS
 from wych.kernels.state import Tree
 from wych.models.protocol import Event
-from wych.read.reader import BadRow
 from wych.read.source import Batch
 from wych.run import starting
 from wych.run.compiling import Stopwatch
@@ -97,6 +96,7 @@ class Run:
         self.finished = self.signals.received is None or endless
         if self.finished:
             self._write(self.crew.finish(self.rows, exhausted=self.rows < limit))
+            self.n_bad_rows += self._outputs.set_aside(self._labels.bad if self._labels else ())
             if self.request.outputs.save:
                 write_atomically(self.request.outputs.save.resolve(), encode(self._describe()))
             self._outputs.finish()
@@ -122,13 +122,10 @@ class Run:
                 raise fatal.error()
             reached = len(batch)
         end = batch.lines[reached] if reached < len(batch) else math.inf
-        self._set_aside([row for row in sorted(batch.bad + faults) if row.line < end])
+        self.n_bad_rows += self._outputs.set_aside(
+            [row for row in sorted(batch.bad + faults) if row.line < end]
+        )
         self._unsaved = partial(batch.position, reached)
-
-    def _set_aside(self, rows: list[BadRow]) -> None:
-        self.n_bad_rows += len(rows)
-        fields = ("source", "line", "column", "cause", "text")
-        self._outputs.write("bad_rows", [{name: getattr(row, name) for name in fields} for row in rows])
 
     def _submit(self, piece: Piece) -> None:
         records = piece.records._replace(in_time_order=self.source.progress is not None)
