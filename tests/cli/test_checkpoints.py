@@ -1,3 +1,4 @@
+import resource
 import signal
 import time
 from pathlib import Path
@@ -98,6 +99,23 @@ def test_a_full_disk_stops_the_run_clearly():
     write("s.csv", plain_records())
     assert "No space left" in refusal(f"{QUICK} --predictions /dev/full")
     assert not list_checkpoints(Path("ck"))
+
+
+def test_a_write_that_fails_half_way_leaves_whole_rows_and_can_be_resumed():
+    write("s.csv", plain_records(5000))
+    wych("run s.csv --target y --model no-change --predictions whole.csv")
+    line, usual = (
+        f"{QUICK} --predictions p.csv --checkpoint-every 0",
+        resource.getrlimit(resource.RLIMIT_FSIZE),
+    )
+    resource.setrlimit(resource.RLIMIT_FSIZE, (Path("whole.csv").stat().st_size - 1000, usual[1]))
+    try:
+        assert "cannot write" in refusal(line)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert read("p.csv.partial") == read("whole.csv")[:1000]
+    wych(line)
+    assert read("p.csv") == read("whole.csv")
 
 
 def test_rollback_undoes_bad_labels_without_replaying_them():

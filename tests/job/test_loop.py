@@ -101,6 +101,7 @@ def test_a_refused_batch_changes_nothing(extra, message):
         {"label_fraction": np.nan},
         {"label_timeout": 30},
         {"default_label": "ok"},
+        {"default_label": "", "label_timeout": "1d"},
         {"threshold": 0.2, "balance": True},
         {"task": "regression", "positive": 1},
         {"seed": -1},

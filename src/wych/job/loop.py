@@ -9,7 +9,7 @@ from wych.columns.layout import Layout
 from wych.columns.targets import Classes, to_amount
 from wych.errors import DataError, UsageError
 from wych.job.answers import Answers
-from wych.job.decisions import USUAL
+from wych.job.decisions import USUAL, Rule
 from wych.job.join import ID_BYTES, Given, Join, Labels, Timing
 from wych.job.metrics import sounds_positive
 from wych.job.ring import Ring
@@ -63,12 +63,16 @@ class Loop:
 
     def configure(self, settings: Settings) -> None:
         self.settle()
-        self.settings = settings
         default = math.nan
         if settings.default_label is not None:
-            default = (to_amount if self.stages.regression else self.targets.encode_one)(
-                settings.default_label
-            )
+            encode = to_amount if self.stages.regression else self.targets.encode_one
+            default = encode(settings.default_label)
+            if default != default or (default < 0 and not self.stages.regression):
+                raise UsageError(
+                    f"the default label {settings.default_label!r} means 'no label'. Name another."
+                )
+        self.settings = settings
+        self._row_delay = 0 if isinstance(settings.delay, str) else settings.delay
         self.timing = Timing(
             delay=seconds(settings.delay) if isinstance(settings.delay, str) else None,
             timeout=seconds(settings.label_timeout) if settings.label_timeout is not None else math.inf,
@@ -87,17 +91,14 @@ class Loop:
             if positive < 0 and len(classes) > 1:
                 raise UsageError(f"say which class the threshold is for, as in --positive {classes[1]!r}.")
         threshold = 0.5 if settings.threshold is None else float(settings.threshold)
-        rule = self.stages.rule
-        self.stages.rule = rule._replace(
-            positive=positive, threshold=threshold, balance=bool(settings.balance)
-        )
+        self.stages.rule = Rule(*self.stages.rule[:2], positive, threshold, bool(settings.balance))
 
     def measure_room(self) -> None:
         """Set how many rows may wait. Called at fixed row counts, so that chunks change nothing."""
         row_bytes = self.stages.ring.slot_bytes + ID_BYTES
         self.join.limit = max(int(self.settings.waiting_mb * 1e6) // row_bytes, 1)
         if self.n_rows - self.released > self.join.limit:
-            needed = math.ceil(int(self.settings.delay) * row_bytes / 1e6)
+            needed = math.ceil(max(self._row_delay, self.n_rows - self.released) * row_bytes / 1e6)
             raise UsageError(f"so long a delay needs more room for waiting rows. Add --waiting-mb {needed}.")
 
     @property
@@ -175,12 +176,12 @@ class Loop:
         if self.timing.delay is None or not tested:
             ring.stubs.truth[where] = truth
             ring.stubs.weight[where] = given.weight * (truth == truth)
-        delay = self.settings.delay if tested and self.timing.delay is None else 0
-        rows = np.arange(self.released, stop - int(delay))
+        delay = self._row_delay if tested else 0
+        rows = np.arange(self.released, stop - delay)
         self.released += len(rows)
         slots = rows % ring.capacity
         own = Labels(
-            np.maximum(rows + int(delay), first - 1), rows, ring.stubs.truth[slots], ring.stubs.weight[slots]
+            np.maximum(rows + delay, first - 1), rows, ring.stubs.truth[slots], ring.stubs.weight[slots]
         )
         self._fold(_interleaved(own, joined), len(values))
         if tested:
@@ -238,15 +239,8 @@ class Loop:
         ring, regression = self.stages.ring, self.stages.regression
         self.scores.make_room(self.n_rows, 0 if regression else len(self.targets.labels))
         numbers = self.numbers[:0] if regression else self.numbers
-        score(
-            ring.ledger.pinned,
-            ring.pinned_stubs,
-            self.scores.books,
-            labels.row,
-            labels.truth,
-            self.codes,
-            numbers,
-        )
+        books = self.scores.books
+        score(ring.ledger.pinned, ring.pinned_stubs, books, labels.row, labels.truth, self.codes, numbers)
 
     def _read(self, where: Any, probabilities: bool) -> Answers:
         slots, stubs = self.stages.ring.ledger.slots, self.stages.ring.stubs

@@ -148,19 +148,24 @@ class Output:
         if self.path == STDOUT:
             return
         partial = partial_of(self.path)
-        with self._reporting(), self._file:
+        with self._reporting():
+            try:
+                if self.spooled and (whole or self._size):
+                    self._convert(partial)
+                elif not self.spooled and not self.streaming:
+                    os.fsync(self._file.fileno())
+            finally:
+                with suppress(OSError):  # Every write was flushed, so only one that failed is left.
+                    self._file.close()
             if self.streaming:
                 return
-            if self.spooled and (whole or self._size):
-                self._convert(partial)
-            elif not self.spooled:
+            if whole:
+                partial.replace(self.path)
+                sync_folder(self.path.parent)
+            elif not self.spooled and self._size:
                 os.truncate(partial, self._size)  # A full disk may have left half a line.
-                os.fsync(self._file.fileno())
-        if whole:
-            partial.replace(self.path)
-            sync_folder(self.path.parent)
-        elif not self._size and not self.spooled:
-            partial.unlink()
+            elif not self.spooled:
+                partial.unlink()
 
     def _pieces(self) -> Iterator[pa.Table]:
         self._file.seek(0)
