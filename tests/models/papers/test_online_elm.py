@@ -7,6 +7,7 @@ from sklearn.linear_model import Ridge
 
 import wych
 from tests.drive import drive, numeric_layout
+from wych.models.papers.elm import nodes as layer
 from wych.models.papers.elm.answers import add_scores, to_shares
 from wych.models.papers.elm.boosted import CWEOSELM, DELM, STATES, Tally, boost_step, combine
 from wych.models.papers.elm.device import Device
@@ -52,15 +53,18 @@ def test_shares_keep_the_order_and_leave_probabilities_nearly_alone():
     np.testing.assert_allclose(scores.sum(axis=1), 1)
 
 
-@pytest.mark.parametrize("block_size", [None, 1, 37, 5000])
-def test_any_blocks_equal_batch_ridge_even_for_a_late_class(block_size):
+@pytest.mark.parametrize("block_size", [None, 7, 37, 5000])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-8), ("float32", 1e-5)])
+def test_any_blocks_equal_batch_ridge_even_for_a_late_class(block_size, dtype, tolerance, monkeypatch):
+    """In float32, as the model runs, a hidden value's last bit depends on the size of its block."""
+    monkeypatch.setattr(layer, "outputs", lambda *arguments: outputs(*arguments[:3], dtype))
     X, y = noisy_classes(1400)
     y[:1100] = y[:1100].clip(max=1)
     _, _, classes = drive(model := OSELM(n_hidden=30, block_size=block_size), X, y)
     model = model.settled()
-    hidden = hidden_of(model, X)
-    # A float32 hidden value depends in its last bit on the size of its block.
-    np.testing.assert_allclose(hidden @ model.readouts[0].T, hidden @ ridge(hidden, y, classes).T, atol=1e-5)
+    hidden = outputs(Device(), model.encoder.encode(X), model.nodes, dtype)
+    expected = hidden @ ridge(hidden, y, classes).T
+    np.testing.assert_allclose(hidden @ model.readouts[0].T, expected, atol=tolerance)
 
 
 def test_the_order_of_blocks_does_not_matter():
