@@ -3,7 +3,7 @@
 Numba unboxes every array of a tuple at each call, which would dominate a call for one row.
 """
 
-from collections.abc import Iterator
+from ctypes import addressof, c_char
 from typing import Any, Generic, TypeVar
 
 import numba
@@ -24,9 +24,16 @@ class _PinnedType(numba.types.Type):
 _TYPES: dict[tuple[Any, ...], _PinnedType] = {}
 
 
-def _arrays(state: tuple[Any, ...]) -> Iterator[Any]:
+def _describe(state: tuple[Any, ...], words: list[int], kinds: list[Any]) -> None:
+    """Lay each array out as Numba's ArrayModel does, with no owner since `state` keeps it alive."""
     for field in state:
-        yield from _arrays(field) if isinstance(field, tuple) else [field]
+        if isinstance(field, tuple):
+            _describe(field, words, kinds)
+            continue
+        # The buffer protocol is the quick way to an address, and refuses what is not C-ordered or writable.
+        address = addressof(c_char.from_buffer(field)) if field.size else 0
+        words += (0, 0, field.size, field.itemsize, address, *field.shape, *field.strides)
+        kinds += (field.dtype.num, field.ndim)
 
 
 class Pinned(Generic[State]):
@@ -37,14 +44,11 @@ class Pinned(Generic[State]):
 
     def __init__(self, state: State) -> None:
         self.state = state
-        arrays = list(_arrays(state))
-        if not all(array.flags.carray for array in arrays):
-            raise ValueError("pinned arrays must be writable and C-ordered")
-        # Each array as Numba's ArrayModel lays it out, with no owner since `state` keeps it alive.
-        structs = ((0, 0, a.size, a.itemsize, a.ctypes.data, *a.shape, *a.strides) for a in arrays)
-        self._words = np.array([word for struct in structs for word in struct], np.intp)
-        self._address = self._words.ctypes.data
-        key = (type(state), *((array.dtype, array.ndim) for array in arrays))
+        words: list[int] = []
+        kinds: list[Any] = [type(state)]
+        _describe(state, words, kinds)
+        self._words = np.array(words, np.intp)
+        self._address, key = self._words.ctypes.data, tuple(kinds)
         if key not in _TYPES:
             _TYPES[key] = _PinnedType(numba.typeof(state))
         self._numba_type_ = _TYPES[key]

@@ -6,6 +6,7 @@ import numpy as np
 
 from wych.kernels.jit import Floats, Ints, Singles, kernel
 from wych.kernels.lanes import LANES, load, store
+from wych.kernels.state import grown
 from wych.models.default.experts.metric import MAX_DIMS, Pairs
 from wych.models.default.experts.sheet import N_VIEWS
 
@@ -45,6 +46,11 @@ def blank_context(n_lines: int) -> Context:
         row=np.zeros(0),
         point=np.zeros(MAX_DIMS // 2, np.int32),
     )
+
+
+def with_room(context: Context, n_lines: int, n_features: int) -> Context:
+    echo, row = grown(context.echo, (n_lines, N_VIEWS)), grown(context.row, (n_features,), np.nan)
+    return context._replace(echo=echo, row=row)
 
 
 def choose_trends(columns: Ints, deviations: Singles, Z: Singles) -> Trends:

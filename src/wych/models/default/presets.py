@@ -6,28 +6,37 @@ from wych.errors import UsageError
 
 
 class Preset(NamedTuple):
-    period: int  # labels between rebuilds on an ordinary stream, once it is long
-    growth: float  # until then, the share by which the labels grow between rebuilds
-    recent_rows: int  # stored in full
-    old_rows: int  # sampled from all that came before
-    trees: int
-    tree_rows: int
-    neighbour_rows: int  # the newest rows that are searched, besides the old ones
-    point_dims: int
-    elm_nodes: int
-    elm_rows: int
-    linear_effort: float
-    warm_rows: int  # the newest rows, which the live experts learn again after a rebuild
+    period: int = 3072  # labels between rebuilds on an ordinary stream, once it is long
+    growth: float = 0.5  # until then, the share by which the labels grow between rebuilds
+    recent_rows: int = 8192  # stored in full
+    old_rows: int = 1024  # sampled from all that came before
+    trees: int = 24  # a multiple of 4
+    tree_rows: int = 3072
+    neighbour_rows: int = 4096  # the newest rows that are searched, besides the old ones
+    point_dims: int = 32
+    elm_nodes: int = 192  # a multiple of 16
+    elm_rows: int = 3072
+    linear_steps: int = 6000
+    warm_rows: int = 1024  # the newest rows, which the live experts learn again after a rebuild
 
 
 PRESETS = {
-    "fast": Preset(8192, 1.0, 2048, 256, 6, 1024, 256, 16, 0, 0, 0.3, 256),
-    "default": Preset(3072, 0.4, 8192, 1024, 24, 3072, 4096, 32, 192, 3072, 1.0, 1024),
-    "accurate": Preset(1024, 0.15, 24576, 4096, 96, 6144, 16384, 32, 512, 6144, 3.0, 2048),
+    "fast": Preset(8192, 3.0, 2048, 128, 4, 1024, 256, 16, 0, 0, 1500, 256),
+    "default": Preset(),
+    "accurate": Preset(1024, 0.15, 24576, 4096, 96, 6144, 16384, 32, 512, 6144, 18000, 2048),
 }
 
-TABLE_ROWS = 200_000
-FOR_TABLE = Preset(0, 0, TABLE_ROWS, 0, 128, 60_000, 32768, 32, 1536, 24576, 16.0, 0)
+# For `fit`, once the whole table is in.
+FOR_TABLE = Preset(
+    recent_rows=200_000,
+    old_rows=0,
+    trees=128,
+    tree_rows=60_000,
+    neighbour_rows=32_768,
+    elm_nodes=1536,
+    elm_rows=24_576,
+    linear_steps=100_000,
+)
 
 
 def find_preset(name: str) -> Preset:

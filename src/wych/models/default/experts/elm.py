@@ -12,7 +12,6 @@ from wych.models.default.experts.sheet import Targets
 
 _WIDTH = 1.5
 _ROUNDING = 0.05
-_RIDGE = 0.02
 _CHUNK = 1024
 
 
@@ -36,7 +35,9 @@ def _activate_rows(centres: Pairs, points: Pairs, H: Singles) -> None:
         activate(centres, points[row], H[row])
 
 
-def fit_elm(points: Pairs, targets: Targets, n_classes: int, rows: Ints, centre_rows: Ints) -> Elm:
+def fit_elm(
+    points: Pairs, targets: Targets, n_classes: int, rows: Ints, centre_rows: Ints, ridge: float
+) -> Elm:
     """Fit by ridge regression on `rows`, with a node at each of `centre_rows` (a multiple of 16)."""
     n_nodes = len(centre_rows)
     centres = take_points(points, centre_rows).reshape(-1, LANES, points.shape[1]).transpose(0, 2, 1).copy()
@@ -59,7 +60,7 @@ def fit_elm(points: Pairs, targets: Targets, n_classes: int, rows: Ints, centre_
             block, wanted = block * roots, wanted * roots
         gram += block.T @ block
         moment += block.T @ wanted
-    solved = solve_ridge(gram, moment, _RIDGE + 1e-6 * float(np.trace(gram[:-1, :-1])) / LANES)
+    solved = solve_ridge(gram, moment, ridge + 1e-6 * float(np.trace(gram[:-1, :-1])) / LANES)
     weights = np.zeros((solved.shape[1], n_nodes + LANES), np.float32)
     weights[:, :n_nodes], weights[:, n_nodes] = solved[:-1].T, solved[-1] - shift @ solved[:-1]
     return Elm(centres, weights, (np.arange(n_nodes + LANES) == n_nodes).astype(np.float32))

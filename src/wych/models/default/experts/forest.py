@@ -14,7 +14,7 @@ from wych.models.default.experts.growth import (
     grow_tree,
     make_bench,
 )
-from wych.models.default.experts.sheet import FOREST, LEAF_LATEST, LEAF_RECENT, TREND_FOREST, Targets, vote
+from wych.models.default.experts.sheet import FOREST, LEAF_LATEST, LEAF_RECENT, RECENT_FOREST, Targets, vote
 
 _RECENT = 3
 _BRANCH_DEPTH = 5.0
@@ -25,7 +25,7 @@ _FRESHNESS = 20.0  # labels after which a leaf's latest label counts half
 class Forest(NamedTuple):
     nodes: Nodes
     roots: Indices
-    views: Indices  # (n_trees,) FOREST, or TREND_FOREST for a tree that also sees trends
+    views: Indices  # (n_trees,) FOREST, or RECENT_FOREST for a tree that depends on the order of the rows
     view_shares: Singles  # (n_trees,)
     recent: Singles  # (n_leaves, _RECENT + 1) the latest targets, then the latest's place in the store
     amounts: Singles  # (n_trees,) working space
@@ -41,42 +41,44 @@ class Grove(NamedTuple):
 
 
 def grow_grove(
-    Z: Singles, targets: Targets, n_classes: int, orders: Sequence[tuple[Growth, Singles]]
+    Z: Singles, targets: Targets, n_classes: int, chances: Singles, growth: Growth, trees: range
 ) -> Grove:
-    """Grow a tree for each pair of orders and chances."""
-    bench = make_bench(Z, n_classes, np.random.default_rng(orders[0][0].seed))
-    most = len(orders) * len(Z)  # Pages that are never written cost nothing.
+    """Grow the trees with these numbers, each on a sample that takes rows by their `chances`."""
+    bench = make_bench(Z, n_classes, np.random.default_rng([growth.seed, trees.start]))
+    most = len(trees) * len(Z)  # Pages that are never written cost nothing.
     column, child, leaf = np.empty((3, 2 * most), np.uint32)
-    verdicts = np.empty((most, 2 * LEAF_TARGETS), np.float32)
-    nodes = Nodes(column, np.empty(2 * most, np.float32), child, leaf, verdicts)
-    ends, roots = np.zeros(2, np.int64), np.zeros(len(orders), np.uint32)
-    for tree, (growth, chances) in enumerate(orders):
-        roots[tree] = ends[0]
-        grow_tree(Z, targets, chances, growth, bench, nodes, ends)
-    kept = Nodes(
-        column[: ends[0]], nodes.threshold[: ends[0]], child[: ends[0]], leaf[: ends[0]], verdicts[: ends[1]]
-    )
-    return Grove(kept, roots, bench.gains)
+    threshold, verdicts = np.empty(2 * most, np.float32), np.empty((most, 2 * LEAF_TARGETS), np.float32)
+    nodes, ends, roots = Nodes(column, threshold, child, leaf, verdicts), np.zeros(2, np.int64), []
+    for tree in trees:
+        roots.append(ends[0])
+        grow_tree(Z, targets, chances, growth._replace(seed=growth.seed + 16 * tree), bench, nodes, ends)
+    used = slice(ends[0])
+    kept = Nodes(column[used], threshold[used], child[used], leaf[used], verdicts[: ends[1]])
+    return Grove(kept, np.array(roots, np.uint32), bench.gains)
 
 
-def join_groves(plain: Grove, other: Grove, trends: bool) -> Forest:
-    """Make one forest, whose second grove may have seen trends."""
-    n_nodes = len(plain.nodes.child)
-    moved = other.nodes._replace(
-        child=other.nodes.child + n_nodes, leaf=other.nodes.leaf + len(plain.nodes.verdicts)
-    )
-    nodes = Nodes(*map(np.concatenate, zip(plain.nodes, moved, strict=True)))
-    views = np.repeat(
-        np.uint32([FOREST, TREND_FOREST if trends else FOREST]), [len(plain.roots), len(other.roots)]
-    )
+def join_groves(groves: Sequence[Grove], last_is_recent: bool) -> Forest:
+    n_nodes = n_leaves = 0
+    for grove in groves:
+        for places, offset in (
+            (grove.roots, n_nodes),
+            (grove.nodes.child, n_nodes),
+            (grove.nodes.leaf, n_leaves),
+        ):
+            places += offset
+        n_nodes, n_leaves = n_nodes + len(grove.nodes.child), n_leaves + len(grove.nodes.verdicts)
+    roots = np.concatenate([grove.roots for grove in groves])
+    views = np.full(len(roots), FOREST, np.uint32)
+    if last_is_recent:
+        views[-len(groves[-1].roots) :] = RECENT_FOREST
     return Forest(
-        nodes=nodes,
-        roots=np.concatenate([plain.roots, other.roots + n_nodes]),
+        nodes=Nodes(*map(np.concatenate, zip(*(grove.nodes for grove in groves), strict=True))),
+        roots=roots,
         views=views,
         view_shares=(1 / np.bincount(views)[views]).astype(np.float32),
-        recent=np.full((len(nodes.verdicts), _RECENT + 1), np.nan, np.float32),
-        amounts=np.zeros(len(views), np.float32),
-        visited=np.zeros(2 * len(views), np.uint32),
+        recent=np.full((n_leaves, _RECENT + 1), np.nan, np.float32),
+        amounts=np.zeros(len(roots), np.float32),
+        visited=np.zeros(2 * len(roots), np.uint32),
     )
 
 
@@ -100,7 +102,7 @@ def descend(forest: Forest, z: Singles) -> None:
 
 
 @kernel()
-def forest_votes(forest: Forest, n_stored: int, sheet: Singles, amounts: bool) -> None:
+def forest_votes(forest: Forest, n_stored: int, sheet: Singles, n_lines: int, amounts: bool) -> None:
     each = np.float32(1 / len(forest.roots))
     for tree in range(len(forest.roots)):
         leaf = forest.nodes.leaf[forest.visited[tree]]
@@ -123,11 +125,14 @@ def forest_votes(forest: Forest, n_stored: int, sheet: Singles, amounts: bool) -
         if not np.isnan(recent[0]):
             freshness = np.float32(_FRESHNESS) / np.float32(_FRESHNESS + n_stored - 1 - recent[_RECENT])
             vote(sheet, LEAF_LATEST, recent[0], each * freshness, amounts)
+    if forest.views[-1] == FOREST:
+        for line in range(n_lines):
+            sheet[line, RECENT_FOREST] = sheet[line, FOREST]
 
 
 @kernel()
 def forest_median(forest: Forest) -> float:
-    """The median amount of the trees that see no trends, which an odd row cannot pull away."""
+    """The median amount of the trees that ignore order, which an odd row cannot pull away."""
     n_trees, amounts = 0, forest.amounts
     for tree in range(len(forest.roots)):
         if forest.views[tree] == FOREST:

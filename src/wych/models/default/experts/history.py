@@ -1,5 +1,6 @@
 """What the latest labels, and the model's own latest answers, say about the next row."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -48,12 +49,17 @@ def with_lines(history: History, n_lines: int) -> History:
     return history._replace(labels=labels, successors=successors)
 
 
-def make_rates() -> Singles:
+@cache
+def _rates() -> Singles:
     """Each view's step towards the newest label, miss or answer."""
     labels = {views.LABELS_FAST: _FAST_RATE, views.LABELS_SLOW: _SLOW_RATE, LAST: 1, views.LAST_IF_CLOSE: 1}
     misses = {views.MISS_LAST: 1, views.MISS_MEAN: _MISS_RATE}
     echoes = {views.ECHO_FAST: _ECHO_FAST_RATE, views.ECHO_SLOW: _ECHO_SLOW_RATE, views.ECHO_LAST: 1}
     return np.stack([by_view(labels), by_view(misses), by_view(echoes)])
+
+
+def make_rates() -> Singles:
+    return _rates().copy()
 
 
 @kernel()

@@ -26,8 +26,6 @@ from wych.models.default.experts.growth import Indices
 from wych.models.default.experts.sheet import Targets
 
 _FIT_RATE = 0.3
-_FIT_EPOCHS = 8.0
-_FIT_STEPS = 6000.0
 _FIT_SHRINK = 1e-4
 _START_ENERGY = 1.0
 _ENERGY_FADE = 0.002
@@ -116,10 +114,6 @@ def fit_linear(Z: Singles, targets: Targets, n_classes: int, width: int, order: 
     linear = blank_linear(max(n_classes, 1), width)
     _descend(linear, Z, targets, order, n_classes == 0, np.zeros(padded(n_classes), np.float32))
     return linear
-
-
-def fit_steps(n_rows: int, effort: float) -> int:
-    return int(min(_FIT_EPOCHS * n_rows, _FIT_STEPS * effort)) + 1
 
 
 def blank_table(n_lines: int, n_outputs: int) -> Singles:

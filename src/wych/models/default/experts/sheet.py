@@ -14,7 +14,7 @@ from wych.kernels.lanes import LANES
 SUM, MASS = 0, 1
 
 # Votes are masses, of which the mixer takes logarithms (or weighted means, for amounts).
-(FOREST, FAR, FAR_BROAD, LINEAR, TREND_FOREST, ECHO_FAST, ECHO_SLOW, ECHO_RUN) = range(8)
+(FOREST, FAR, FAR_BROAD, LINEAR, RECENT_FOREST, ECHO_FAST, ECHO_SLOW, ECHO_RUN) = range(8)
 (ALL, MIDDLE, NEAR, LEAF_RECENT, LEAF_LATEST, LABELS_FAST, LABELS_SLOW, SUCCESSOR) = range(8, 16)
 # Scores enter the mixer as they are.
 (ELM, FAR_GAP, CATEGORIES, FOREST_SHARE, PRIOR, TREND_LINEAR, ECHO_LAST, ALL_GAP) = range(16, 24)
@@ -22,7 +22,7 @@ SUM, MASS = 0, 1
 N_VIEWS = 2 * LANES
 
 EXPERTS = {
-    "forest": (FOREST, TREND_FOREST, FOREST_SHARE, LEAF_RECENT, LEAF_LATEST, BOOSTER),
+    "forest": (FOREST, RECENT_FOREST, FOREST_SHARE, LEAF_RECENT, LEAF_LATEST, BOOSTER),
     "neighbours": (FAR, FAR_BROAD, FAR_GAP, ALL, ALL_GAP, MIDDLE, MIDDLE_GAP, NEAR),
     "ELM": (ELM,),
     "linear": (LINEAR, TREND_LINEAR, LIVE_LINEAR, CATEGORIES, PRIOR),
@@ -41,7 +41,7 @@ EXPERTS = {
 
 # Views that owe nothing to the order of the rows, and those that need the order but no new label.
 SETTLED = (FOREST, FAR, FAR_BROAD, LINEAR, ELM, FAR_GAP, CATEGORIES, FOREST_SHARE, PRIOR)
-ORDERED = (TREND_FOREST, ECHO_FAST, ECHO_SLOW, ECHO_RUN, TREND_LINEAR, ECHO_LAST)
+ORDERED = (RECENT_FOREST, ECHO_FAST, ECHO_SLOW, ECHO_RUN, TREND_LINEAR, ECHO_LAST)
 
 
 class Targets(NamedTuple):

@@ -1,0 +1,91 @@
+"""What the mixer believes before any label: its members, their weights and how far those may move."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from wych.kernels.jit import Singles
+from wych.kernels.lanes import LANES
+from wych.models.default.experts import sheet as v
+from wych.models.default.experts.sheet import by_view
+
+SETTLED, BLIND, STEADY, QUICK = range(4)
+N_MEMBERS = 4
+RANGE_ENDS = (1, 8, 64, 512)  # of ages
+N_RANGES = len(RANGE_ENDS) + 1
+
+_VOTE_FLOOR = 0.02
+_WINDOW_FLOOR = 0.05
+_SHARED_VARIANCE = 0.02
+_STEADY_VARIANCE = 0.02
+_QUICK_VARIANCE = 0.1
+_OLD_VARIANCE = 0.5
+_BOUNDED_VARIANCE = 4.0
+_AMOUNT_VARIANCE = 0.3
+_SHARPNESS = 0.75
+_OLD_SHARPNESS = 0.2
+_OLD_BLIND = 1.5
+_DRIFTS = (2e-4, 2e-4, 1e-4, 1.5e-3)  # by member
+
+# Scores that stay within about ±1 need larger weights than logarithms do.
+_BOUNDED = (v.ELM, v.FOREST_SHARE, v.ECHO_LAST, v.LAST, v.LAST_IF_CLOSE, v.MISS_LAST, v.MISS_MEAN)
+
+
+class Priors(NamedTuple):
+    """The stackers come in this order: SETTLED, BLIND, then STEADY and QUICK for each range of ages."""
+
+    weights: Singles  # (n_stackers, N_VIEWS)
+    variances: Singles  # (n_stackers, N_VIEWS), 0 for a view that the stacker may not see
+    drifts: Singles  # (n_stackers,) the share of its certainty that a stacker gives up at each step
+    handicaps: Singles  # (N_RANGES, LANES) each member's, in the blend
+    sharpness: Singles  # (N_RANGES,) how much the members' losses count there
+    floors: Singles  # (LANES,) added to each vote
+    proposers: Singles  # (2, LANES) the votes that choose the candidates: in a stream, and out of order
+
+
+def _class_weights() -> list[Singles]:
+    """For SETTLED, BLIND and each range."""
+    settled = by_view(
+        {v.FOREST: 0.35, v.FAR: 0.15, v.FAR_BROAD: 0.05, v.LINEAR: 0.15, v.ELM: 1, v.FAR_GAP: 0.3}
+    )
+    blind = settled + by_view({v.FOREST: -0.25, v.RECENT_FOREST: 0.25, v.ECHO_RUN: 0.05})
+    near = by_view({v.ALL: 0.2, v.ALL_GAP: 0.3, v.MIDDLE: 0.1, v.NEAR: 0.1})
+    live = by_view({v.LEAF_RECENT: 0.2, v.LEAF_LATEST: 0.2, v.BOOSTER: 0.2, v.LIVE_LINEAR: 0.1})
+    labels = by_view({v.LAST_IF_CLOSE: 0.35, v.MISS_LAST: 0.3, v.RUN_END: 0.15, v.SUCCESSOR: 0.2})
+    fresh, old = 0.5 * blind + near + live, 0.6 * blind + 0.5 * near + live
+    return [settled, blind, fresh + labels, fresh + labels, fresh, (fresh + old) / 2, old]
+
+
+def _amount_weights() -> list[Singles]:
+    """The same for amounts, where each view is a difference from the forest's."""
+    settled = by_view({v.FAR: 0.1, v.ELM: 0.15, v.LINEAR: 0.1, v.FOREST_SHARE: 0.5})
+    blind = settled + by_view({v.RECENT_FOREST: 0.1})
+    return [settled, blind, *[blind + by_view({v.LEAF_RECENT: 0.45})] * N_RANGES]
+
+
+@cache
+def make_priors(amounts: bool) -> Priors:
+    weights = np.repeat(_amount_weights() if amounts else _class_weights(), [1, 1, *[2] * N_RANGES], axis=0)
+    weights[:, v.CATEGORIES] = 1  # It learns what the others miss.
+    if amounts:
+        scales = by_view({v.PRIOR: 0.2, v.RUN_END: 0.2}, 1) * _AMOUNT_VARIANCE
+    else:
+        scales = by_view(dict.fromkeys(_BOUNDED, _BOUNDED_VARIANCE), 1)
+    # Errors at a great age come in runs, so each says less about the weights.
+    oldness = np.linspace(0, 1, N_RANGES)
+    own = np.outer(_OLD_VARIANCE**oldness, [_STEADY_VARIANCE, _QUICK_VARIANCE]).ravel()
+    shared = [by_view(dict.fromkeys(seen, _SHARED_VARIANCE)) for seen in (v.SETTLED, v.SETTLED + v.ORDERED)]
+    handicaps = np.zeros((N_RANGES, LANES), np.float32)
+    handicaps[:, :N_MEMBERS] = np.linspace([4, 1.5, 0, 0.3], [4, _OLD_BLIND, 0, 1.8], N_RANGES)
+    unordered = by_view({v.FOREST: 1, v.FAR: 0.5, v.FAR_BROAD: 0.5, v.LINEAR: 0.2})
+    fresh = {v.ALL: 1, v.NEAR: 0.5, v.LEAF_RECENT: 0.5, v.LABELS_FAST: 0.3, v.SUCCESSOR: 0.5, v.ECHO_RUN: 0.3}
+    return Priors(
+        weights=weights.astype(np.float32),
+        variances=(np.array([*shared, *(by_view({}, size) for size in own)]) * scales).astype(np.float32),
+        drifts=np.array(_DRIFTS[:STEADY] + _DRIFTS[STEADY:] * N_RANGES, np.float32),
+        handicaps=handicaps,
+        sharpness=(_SHARPNESS * _OLD_SHARPNESS**oldness).astype(np.float32),
+        floors=by_view({v.MIDDLE: _WINDOW_FLOOR, v.NEAR: _WINDOW_FLOOR}, _VOTE_FLOOR)[:LANES].copy(),
+        proposers=np.array([unordered + by_view(fresh), unordered])[:, :LANES].copy(),
+    )

@@ -1,0 +1,85 @@
+"""All of the default model's state, as its kernels see it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wych.kernels.jit import Floats, Ints, Singles
+from wych.kernels.lanes import padded
+from wych.models.default.build import Experts
+from wych.models.default.candidates import VERDICT_WIDTH
+from wych.models.default.context import N_TRENDS, Context
+from wych.models.default.experts.growth import Indices
+from wych.models.default.experts.history import History, make_rates
+from wych.models.default.experts.metric import MAX_DIMS, Pairs
+from wych.models.default.experts.sheet import N_VIEWS
+from wych.models.default.mixer import WORK_WIDTH, Mixer
+from wych.models.default.priors import Priors
+from wych.models.default.store import Store
+
+# A note holds the mixer's verdict, the row's trends, and then these.
+AGES, LOG_UNIT, BASE, JUMP = range(VERDICT_WIDTH + N_TRENDS, VERDICT_WIDTH + N_TRENDS + 4)
+NOTE_WIDTH = JUMP + 1
+
+# Places on the clock. These are saved,
+N_LABELS, N_STORED, NEWEST_LABELLED, CREDIT = range(SAVED_COUNTS := 4)
+# and these are not. The last four describe the desk: the stream's row on it, the age at which it was
+# only asked about, the number of its keys, and whether it belongs to a run of such asking.
+N_CLASSES, LOCATED, ASKED_AGE, N_KEYS, ASKING = range(SAVED_COUNTS, CLOCK_SIZE := SAVED_COUNTS + 5)
+FULL_CREDIT = 100  # what an ordinary label spends towards the next rebuild
+
+LIVE, BOOSTED, FROZEN, SPARE = range(4)  # lines of scores
+
+
+class Desk(NamedTuple):
+    """Working space, which still describes the last row."""
+
+    row: Floats
+    note: Singles
+    answer: Floats
+    z: Singles  # the row's columns, then its trends
+    sheet: Singles
+    scores: Singles
+    keys: Indices  # of its rare categories
+    work: Singles
+    rates: Singles
+    labelled_point: Pairs  # the last labelled row
+
+
+class Asked(NamedTuple):
+    """Rows that were only asked about. Nothing is learned from them, and they are not saved."""
+
+    context: Context
+    # The last of them joins the context once another is asked about.
+    row: Floats
+    note: Singles
+    point: Pairs
+
+
+class Mixture(NamedTuple):
+    clock: Ints
+    store: Store
+    history: History
+    categories: Singles  # weights of the categories that have no column of their own
+    mixer: Mixer
+    priors: Priors
+    seen: Context
+    asked: Asked
+    experts: Experts
+    desk: Desk
+
+
+def blank_desk(experts: Experts, n_features: int, n_lines: int) -> Desk:
+    n_outputs, width = experts.live_linear.weights.shape
+    return Desk(
+        row=np.zeros(n_features),
+        note=np.zeros(NOTE_WIDTH, np.float32),
+        answer=np.zeros(n_outputs),
+        z=np.zeros(width, np.float32),
+        sheet=np.zeros((n_lines, N_VIEWS), np.float32),
+        scores=np.zeros((4, padded(n_outputs)), np.float32),
+        keys=np.zeros(len(experts.encoder.open_ended), np.uint32),
+        work=np.zeros(WORK_WIDTH, np.float32),
+        rates=make_rates(),
+        labelled_point=np.zeros(MAX_DIMS // 2, np.int32),
+    )
