@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_limits
 
 import wych
 from benchmarks.row_methods import loop
+from benchmarks.timed_command import COMMAND
 
 SCALE = 10 if "--full" in sys.argv else 1
 N_KEYS = 4
@@ -45,7 +46,7 @@ def seconds(work, *arguments):
 
 def command(*arguments, text=None):
     """The seconds that the command reports for itself."""
-    arguments = [sys.executable, "-m", "wych", *map(str, arguments), "--json"]
+    arguments = [*COMMAND, *map(str, arguments), "--json"]
     return json.loads(subprocess.run(arguments, input=text, stdout=subprocess.PIPE, check=True).stdout)[
         "seconds"
     ]

@@ -5,10 +5,8 @@
 One thread, on the first 20,000 rows of each stream, or 50,000 with --full. Speeds are in CPU time.
 """
 
-import os
 import sys
 import time
-from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
@@ -16,6 +14,7 @@ import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
 import wych
+from benchmarks.timed_command import stream
 
 STREAMS = [
     "elec2",
@@ -33,7 +32,7 @@ DELAY = 1000
 
 
 def load(name, n_rows=N_ROWS):
-    table = pq.read_table(Path(os.environ["WYCH_DATA"], "data", f"{name}.parquet"))[:n_rows]
+    table = pq.read_table(stream(name))[:n_rows]
     return table.drop("target"), table["target"].to_pylist()
 
 

@@ -32,6 +32,8 @@ def write(path, n_rows, n_keys):
 
 
 def main(spark, folder):
+    spark.conf.set("spark.sql.shuffle.partitions", 4 * N_CORES)
+
     def drain(frame):
         frame.write.format("noop").mode("overwrite").save()
 

@@ -48,8 +48,7 @@ def command(folder, table, *options):
     """The predictions of `wych run --by shop`."""
     pq.write_table(table, folder / "in.parquet")
     options = ["in.parquet", "--by", "shop", "--threads", "1", "--predictions", "out.parquet", *options]
-    main = "import sys, wych.cli; sys.exit(wych.cli.main())"
-    subprocess.run([sys.executable, "-c", main, "run", *options], cwd=folder, check=True)
+    subprocess.run([sys.executable, "-m", "wych", "run", *options], cwd=folder, check=True)
     return pq.read_table(folder / "out.parquet")
 
 

@@ -118,3 +118,9 @@ def test_importances_and_explanations_point_at_the_columns_that_decide():
 def test_bad_parameters_are_refused_by_name(params):
     with pytest.raises(wych.UsageError, match=next(iter(params))):
         wych.Classifier(**params).fit(*plain_stream(10))
+
+
+@pytest.mark.parametrize("learn", [wych.Classifier.fit, wych.evaluate])
+def test_a_misspelt_column_is_refused_and_not_left_in(learn):
+    with pytest.raises(wych.UsageError, match=r"no column 'chanel'.*'channel'"):
+        learn(wych.Classifier(ignore=["chanel"]), PAYMENTS.X, PAYMENTS.y)

@@ -13,7 +13,7 @@ from tests.estimators.public import loop
 
 
 def predictions(X, y, delay=0, **params):
-    return wych.evaluate(wych.Classifier(**params), X, y, delay).answers.predictions
+    return wych.evaluate(wych.Classifier(**params), X, y, delay).predictions
 
 
 def test_shuffled_labels_give_chance_accuracy():
@@ -45,10 +45,9 @@ def test_the_command_evaluate_and_the_row_methods_agree(kind, generate, tmp_path
     stream = generate(3000)
     pq.write_table(stream.table, tmp_path / "stream.parquet")
     options = ["stream.parquet", "--target", stream.target, "--seed", "3", "--predictions", "out.parquet"]
-    command = [sys.executable, "-c", "import sys, wych.cli; sys.exit(wych.cli.main())", "run", *options]
-    subprocess.run(command, cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, "-m", "wych", "run", *options], cwd=tmp_path, check=True)
     expected = pq.read_table(tmp_path / "out.parquet")["prediction"].to_pylist()
-    assert wych.evaluate(kind(random_state=3), stream.X, stream.y).answers.predictions == expected
+    assert wych.evaluate(kind(random_state=3), stream.X, stream.y).predictions == expected
     assert loop(kind(random_state=3), stream.X.to_pylist(), stream.y.tolist()) == expected
 
 
@@ -63,9 +62,9 @@ def test_a_second_evaluation_goes_on_from_the_first_and_scores_only_its_own_rows
     stream, model = wych.streams.sea(2000), wych.Classifier()
     wych.evaluate(model, stream.X[:1200], stream.y[:1200], delay=30)
     result = wych.evaluate(model, stream.X[1200:], stream.y[1200:], delay=30)
-    assert result.answers.predictions == predictions(stream.X, stream.y, 30)[1200:]
+    assert result.predictions == predictions(stream.X, stream.y, 30)[1200:]
     assert result.rows == 800
-    assert result.accuracy == pytest.approx(np.mean(result.answers.predictions == stream.y[1200:]))
+    assert result.accuracy == pytest.approx(np.mean(result.predictions == stream.y[1200:]))
     assert result.to_frame()["scored"].sum() == 800
 
 

@@ -97,7 +97,7 @@ def test_a_copy_goes_on_as_if_it_had_never_stopped(kind, stream, twin, carry, tm
 
 
 def test_evaluate_answers_as_the_row_methods_do(kind, stream):
-    evaluated = wych.evaluate(kind(), *stream).answers.predictions
+    evaluated = wych.evaluate(kind(), *stream).predictions
     assert evaluated == pytest.approx(loop(kind(), *stream), abs=1e-6)
 
 

@@ -101,7 +101,7 @@ def test_weights_raise_the_recall_of_a_rare_class(favour):
 
     def recall(class_weight=None, **options):
         result = wych.evaluate(wych.Classifier(class_weight=class_weight), X, y, **options)
-        return hits(result.answers.predictions, y)[y == 1].mean()
+        return hits(result.predictions, y)[y == 1].mean()
 
     favoured = recall(sample_weight=1 + 48 * y) if favour == "sample_weight" else recall(favour)
     assert favoured > recall() + 0.2
@@ -122,7 +122,7 @@ def test_a_long_run_of_swaps_stays_small_and_quick_to_recover():
     y = (X[:, 0] > X[:, 1]) ^ (np.arange(len(X)) // 2000 % 2 == 1)
     predictions, sizes = [], []
     for part in np.split(np.arange(len(X)), 20):
-        predictions += wych.evaluate(model, X[part], y[part]).answers.predictions
+        predictions += wych.evaluate(model, X[part], y[part]).predictions
         sizes.append(len(to_bytes(model)))
     assert max(sizes[10:]) < 1.1 * max(sizes[:10])
     accuracies = hits(predictions, y).reshape(-1, 2000).mean(axis=1)

@@ -4,7 +4,7 @@ from time import perf_counter
 from typing import Any
 
 from wych.errors import UsageError
-from wych.estimators.stream import StreamEstimator
+from wych.estimators.stream import StreamEstimator, require_named_columns
 from wych.job.result import Result
 
 
@@ -40,7 +40,8 @@ def evaluate(
     Returns
     -------
     Result
-        The metrics as attributes, their `history`, the `events` and each row's `answers`.
+        The metrics as attributes, their `history`, the `events` and the `predictions`.
+        A notebook shows it as a report.
 
     Examples
     --------
@@ -55,12 +56,16 @@ def evaluate(
             f"evaluate needs a wych estimator with partial_fit, such as wych.Classifier(), not {model!r}."
         )
     start = perf_counter()
-    job, header, table, y, weights = model._prepare(X, y, sample_weight)
+    job, header, table, targets, weights = model._prepare(X, y, sample_weight)
+    if not job.n_rows:
+        require_named_columns(job, header)
     job.configure(delay=delay, label_fraction=label_fraction)
     job.reset_scores()
-    answers = job.replay(table, y, weights, times=times)
+    answers = job.replay(table, targets, weights, times=times)
     model._adopt(job, header)
     result, seconds = job.result(), perf_counter() - start
     result.summary |= {"seconds": seconds, "rows_per_second": len(table) / seconds}
+    if isinstance(name := getattr(y, "name", None), str) and name:
+        result.summary["target"] = name
     result.answers = answers
     return result

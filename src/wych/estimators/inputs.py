@@ -4,11 +4,12 @@ Some messages repeat scikit-learn's own words, which its checks and its users' s
 """
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import column_or_1d
@@ -17,7 +18,7 @@ from wych.columns.cells import check_width
 from wych.columns.frames import as_table
 from wych.columns.table import Table
 from wych.columns.targets import Classes, to_amounts
-from wych.errors import DataError
+from wych.errors import DataError, UsageError
 from wych.kernels.jit import Floats, Ints
 
 
@@ -87,12 +88,22 @@ def require_overlap(names: Iterable[str], known: Iterable[str]) -> None:
         )
 
 
+def require_columns(names: Iterable[str], known: Sequence[str]) -> None:
+    """Refuse a misspelt column."""
+    for name in names:
+        if name not in known:
+            near = ", ".join(map(repr, difflib.get_close_matches(str(name), known, cutoff=0)))
+            raise UsageError(f"there is no column {name!r}. The nearest names are {near}.")
+
+
 def check_column(cells: Any, n_rows: int, name: str = "y") -> Any:
     """Return one cell for each row, with no change of type."""
-    if not isinstance(cells, list) or (cells and isinstance(cells[0], list | tuple | np.ndarray)):
-        flat = hasattr(cells, "__len__") and len(getattr(cells, "shape", "1")) == 1
-        if not flat or isinstance(cells, str | tuple | range | list):
-            cells = column_or_1d(np.asarray(cells), warn=True, input_name=name)
+    if isinstance(cells, list | tuple):
+        flat = not cells or not isinstance(cells[0], list | tuple | np.ndarray)
+    else:
+        flat = isinstance(cells, pa.Array | pa.ChunkedArray) or len(getattr(cells, "shape", ())) == 1
+    if not flat:
+        cells = column_or_1d(np.asarray(cells), warn=True, input_name=name)
     if len(cells) != n_rows:
         raise DataError(f"X has {n_rows} rows, but {name} has {len(cells)}", cure="Give one for each row.")
     return cells

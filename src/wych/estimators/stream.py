@@ -19,6 +19,7 @@ from wych.estimators.inputs import (
     check_fit_labels,
     check_fit_weights,
     check_rows,
+    require_columns,
     sort_labels,
 )
 from wych.job.answers import Answers
@@ -28,6 +29,11 @@ from wych.kernels.state import Tree
 from wych.models.protocol import Event, Task
 
 Row = Mapping[Any, Any]
+
+
+def require_named_columns(job: Job, header: Header) -> None:
+    """Check the job's column options against a whole table, where no column is still to come."""
+    require_columns([*job.columns.options.ignore, *job.columns.options.categorical], header.names)
 
 
 class StreamEstimator(Estimator):
@@ -45,16 +51,9 @@ class StreamEstimator(Estimator):
         table, header = check_rows(X, None, type(self).__name__)
         weights = check_fit_weights(sample_weight, len(table))
         y, job = self._check_fit_targets(y, len(table)), self._new_job()
+        require_named_columns(job, header)
         job.fit(table, y, self._weigh(y, weights))
         self._adopt(job, header)
-        return self
-
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn further rows in order. Rows with no target or a weight of 0 teach nothing."""
-        job, header, table, y, weights = self._prepare(X, y, sample_weight)
-        job.learn(table, y, weights)
-        if self._header is None:
-            self._adopt(job, header)
         return self
 
     def learn_one(self, x: Row, y: Any, sample_weight: float = 1.0) -> None:
@@ -100,12 +99,16 @@ class StreamEstimator(Estimator):
         job = self._new_job() if self._header is None else self._job
         return job, header, table, y, self._weigh(y, weights)
 
+    def _learn(self, X: Any, y: Any, weights: Any) -> Self:
+        job, header, table, y, weights = self._prepare(X, y, weights)
+        job.learn(table, y, weights)
+        self._adopt(job, header)
+        return self
+
     def _answer(self, X: Any) -> Answers:
         table = self._rows_to_answer(X)
         answers = self._job.predict(table)
-        if len(table) and (
-            answers.choice[0] < 0 if self._task == "classification" else np.isnan(answers.amount[0])
-        ):
+        if len(table) and not (answers.classes if answers.amount is None else np.isfinite(answers.amount[0])):
             raise NotFittedError(f"this {type(self).__name__} has seen rows, but no target yet.")
         return answers
 
@@ -155,7 +158,7 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
         declared = self._declared
         if classes is not None:
             declared = tuple(dict.fromkeys([*declared, *map(_builtin, classes)]))
-        super().partial_fit(X, y, sample_weight)
+        self._learn(X, y, sample_weight)
         self._declared = declared
         return self
 
@@ -168,7 +171,7 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
         """Give each row, on its own, a probability for each of `classes_`."""
         answers = self._answer(X)
         classes, places = self._sorted_classes()
-        probabilities = np.zeros((len(answers.choice), len(classes)))
+        probabilities = np.zeros((len(answers), len(classes)))
         probabilities[:, places[: len(answers.classes)]] = answers.probabilities
         return probabilities
 
@@ -203,6 +206,10 @@ class StreamRegressor(RegressorMixin, StreamEstimator):
 
     _task = "regression"
 
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn further rows in order. Rows with no target or a weight of 0 teach nothing."""
+        return self._learn(X, y, sample_weight)
+
     def predict(self, X: Any) -> Floats:
         """Predict each row on its own."""
-        return self._answer(X).amount
+        return np.asarray(self._answer(X).amount)

@@ -14,8 +14,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from wych.columns.targets import FEW_NUMBERS, choose_task
-from wych.connect.spark.frames import Tables, column, map_tables, require_columns, widened, widened_schema
+from wych.connect.spark.frames import Tables, column, map_tables, widened, widened_schema
 from wych.errors import DataError, UsageError
+from wych.estimators.inputs import require_columns
 from wych.job.engine import Job
 from wych.job.saving import from_bytes, to_bytes
 from wych.models.protocol import Task
@@ -60,7 +61,7 @@ def run_by_key(
         The rows in no particular order, with `prediction` and either `confidence`, `novelty`,
         `novel` and `group`, or `lower` and `upper`.
     """
-    require_columns(df, [key, target, order_by, *([weight] if weight else [])])
+    require_columns([key, target, order_by, *([weight] if weight else [])], df.columns)
     settings = {"task": task or _choose_task(df, target, order_by), "merge_spellings": True, **settings}
     Job(**settings)  # Refuses bad settings here, and not on an executor.
     label = df.schema[target].dataType

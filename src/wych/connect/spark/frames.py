@@ -1,7 +1,6 @@
 """Columns of Spark frames, and the Arrow batches behind them."""
 
-import difflib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
@@ -16,13 +15,6 @@ Tables = Iterator[pa.Table]
 def column(name: str) -> Column:
     """Refer to a column by its exact name, in which Spark would otherwise read a dot as a path."""
     return F.col("`" + name.replace("`", "``") + "`")
-
-
-def require_columns(df: DataFrame, names: Iterable[str]) -> None:
-    for name in names:
-        if name not in df.columns:
-            near = ", ".join(map(repr, difflib.get_close_matches(str(name), df.columns, cutoff=0)))
-            raise UsageError(f"the frame has no column {name!r}. The nearest names are {near}.")
 
 
 def widened_schema(df: DataFrame, added: dict[str, DataType]) -> StructType:

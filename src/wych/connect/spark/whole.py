@@ -13,9 +13,9 @@ from pyspark.sql.pandas.types import from_arrow_type
 
 from wych.columns.frames import as_table
 from wych.columns.targets import MAX_CLASSES, as_list
-from wych.connect.spark.frames import Tables, column, map_tables, require_columns, widened, widened_schema
+from wych.connect.spark.frames import Tables, column, map_tables, widened, widened_schema
 from wych.errors import DataError, UsageError
-from wych.estimators.inputs import require_overlap
+from wych.estimators.inputs import require_columns, require_overlap
 from wych.job.answers import Answers
 from wych.job.engine import Job
 from wych.job.keyed import KeyedJobs
@@ -48,7 +48,7 @@ def fit(estimator: Any, df: DataFrame, *, target: str, weight: str | None = None
             "Use ELMClassifier or ELMRegressor, or run_by_key for a model that learns in order."
         )
     others = [target, *([weight] if weight else [])]
-    require_columns(df, others)
+    require_columns(others, df.columns)
     [(n_rows, n_targets)] = df.select(F.count("*"), F.count(column(target))).collect()
     if not n_rows or n_targets < n_rows:
         cause = f"{n_rows - n_targets:,} rows have no target" if n_rows else "the frame has no rows"
@@ -56,7 +56,9 @@ def fit(estimator: Any, df: DataFrame, *, target: str, weight: str | None = None
     classes = None
     if hasattr(estimator, "predict_proba"):
         classes = as_list(df.select(column(target)).distinct().limit(MAX_CLASSES + 1).toArrow()[0])
-    drawn = (df.sample(min(SAMPLE_ROWS / n_rows, 1.0), seed=0) if sample is None else sample).toArrow()
+    drawn = (
+        df.sample(fraction=min(SAMPLE_ROWS / n_rows, 1.0), seed=0) if sample is None else sample
+    ).toArrow()
     estimator.prepare(as_table(drawn).without(others), drawn[target], classes)
 
     def sum_partition(tables: Tables) -> Tables:
@@ -109,7 +111,7 @@ def predict(model: Any, df: DataFrame, *, key: str | None = None, probabilities:
         raise UsageError(
             "name the column of keys, with key=, if and only if the model has a job for each key."
         )
-    require_columns(df, [key] if key else [])
+    require_columns([key] if key else [], df.columns)
     saved = to_bytes(getattr(model, "_job", model))  # A stream estimator answers as its job does.
     answer_schema = _answer_schema(model, df, probabilities)
 
