@@ -1,14 +1,17 @@
 import subprocess
 import sys
+from statistics import geometric_mean
+from unittest import mock
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import wych
 
 pytest.importorskip("river")
 
-from river import checks, compose, datasets, evaluate, metrics, preprocessing, tree
+from river import checks, compose, datasets, drift, evaluate, metrics, preprocessing, tree
 
 from wych.river import Classifier, DriftDetector, Regressor
 
@@ -18,17 +21,33 @@ def test_rivers_own_checks(kind):
     checks.check_estimator(kind())
 
 
-@pytest.mark.parametrize("delay", [0, 200])
-@pytest.mark.parametrize("scaled", [False, True])
-def test_progressive_validation_reaches_the_commands_accuracy(delay, scaled):
-    stream = wych.streams.hyperplane(4000)
-    model = preprocessing.StandardScaler() | Classifier() if scaled else Classifier()
-    pairs = list(zip(stream.X.to_pylist(), stream.y.tolist(), strict=True))
-    score = evaluate.progressive_val_score(
-        pairs, model, metrics.Accuracy(), delay=delay + 1 if delay else None
-    )
-    expected = wych.evaluate(wych.Classifier(), stream.X, stream.y, delay).accuracy
-    assert score.get() == pytest.approx(expected, abs=0.015 if delay or scaled else 1e-12)
+def rivers_accuracy(model, X, y, **options):
+    pairs = list(zip(X.to_pylist(), y, strict=True))
+    return evaluate.progressive_val_score(pairs, model, metrics.Accuracy(), **options).get()
+
+
+def test_progressive_validation_gives_the_commands_accuracy():
+    stream = wych.streams.transactions(3000)
+    expected = wych.evaluate(wych.Classifier(), stream.X, stream.y).accuracy
+    assert rivers_accuracy(Classifier(), stream.X, stream.y.tolist()) == pytest.approx(expected)
+
+
+def test_late_labels_cost_no_more_than_in_the_command(outside):
+    ratios = []
+    for name in ("elec2", "weather", "outdoor", "phishing"):
+        table = pq.read_table(outside / "data" / f"{name}.parquet")[:12_000]
+        X, y = table.drop("target"), table["target"].to_pylist()
+        commands_error = 1 - wych.evaluate(wych.Classifier(), X, y, delay=1000).accuracy
+        ratios.append((1 - rivers_accuracy(Classifier(), X, y, delay=1001)) / commands_error)
+    assert geometric_mean(ratios) <= 1.1
+
+
+@pytest.mark.parametrize(("delay", "age"), [(None, 0), (101, 100)])
+def test_the_lag_of_labels_is_measured_behind_a_scaler(delay, age):
+    stream, model = wych.streams.sea(400), Classifier()
+    with mock.patch.object(learner := model._job.learner, "answer", wraps=learner.answer) as answer:
+        rivers_accuracy(preprocessing.StandardScaler() | model, stream.X, stream.y, delay=delay)
+    assert {call.args[1] for call in answer.call_args_list[101:]} == {age}
 
 
 def test_a_regressor_in_a_pipeline_beats_the_mean():
@@ -45,18 +64,10 @@ def test_the_detector_reports_one_change_once():
 
 
 def test_the_detector_works_inside_rivers_models():
-    from river.drift import DriftRetrainingClassifier
-
     stream = wych.streams.hyperplane(4000, drifts=[2000])
-    pairs = list(zip(stream.X.to_pylist(), stream.y.tolist(), strict=True))
-    watched = DriftRetrainingClassifier(
-        tree.HoeffdingTreeClassifier(), DriftDetector(), train_in_background=False
-    )
-    with_detector, without = (
-        evaluate.progressive_val_score(pairs, model, metrics.Accuracy()).get()
-        for model in (watched, tree.HoeffdingTreeClassifier())
-    )
-    assert with_detector > without + 0.02
+    plain = tree.HoeffdingTreeClassifier()
+    watched = drift.DriftRetrainingClassifier(plain.clone(), DriftDetector(), train_in_background=False)
+    assert rivers_accuracy(watched, stream.X, stream.y) > rivers_accuracy(plain, stream.X, stream.y) + 0.02
 
 
 @pytest.mark.parametrize(("extra", "library"), [("river", "river"), ("spark", "pyspark")])

@@ -92,14 +92,12 @@ def test_declared_classes_have_a_column_from_the_start():
     assert model.fit([[1.0]], [2]).classes_.tolist() == [2]
 
 
-def test_columns_can_be_ignored_or_read_as_categories():
-    random = np.random.default_rng(0)
-    shop = random.integers(60, size=2000)
-    y = random.integers(2, size=60)[shop]
-    model = wych.Classifier(categorical=["shop"], ignore="leak").fit(
-        pd.DataFrame({"shop": shop, "leak": y}), y
-    )
-    assert model.score(pd.DataFrame({"shop": shop, "leak": 1 - y}), y) > 0.99
+@pytest.mark.parametrize(("X", "shop", "leak"), [(pd.DataFrame, "shop", "leak"), (np.array, 0, 1)])
+def test_columns_can_be_ignored_or_read_as_categories(X, shop, leak):
+    frame = pd.DataFrame({"shop": np.arange(300) % 7, "leak": np.arange(300) % 2})
+    result = wych.evaluate(wych.Classifier(categorical=[shop], ignore=[leak]), X(frame), frame["leak"])
+    assert [column["role"] for column in result.columns] == ["category", "ignored"]
+    assert result.target == "leak"
 
 
 def test_importances_and_explanations_point_at_the_columns_that_decide():

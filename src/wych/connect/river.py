@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import wych
 from wych.errors import import_extra
 from wych.job.engine import Job
 from wych.models.protocol import Event
+from wych.watch.drift.detector import DriftDetector as Detector
 
 base: Any = import_extra("river.base", "river")
 
@@ -14,6 +14,14 @@ Row = dict[Any, Any]
 
 class _Face:
     _job: Job
+    _n_early = 0
+
+    def _counted(self, x: Row) -> Row:
+        """Before its first row, a scaler makes all rows alike. The job must still count each as waiting."""
+        if self._job.n_rows:
+            return x
+        self._n_early += 1
+        return {"": self._n_early}
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
         """Learn one row, with the weight `w`."""
@@ -54,11 +62,11 @@ class Classifier(_Face, base.Classifier):
 
     def predict_one(self, x: Row) -> Any:
         """Predict a label, or None before the first."""
-        return self._job.predict_one(x)
+        return self._job.predict_one(self._counted(x))
 
     def predict_proba_one(self, x: Row) -> dict[Any, float]:
         """Give the probability of each label so far."""
-        return self._job.predict_proba_one(x)
+        return self._job.predict_proba_one(self._counted(x))
 
 
 class Regressor(_Face, base.Regressor):
@@ -78,17 +86,17 @@ class Regressor(_Face, base.Regressor):
 
     def predict_one(self, x: Row) -> float:
         """Predict an amount. River wants a float even before the first target, and gets 0."""
-        amount = self._job.predict_one(x)
+        amount = self._job.predict_one(self._counted(x))
         return 0.0 if amount is None else amount
 
 
-class DriftDetector(base.DriftDetector):
+class DriftDetector(base.DriftDetector, base.Estimator):
     """`wych.DriftDetector` for River, also as the detector inside one of its models."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._detector = wych.DriftDetector()
+        self._detector = Detector()
 
     def update(self, x: float) -> None:
         """Take the next number, and set `drift_detected`."""
-        self._drift_detected = bool(self._detector.update(x))
+        self._drift_detected = self._detector.update(x)
