@@ -48,9 +48,13 @@ def linear_axis(low: float, high: float, title: str = "", *, percent: bool = Fal
     unit, suffix = (1e6, "M") if 5e5 <= step < 1e9 else (1e3, "k") if 2e3 <= step < 1e9 else (1, "")
     unit, suffix = (0.01, "%") if percent else (unit, suffix)
     values = step * np.arange(math.ceil(low / step), math.floor(high / step + 1e-9) + 1)
-    digits = 12 if step < 1e9 else 4
-    ticks = {value: f"{value / unit:,.{digits}g}{suffix}" if value else "0" for value in values.tolist()}
-    return Axis(low, high, ticks, title)
+    origin = values[0] if size > 1e4 * step else 0  # Far from zero, whole values would be too long.
+    labels = [
+        f"{offset / unit:,.6g}{suffix}" if offset else "0"
+        for offset in step * np.rint((values - origin) / step)
+    ]
+    ticks = list(zip(values.tolist(), labels, strict=True))[:: 2 if max(map(len, labels)) > 6 else 1]
+    return Axis(low, high, dict(ticks), f"{title}, from {origin:,.15g}" if origin else title)
 
 
 def calendar_axis(low: float, high: float) -> Axis:
@@ -59,7 +63,7 @@ def calendar_axis(low: float, high: float) -> Axis:
     >>> list(calendar_axis(1.70e9, 1.72e9).ticks.values())
     ['Jan 2024', 'Mar 2024', 'May 2024', 'Jul 2024']
     """
-    ends = np.array([low, high]).astype("datetime64[s]")
+    ends = np.array([math.ceil(low), high]).astype("datetime64[s]")
     for unit, (steps, pattern) in _CALENDAR_STEPS.items():
         first, last = ends.astype(f"datetime64[{unit}]").astype(int)
         if fitting := [step for step in steps if last - first <= step * (_MOST_TICKS - 0.5)]:

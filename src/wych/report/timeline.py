@@ -32,7 +32,7 @@ class Timeline:
         timed = np.isfinite(times)
         if timed.sum() > len(times) / 2 and np.ptp(times := np.maximum.accumulate(times[timed])):
             self._known, self._places = starts[timed], times
-            self._dated = _DATES[0] < times[0] < times[-1] < _DATES[1]
+            self._dated = _DATES[0] < times[0] < times[-1] - 2 < _DATES[1]
             ends = times[0], times[-1]
             self.axis = calendar_axis(*ends) if self._dated else linear_axis(*ends, "time")
 

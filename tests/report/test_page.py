@@ -1,0 +1,108 @@
+import re
+from dataclasses import replace
+from html import unescape
+
+import numpy as np
+import pytest
+
+from tests.estimators.public import plain_stream
+from tests.report.results import CASES, case, result_of, stories, words
+from wych.report import render
+from wych.report.changes import Changes
+from wych.report.timeline import Timeline
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_any_result_gives_a_small_page_of_finite_figures(name):
+    page = render(case(name))
+    assert len(page.encode()) < 2_000_000
+    assert not re.findall(r"\b(?:nan|inf|None|Undefined)\b|np\.", page)
+
+
+@pytest.mark.parametrize(
+    ("name", "section", "sentence"),
+    [
+        ("no rows", "verdict", "No rows have come yet."),
+        ("no labels", "verdict", "No prediction could be checked yet."),
+        ("ten rows", "verdict", "It is too early to say."),
+        ("one class", "verdict", "There is only one class"),
+        ("constant amount", "verdict", "Not clearly."),
+        ("amounts", "verdict", "Yes. Its errors are"),
+        ("amounts", "mistakes", "Can its intervals be trusted?"),
+        ("unwatched", "changes", "without the watchers"),
+        ("dated", "course", "15 Jan 2027 to 25 Feb 2027"),
+        ("demo", "changes", "A new class, card_testing"),
+        ("demo", "reliance", "distance_km"),
+        ("demo", "reliance", "several experts"),
+        ("crowded", "changes", "drifted 250 times"),
+        ("crowded", "mistakes", "leaves out 460 smaller classes"),
+        ("marked up", "data", "1 had stray ones"),
+    ],
+)
+def test_what_it_says(name, section, sentence):
+    assert sentence in words(render(case(name)), section)
+
+
+def test_the_questions_come_in_order():
+    sections = re.findall('<section id="(.*?)"', render(case("demo")))
+    assert sections == ["verdict", "course", "changes", "mistakes", "reliance", "data"]
+
+
+@pytest.mark.parametrize(
+    ("own", "no_change", "majority", "n_rows", "headline"),
+    [
+        (0.95, 0.80, 0.50, 1000, "Yes. It makes 75% fewer mistakes"),
+        (0.95, 0.50, 0.90, 1000, "Yes. It makes 50% fewer mistakes"),
+        (0.85, 0.50, 0.90, 1000, "No. A simple rule does better."),
+        (0.92, 0.90, 0.50, 500, "Not clearly."),
+        (0.92, 0.90, 0.50, 50_000, "Yes. It makes 20% fewer mistakes"),
+        (0.901, 0.90, 0.50, 5_000_000, "Not clearly."),
+        (1.0, 1.0, 0.5, 1000, "Not clearly."),
+        (1.0, 0.5, 0.5, 99, "It is too early to say."),
+    ],
+)
+def test_the_verdict_is_against_the_better_rule(own, no_change, majority, n_rows, headline):
+    baselines = {"no_change": {"accuracy": no_change}, "majority": {"accuracy": majority}}
+    summary = case("dated").summary | {"accuracy": own, "baselines": baselines, "scored": n_rows}
+    assert headline in words(render(replace(case("dated"), summary=summary)), "verdict")
+
+
+def test_the_verdict_warns_of_a_missed_class_and_a_bad_ending():
+    rows, targets = plain_stream(3000)
+    rare = ["rare" if n % 100 == 50 else "usual" for n in range(3000)]
+    assert "finds 0% of the 30 rows of the class rare" in words(
+        render(result_of(rows, rare, model="majority"))
+    )
+    verdict = words(render(result_of(rows, targets[:2400] + ["hi"] * 600, model="oselm")), "verdict")
+    assert "Yes." in verdict and "Lately it has done worse" in verdict
+
+
+def test_the_rolling_error_is_that_of_the_rows_before_each_point():
+    rows, targets = plain_stream(4000)
+    result = result_of(rows, targets, model="no-change")
+    timeline, wrong = Timeline(result), np.r_[np.nan, np.array(targets[1:]) != targets[:-1]]
+    expected = [np.nanmean(wrong[max(end - timeline.span, 0) : end]) for end in timeline.edges[1:]]
+    np.testing.assert_allclose(timeline.rolling(result.history, "error")[20:], expected[20:])
+
+
+def test_the_costliest_incidents_and_largest_groups_are_featured_with_their_endings():
+    changes = Changes(replace(case("dated"), events=list(stories(40, "a", "new"))))
+    told = {kind: [s for s in changes.featured if s.kind == kind] for kind in ("drift", "novel_class")}
+    assert [s.events[1]["message"] for s in told["drift"]] == [
+        f"Incident {n} is over." for n in range(6, 40, 7)
+    ]
+    assert [s.events[1]["group"] for s in told["novel_class"]] == [36, 37, 38, 39]
+
+
+def test_an_ending_whose_beginning_was_dropped_is_listed():
+    page = render(replace(case("dated"), events=list(stories(1, "a", "new"))[1::2]))
+    assert "Incident 0 is over." in words(page) and "is the new class new" in words(page)
+
+
+def test_a_notebook_gets_the_same_page():
+    frame = case("dated")._repr_html_()
+    assert unescape(re.fullmatch('<iframe sandbox .*? srcdoc="([^"]*)"></iframe>', frame)[1]) == render(
+        case("dated")
+    )
