@@ -25,9 +25,12 @@ UNORDERED = N_RANGES  # the range of a row that has no place in the stream
 WORK_WIDTH = LANES + 2 * N_VIEWS
 
 _LOSS_FADE = 0.005
+_BURST_RATE = 0.1
+_USUAL_RATE = 0.002
+_BURST_DISCOUNT = 12.0
 _NEGLECT_LABELS = 500.0
 _NEGLECT_BONUS = 4.0
-_OUTLIER_CURVE = 0.3
+_OUTLIER_CURVE = (0.3, 0.3, 0.3, 0.5, 1.5)  # by range; it limits the step from a sure and wrong answer
 _REVERSION = 0.15
 _LEAST_DOUBT = 0.003
 _AMOUNT_LOSS = 0.12
@@ -39,6 +42,7 @@ class Mixer(NamedTuple):
     weights: Singles  # (n_stackers, N_VIEWS)
     covariances: Singles  # (n_stackers, N_VIEWS, N_VIEWS)
     losses: Singles  # (N_RANGES, LANES) each member's, fading
+    error_runs: Floats  # (n_stackers, 2) each stacker's error on the last few rows, and as usual
     neglect: Floats  # (N_RANGES,) from 0 to 1, as labels teach other ranges and not this one
     error_sizes: Floats  # (N_RANGES + 1, 2) mean error in amounts, and its count; the last is SETTLED's
 
@@ -48,6 +52,7 @@ def blank_mixer(priors: Priors) -> Mixer:
         weights=priors.weights.copy(),
         covariances=priors.variances[:, :, None] * np.eye(N_VIEWS, dtype=np.float32),
         losses=np.zeros((N_RANGES, LANES), np.float32),
+        error_runs=np.zeros((len(priors.weights), 2)),
         neglect=np.zeros(N_RANGES),
         error_sizes=np.zeros((N_RANGES + 1, 2)),
     )
@@ -139,6 +144,16 @@ def kalman_step(mixer: Mixer, priors: Priors, which: int, u: Singles, pull: floa
         covariance[view, view] += (1 - kept) * priors.variances[which, view]
 
 
+@kernel(inline=True)
+def _independence(mixer: Mixer, which: int, error: float) -> float:
+    """How much of a row's error is news. A burst of errors is nearer to one event than to many."""
+    runs = mixer.error_runs[which]
+    excess = max(runs[0] - runs[1], 0)
+    runs[0] += (error + 1e-9 - runs[0]) * _BURST_RATE
+    runs[1] += (error + 1e-9 - runs[1]) * _USUAL_RATE
+    return 1 / (1 + _BURST_DISCOUNT * excess)
+
+
 @kernel()
 def _charge(mixer: Mixer, ages: int, losses: Singles, weight: float) -> None:
     """Add each member's loss on a row to its account."""
@@ -169,8 +184,11 @@ def learn_class(
             work[member] += (verdict.said[member * N_CANDIDATES + place] - (place == true)) ** 2 / 2
     _charge(mixer, ages, work, weight)
     for member in range(N_MEMBERS):
+        missed, own_weight = 1 - verdict.said[member * N_CANDIDATES + true], weight
+        if member < STEADY or ages >= N_RANGES - 2:  # Fresh labels should move the weights at once.
+            own_weight *= _independence(mixer, stacker(member, ages), missed)
         # A sure and right answer teaches next to nothing. At age 0, it is still the member's answer.
-        if ages == 0 and verdict.said[member * N_CANDIDATES + true] > 1 - _LEAST_DOUBT:
+        if ages == 0 and missed < _LEAST_DOUBT:
             continue
         which = stacker(member, ages)
         _stack(mixer.weights[which], features, found, False, work)
@@ -183,8 +201,8 @@ def learn_class(
             for place in range(found):
                 rivals += load(features, place * N_VIEWS + first) * work[place]
             store(u, first, load(features, true * N_VIEWS + first) - rivals / doubt)
-        curvature = doubt * max(1 - doubt, _OUTLIER_CURVE * doubt)
-        kalman_step(mixer, priors, which, u, doubt * weight, curvature * weight)
+        curvature = doubt * max(1 - doubt, _OUTLIER_CURVE[ages] * doubt)
+        kalman_step(mixer, priors, which, u, doubt * own_weight, curvature * own_weight)
     return 1 - verdict.said[true]
 
 

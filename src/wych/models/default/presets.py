@@ -6,7 +6,7 @@ from wych.errors import UsageError
 
 
 class Preset(NamedTuple):
-    period: int = 3072  # labels between rebuilds on an ordinary stream, once it is long
+    period: int = 4096  # labels between rebuilds on an ordinary stream, once it is long
     growth: float = 0.5  # until then, the share by which the labels grow between rebuilds
     recent_rows: int = 8192  # stored in full
     old_rows: int = 1024  # sampled from all that came before
@@ -14,10 +14,10 @@ class Preset(NamedTuple):
     tree_rows: int = 3072
     neighbour_rows: int = 4096  # the newest rows that are searched, besides the old ones
     point_dims: int = 32
-    elm_nodes: int = 192  # a multiple of 16
-    elm_rows: int = 3072
+    elm_nodes: int = 128  # a multiple of 16
+    elm_rows: int = 2048
     linear_steps: int = 6000
-    warm_rows: int = 1024  # the newest rows, which the live experts learn again after a rebuild
+    warm_rows: int = 768  # the newest rows, which the live experts learn again after a rebuild
 
 
 PRESETS = {

@@ -20,12 +20,11 @@ _WINDOW_FLOOR = 0.05
 _SHARED_VARIANCE = 0.02
 _STEADY_VARIANCE = 0.02
 _QUICK_VARIANCE = 0.1
-_OLD_VARIANCE = 0.5
+_BY_RANGE = (1, 0.85, 0.7, 0.4, 0.08)
 _BOUNDED_VARIANCE = 4.0
 _AMOUNT_VARIANCE = 0.3
 _SHARPNESS = 0.75
 _OLD_SHARPNESS = 0.2
-_OLD_BLIND = 1.5
 _DRIFTS = (2e-4, 2e-4, 1e-4, 1.5e-3)  # by member
 
 # Scores that stay within about ±1 need larger weights than logarithms do.
@@ -73,11 +72,10 @@ def make_priors(amounts: bool) -> Priors:
     else:
         scales = by_view(dict.fromkeys(_BOUNDED, _BOUNDED_VARIANCE), 1)
     # Errors at a great age come in runs, so each says less about the weights.
-    oldness = np.linspace(0, 1, N_RANGES)
-    own = np.outer(_OLD_VARIANCE**oldness, [_STEADY_VARIANCE, _QUICK_VARIANCE]).ravel()
+    own = np.outer(_BY_RANGE, [_STEADY_VARIANCE, _QUICK_VARIANCE]).ravel()
     shared = [by_view(dict.fromkeys(seen, _SHARED_VARIANCE)) for seen in (v.SETTLED, v.SETTLED + v.ORDERED)]
     handicaps = np.zeros((N_RANGES, LANES), np.float32)
-    handicaps[:, :N_MEMBERS] = np.linspace([4, 1.5, 0, 0.3], [4, _OLD_BLIND, 0, 1.8], N_RANGES)
+    handicaps[:, :N_MEMBERS] = np.linspace([4, 1.5, 0, 0.3], [4, 1.2, 0, 1.8], N_RANGES)
     unordered = by_view({v.FOREST: 1, v.FAR: 0.5, v.FAR_BROAD: 0.5, v.LINEAR: 0.2})
     fresh = {v.ALL: 1, v.NEAR: 0.5, v.LEAF_RECENT: 0.5, v.LABELS_FAST: 0.3, v.SUCCESSOR: 0.5, v.ECHO_RUN: 0.3}
     return Priors(
@@ -85,7 +83,7 @@ def make_priors(amounts: bool) -> Priors:
         variances=(np.array([*shared, *(by_view({}, size) for size in own)]) * scales).astype(np.float32),
         drifts=np.array(_DRIFTS[:STEADY] + _DRIFTS[STEADY:] * N_RANGES, np.float32),
         handicaps=handicaps,
-        sharpness=(_SHARPNESS * _OLD_SHARPNESS**oldness).astype(np.float32),
+        sharpness=(_SHARPNESS * _OLD_SHARPNESS ** np.linspace(0, 1, N_RANGES)).astype(np.float32),
         floors=by_view({v.MIDDLE: _WINDOW_FLOOR, v.NEAR: _WINDOW_FLOOR}, _VOTE_FLOOR)[:LANES].copy(),
         proposers=np.array([unordered + by_view(fresh), unordered])[:, :LANES].copy(),
     )
