@@ -10,32 +10,26 @@ from wych.kernels.pinned import Pinned
 from wych.kernels.state import Tree, as_tree, from_tree
 from wych.watch.base import copy_into
 from wych.watch.drift import shifts
-from wych.watch.drift.shifts import (
-    N_CHANNELS,
-    OLDER,
-    RECENT,
-    STRIDE,
-    Dispersion,
-    Ruler,
-    Sample,
-    Series,
-    Tuning,
-)
+from wych.watch.drift.shifts import LEVEL, N_CHANNELS, OFF_SCALE, OLDER, RECENT, STRIDE
 
 NEVER = 1 << 40  # as a start, it keeps a feature out of every test
 _HORIZONS = (RECENT, 256, 1024, 4096)  # rows at which the arrays grow and the ruler is reviewed
 _CROWDED = 0.18  # a mean SPREAD above which the ruler is too short
+_LOST = 0.003  # and one below which it may be too long
 _SLACK = 4.0  # nats short of an alarm, within which a feature still counts as having moved
 _KEPT_WINDOWS = 32  # of evidence on dispersion, across an alarm
 
 
 class Pace(NamedTuple):
-    block: int
+    """How closely to watch."""
+
+    block: int  # rows; a power of 2
     longest: int  # window, in blocks; a power of 2
+    # For a fall and for a rise in each channel: the log of how many rows may pass between false alarms.
     thresholds: Sequence[Sequence[float]]
-    least_shift: float
+    least_shift: float  # in a channel's mean
     warm_up: int  # rows before the first alarm
-    rises_only: bool = False
+    rises_only: bool = False  # Leave falls out of the dispersion, as a learning curve is no noise.
 
 
 class Shift(NamedTuple):
@@ -45,51 +39,47 @@ class Shift(NamedTuple):
     features: list[int]  # that moved, most first
 
 
-def _blank(pace: Pace, n_features: int, horizon: int) -> Series:
+def _blank(pace: Pace, n_features: int, horizon: int) -> shifts.Series:
     """Make arrays that last until `horizon` rows have been pushed."""
-    n_blocks = max(horizon // pace.block, 1)
-    longest, ring = min(pace.longest, n_blocks), min(pace.longest, n_blocks) + 2
-    windows = np.unique(np.round(2 ** np.arange(0, np.log2(longest) + 0.1, 0.5))).astype(np.int64)
+    longest = min(pace.longest, horizon // pace.block)
+    windows = np.array(sorted({round(2 ** (step / 2)) for step in range(2 * longest.bit_length() - 1)}))
     levels = np.ceil(np.log2(windows)).astype(np.int64)
+    # Each further feature is a further chance to pass by luck, and long windows get fewer chances.
+    allowance = np.log(max(n_features, 1) / (windows * pace.block))
+    settings = np.array([pace.block, pace.warm_up, pace.rises_only])
     by_level, n_kept = (levels[-1] + 1, N_CHANNELS, n_features), RECENT + min(horizon // STRIDE, OLDER)
-    thresholds = np.array(pace.thresholds) + np.log(max(n_features, 1))
-    return Series(
-        Tuning(
-            np.array([pace.block]),
+    return shifts.Series(
+        shifts.Tuning(
+            settings,
+            np.array([pace.least_shift]),
             windows,
             levels,
-            thresholds,
-            np.array([pace.least_shift]),
-            np.array([pace.rises_only]),
-            np.array([pace.warm_up]),
+            allowance[:, None, None] + pace.thresholds,
         ),
-        Ruler(np.zeros(n_features, bool), *np.full((4, n_features), np.nan)),
-        Dispersion(*np.zeros((3, *by_level)), *np.zeros((2, 2, *by_level))),
-        Sample(np.full((n_kept, n_features), np.nan), np.full(n_kept, -1)),
-        total=np.zeros(by_level[1:]),
-        totals=np.zeros((ring, *by_level[1:])),
-        first_rows=np.zeros(ring, np.int64),
+        shifts.Ruler(*np.full((4, n_features), np.nan)),
+        shifts.Evidence(*np.zeros((3, *by_level))),
+        shifts.Sample(np.full((n_kept, n_features), np.nan), np.full(n_kept, -1)),
+        categorical=np.zeros(n_features, bool),
         ignored=np.zeros(n_features, bool),
+        dispersion=np.full((2, *by_level), np.inf),
+        totals=np.zeros((longest + 2, N_CHANNELS, n_features)),
+        first_rows=np.zeros(longest + 2, np.int64),
         start=np.full(n_features, NEVER),
-        base=np.zeros(by_level[1:]),
+        base=np.zeros((N_CHANNELS, n_features)),
         margins=np.zeros(n_features),
         clock=np.zeros(6, np.int64),
     )
 
 
-def _fit_ruler(values: Floats, categorical: Bools) -> tuple[Floats, Floats, Floats, Floats]:
-    """Give low, high, centre and reach for each column of `values`; NaN if it is empty."""
-    ordered = np.sort(values, axis=0)
-    last, columns = (
-        np.maximum(np.count_nonzero(ordered == ordered, axis=0) - 1, 0),
-        np.arange(len(categorical)),
-    )
-    low, centre, high = (ordered[np.round(last * share).astype(int), columns] for share in (0.06, 0.5, 0.94))
+def _fit_ruler(values: Floats, categorical: Bools) -> shifts.Ruler:
+    """Fit to each column of `values`. An empty one gets NaN."""
+    ordered, columns = np.sort(values, axis=0), np.arange(len(categorical))
+    last = np.maximum(np.count_nonzero(ordered == ordered, axis=0) - 1, 0)
+    low, centre, high = ordered[np.outer([0.06, 0.5, 0.94], last).round().astype(int), columns]
     for column in np.flatnonzero(categorical):
         categories, counts = np.unique(ordered[: last[column] + 1, column], return_counts=True)
-        centre[column] = categories[counts.argmax()]
-    reach = np.where(categorical, 0, np.maximum(high - centre, centre - low))
-    return np.where(categorical, 0, low), np.where(categorical, 1, high), centre, reach
+        low[column] = centre[column] = high[column] = categories[counts.argmax()]
+    return shifts.Ruler(low, high, centre, np.maximum(high - centre, centre - low))
 
 
 class Monitor:
@@ -100,7 +90,7 @@ class Monitor:
         self._adopt(_blank(pace, n_features, self._horizon(count)))
         self.series.clock[shifts.DUE] = RECENT
 
-    def _adopt(self, series: Series) -> None:
+    def _adopt(self, series: shifts.Series) -> None:
         self.series, self.pinned = series, Pinned(series)
 
     def _horizon(self, count: int) -> int:
@@ -119,7 +109,7 @@ class Monitor:
         """Take on further features. They are watched once a review has seen their values."""
         if len(categorical) > len(self.series.start):
             self._grow(len(categorical))
-            self.series.ruler.categorical[:] = categorical
+            self.series.categorical[:] = categorical
             self._review_within(256)
 
     def _review_within(self, n_rows: int) -> None:
@@ -159,23 +149,31 @@ class Monitor:
             self._grow(len(self.series.start))
         series, horizon = self.series, self._horizon(self.count)
         series.clock[shifts.DUE] = (self.count // horizon + 1) * horizon
-        if self.alarmed:
-            return
-        ruler, age = series.ruler, self.count - series.start * self._pace.block
-        with np.errstate(over="ignore", invalid="ignore"):
-            fitted = _, _, centre, reach = _fit_ruler(self.samples(0, 0)[1], ruler.categorical)
-            off_centre = ~ruler.categorical & ((centre < ruler.low) | (centre > ruler.high))
-            crowded = (series.total - series.base)[shifts.SPREAD] > _CROWDED * age
-            resized = (reach > 0) & (age > 0) & (crowded | (5 * reach < ruler.reach))
-            stale = (off_centre | resized | (np.isnan(ruler.centre) & ~np.isnan(centre))) & ~series.ignored
-        for old, new in zip(ruler[1:], fitted, strict=True):
-            old[stale] = new[stale]
-        self._restart(stale)
-        if self.count <= _HORIZONS[-1]:  # So early, values off the scale were the ruler's fault.
-            for evidence in series.dispersion[:2]:
-                evidence[:, shifts.OFF_SCALE, stale] = 0
+        if not self.alarmed:
+            self._refit()
 
-    def _restart(self, features: Bools, blocks_ago: int = 0) -> None:
+    def _refit(self) -> None:
+        series, now = self.series, self.count // self._pace.block
+        ruler, age = series.ruler, np.maximum(now - series.start, 1) * self._pace.block
+        level, spread, _ = (series.totals[now % len(series.totals)] - series.base) / age
+        unfitted, crowded = np.isnan(ruler.centre), (spread > _CROWDED) & (series.start < now)
+        doubtful = ~series.categorical & (crowded | (level > 0.9) | ((spread < _LOST) & (ruler.reach > 0)))
+        if not len(at := np.flatnonzero((unfitted | doubtful) & ~series.ignored)):
+            return
+        with np.errstate(over="ignore", invalid="ignore"):
+            new = _fit_ruler(series.sample.values[:, at][series.sample.rows >= 0], series.categorical[at])
+            off_centre = (new.centre < ruler.low[at]) | (new.centre > ruler.high[at])
+            resized = (new.reach > 0) & (crowded[at] | (5 * new.reach < ruler.reach[at]))
+        stale = off_centre | resized | (unfitted[at] & ~np.isnan(new.centre))
+        for old_part, new_part in zip(ruler, new, strict=True):
+            old_part[at[stale]] = new_part[stale]
+        self._restart(at[stale])
+        if self.count <= _HORIZONS[-1]:  # So early, values off the scale were the ruler's fault.
+            series.evidence.observed[:, OFF_SCALE, at[stale]] = series.evidence.expected[
+                :, OFF_SCALE, at[stale]
+            ] = 0
+
+    def _restart(self, features: Bools | Ints, blocks_ago: int = 0) -> None:
         now = self.count // self._pace.block - blocks_ago
         self.series.start[features] = now
         self.series.base[:, features] = self.series.totals[now % len(self.series.totals)][:, features]
@@ -192,7 +190,7 @@ class Monitor:
 
     def levels(self, row: int) -> tuple[float, float] | None:
         """Give the first feature's mean LEVEL before `row` and from it on, if both are known."""
-        rows, before, after, _ = self._splits(shifts.LEVEL, 0)
+        rows, before, after, _ = self._splits(LEVEL, 0)
         at = min(int(np.searchsorted(rows, row)), len(rows) - 1)
         return (before.item(at), after.item(at)) if len(rows) and rows[-1] >= row else None
 
@@ -222,8 +220,8 @@ class Monitor:
         self._restart(self.series.start != NEVER)
         self.series.clock[shifts.ALARMED] = 0
         self._review_within(RECENT)
-        share = _KEPT_WINDOWS / np.maximum(self.series.dispersion.n_windows, _KEPT_WINDOWS)
-        for evidence in self.series.dispersion[:3]:
+        share = _KEPT_WINDOWS / np.maximum(self.series.evidence.n_windows, _KEPT_WINDOWS)
+        for evidence in self.series.evidence:
             evidence *= share
 
     def snapshot(self) -> Tree:

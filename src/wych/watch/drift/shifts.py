@@ -16,12 +16,14 @@ from wych.kernels.jit import Bools, Floats, Ints, kernel
 LEVEL, SPREAD, OFF_SCALE = range(3)  # The last counts values that are missing or far out.
 N_CHANNELS = 3
 
-RECENT = 64  # rows that the sample keeps in full
+RECENT = 64  # rows that the sample keeps in full; a multiple of every block
 OLDER = 256  # rows that it keeps at one in STRIDE
 STRIDE = 16
 
 # Places in `Series.clock`.
 COUNT, DUE, ALARMED, BEST_CHANNEL, BEST_FEATURE, BEST_WINDOW = range(6)
+# Places in `Tuning.settings`.
+BLOCK, WARM_UP, RISES_ONLY = range(3)
 
 _FAR = 2.5  # reaches from the centre, at which SPREAD is 1
 _DOUBT = 20  # degrees of freedom, at which a measured dispersion is doubled for safety
@@ -29,34 +31,30 @@ _MEMORY = 1 - 1 / 1024  # per window, of the evidence on dispersion
 
 
 class Tuning(NamedTuple):
-    block: Ints  # (1,) rows
+    """A `Pace`, as the kernels read it."""
+
+    settings: Ints
+    least_shift: Floats  # (1,)
     windows: Ints  # (n_windows,) in blocks, ascending
-    levels: Ints  # (n_windows,) for each window, the log2 of its length, rounded up
-    thresholds: Floats  # (channels, 2) for a fall and for a rise, in nats, in a window of one row
-    least_shift: Floats  # (1,) of a channel's mean
-    rises_only: Bools  # (1,) whether falls are left out of the dispersion, as a learning curve's must be
-    warm_up: Ints  # (1,) rows before the first test
+    levels: Ints  # (n_windows,) the log2 of each, rounded up
+    thresholds: Floats  # (n_windows, channels, 2) for a fall and for a rise
 
 
 class Ruler(NamedTuple):
     """How each feature's values map to channels."""
 
-    categorical: Bools
     low: Floats  # where LEVEL is 0
     high: Floats  # where it is 1
     centre: Floats  # where SPREAD is 0: the median, or the commonest category
     reach: Floats  # from there to the farther of `low` and `high`
 
 
-class Dispersion(NamedTuple):
+class Evidence(NamedTuple):
     """How much windows of 1, 2, 4, ... blocks have varied. Each is (levels, channels, features)."""
 
     observed: Floats  # the sum of their squared deviations
     expected: Floats  # what independent values of 0 or 1 would have given
     n_windows: Floats
-    # (2, ...) the estimate in use, and the next. It lags so that a change cannot excuse itself.
-    factor: Floats
-    freedom: Floats  # (2, ...) its degrees of freedom; 0 where there is none yet
 
 
 class Sample(NamedTuple):
@@ -69,16 +67,44 @@ class Sample(NamedTuple):
 class Series(NamedTuple):
     tuning: Tuning
     ruler: Ruler
-    dispersion: Dispersion
+    evidence: Evidence
     sample: Sample
-    total: Floats  # (channels, features) summed over all rows
-    totals: Floats  # (ring, channels, features) the same at the end of each recent block
-    first_rows: Ints  # (ring,) of each recent block
+    categorical: Bools  # (features,)
     ignored: Bools  # (features,)
+    # (2, levels, channels, features) the estimate in use and the next; infinite where there is none.
+    # It lags by a window, so that a change cannot excuse itself.
+    dispersion: Floats
+    totals: Floats  # (ring, channels, features) the sums over all rows, at the end of each recent block
+    first_rows: Ints  # (ring,) of each recent block
     start: Ints  # (features,) the block at which the reference begins
-    base: Floats  # (channels, features) the total there
+    base: Floats  # (channels, features) the totals there
     margins: Floats  # (features,) nats past the threshold in the latest test
     clock: Ints
+
+
+@kernel(reorder=True)
+def _measure(pinned: Any, now: int) -> None:
+    """Add the block that has just ended to the totals."""
+    series = pinned.state
+    ruler, values, block = series.ruler, series.sample.values, series.tuning.settings[BLOCK]
+    head, first = now % len(series.totals), (now - 1) * block % RECENT
+    series.first_rows[head - 1] = series.sample.rows[first]
+    for feature in range(values.shape[1]):
+        low, centre, reach = ruler.low[feature], ruler.centre[feature], ruler.reach[feature]
+        gain, shrink = 1 / (ruler.high[feature] - low), 1 / (_FAR * reach)
+        farthest = 2.0 if reach > 0 else np.inf
+        levels = spreads = off_scale = 0.0
+        for row in range(np.uint64(first), np.uint64(first + block)):
+            value = values[row, feature]
+            level, spread = (value - low) * gain, ((value - centre) * shrink) ** 2
+            off_scale += (value != value) | (spread > farthest)
+            if series.categorical[feature]:  # Is it another than the commonest? Its hash is its place.
+                level, spread = spread, value * 2.0**-24 - np.floor(value * 2.0**-24)
+            # NaN, from a missing value or from 0 × ∞ in a constant, counts as 0.
+            levels += min(level, 1.0) if level > 0 else 0.0
+            spreads += min(spread, 1.0) if spread > 0 else 0.0
+        for channel, added in enumerate((levels, spreads, off_scale)):
+            series.totals[head, channel, feature] = series.totals[head - 1, channel, feature] + added
 
 
 @kernel(inline=True)
@@ -88,6 +114,13 @@ def _divergence(share: float, pooled: float) -> float:
     return heads + ((1 - share) * np.log((1 - share) / (1 - pooled)) if share < 1 else 0.0)
 
 
+@kernel(inline=True)
+def _may_pass(new: float, inside: float, old: float, before: float, bar: float) -> bool:
+    """Try Pearson's statistic, which bounds the likelihood ratio and needs no logarithm."""
+    gap, both, n_rows = new * before - old * inside, new + old, inside + before
+    return (gap * gap * n_rows > bar * both * (n_rows - both) * inside * before) & (before >= inside)
+
+
 @kernel()
 def test(pinned: Any, slack: float) -> float:
     """Fill in the margins above `-slack`, note in the clock whose is largest, and return it.
@@ -95,142 +128,125 @@ def test(pinned: Any, slack: float) -> float:
     With no slack, this is the routine test, which tries long windows less often.
     """
     series = pinned.state
-    tuning, base, clock = series.tuning, series.base, series.clock
-    block, best = tuning.block[0], -slack
+    tuning, totals, base, start, clock = series.tuning, series.totals, series.base, series.start, series.clock
+    block, best, n_features = tuning.settings[BLOCK], -slack, len(start)
     now = clock[COUNT] // block
-    total = series.totals[now % len(series.totals)]
-    for feature in range(len(series.margins)):
+    head = now % len(totals)
+    for feature in range(n_features):
         series.margins[feature] = -slack
-    for index in range(len(tuning.windows)):
-        window, level = tuning.windows[index], tuning.levels[index]
-        if 2 * window > now:
+    for index, window in enumerate(tuning.windows):
+        level, inside = tuning.levels[index], float(window * block)
+        if 2 * window > now or (slack == 0 and now & ((1 << level) - 1) >> 4):
             break
-        if slack == 0 and now % max(window >> 4, 1):
-            continue
-        then, inside = series.totals[(now - window) % len(series.totals)], window * block
-        factors, freedoms = series.dispersion.factor[0, level], series.dispersion.freedom[0, level]
-        allowance = np.log(inside)  # Long windows get fewer chances to pass by luck.
         for channel in range(N_CHANNELS):
-            lowest = min(tuning.thresholds[channel, 0], tuning.thresholds[channel, 1]) - allowance - slack
-            for feature in range(total.shape[1]):
-                before = (now - window - series.start[feature]) * block
-                new = total[channel, feature] - then[channel, feature]
-                old = then[channel, feature] - base[channel, feature]
-                # Pearson's statistic bounds the likelihood ratio, and needs no logarithm.
-                gap, both, factor = new * before - old * inside, new + old, factors[channel, feature]
-                variance = both * (inside + before - both) * inside * before * factor
-                if gap * gap * (inside + before) <= lowest * variance or before < inside:
-                    continue
-                freedom, pooled = freedoms[channel, feature], both / (inside + before)
-                if freedom == 0 or abs(gap) < tuning.least_shift[0] * inside * before:
-                    continue
-                ratio = inside * _divergence(new / inside, pooled) + before * _divergence(
-                    old / before, pooled
+            total, then, first = totals[head, channel], totals[head - window, channel], base[channel]
+            thresholds, dispersion = tuning.thresholds[index, channel], series.dispersion[0, level, channel]
+            lowest, any_may = min(thresholds[0], thresholds[1]) - slack, False
+            for at in range(n_features):  # This pass is vectorised, and nearly always the only one.
+                before = float((now - window - start[at]) * block)
+                any_may |= _may_pass(
+                    total[at] - then[at], inside, then[at] - first[at], before, lowest * dispersion[at]
                 )
-                ratio /= factor * (1 + _DOUBT / freedom)
-                margin = ratio + allowance - tuning.thresholds[channel, int(gap > 0)]
-                series.margins[feature] = max(series.margins[feature], margin)
-                if margin > best:
-                    best = margin
-                    clock[BEST_CHANNEL], clock[BEST_FEATURE], clock[BEST_WINDOW] = channel, feature, window
+            for at in range(n_features if any_may else 0):
+                new, old, before = (
+                    total[at] - then[at],
+                    then[at] - first[at],
+                    float((now - window - start[at]) * block),
+                )
+                shift, pooled = new / inside - old / before, (new + old) / (inside + before)
+                if abs(shift) > tuning.least_shift[0] and _may_pass(
+                    new, inside, old, before, lowest * dispersion[at]
+                ):
+                    ratio = inside * _divergence(new / inside, pooled) + before * _divergence(
+                        old / before, pooled
+                    )
+                    margin = ratio / dispersion[at] - thresholds[int(shift > 0)]
+                    series.margins[at] = max(series.margins[at], margin)
+                    if margin > best:
+                        best = margin
+                        clock[BEST_CHANNEL], clock[BEST_FEATURE], clock[BEST_WINDOW] = channel, at, window
     return best
 
 
 @kernel()
-def _estimate(dispersion: Dispersion, top: int, channel: int, feature: int) -> None:
-    """Estimate the dispersion of windows of 2**top blocks, from the shortest up.
+def _estimate(pinned: Any, n_levels: int, channel: int, feature: int) -> None:
+    """Renew the dispersion of the shortest `n_levels` lengths of window.
 
     Each doubling multiplies it by 1 + the correlation between neighbouring windows. Long windows
     are few, so that correlation is taken to die away as an autoregression's does, unless they
     clearly say otherwise.
     """
+    evidence, dispersion = pinned.state.evidence, pinned.state.dispersion[:, :, channel, feature]
     at = (0, channel, feature)
-    factor = shortest = (dispersion.observed[at] + 1) / (dispersion.expected[at] + 1)
-    freedom, correlation = dispersion.n_windows[at], 0.0
-    for level in range(1, len(dispersion.observed)):
-        if level == top + 1:
-            dispersion.factor[1, top, channel, feature] = factor
+    factor = shortest = (evidence.observed[at] + 1) / (evidence.expected[at] + 1)
+    n_blocks, correlation = evidence.n_windows[at], 0.0
+    for level in range(len(evidence.observed)):
         at = (level, channel, feature)
-        count, expected = dispersion.n_windows[at], dispersion.expected[at]
-        correlation *= correlation**0.6 if correlation > 0 else 0.0
-        if count >= 1 and expected > 0:
-            surprise = dispersion.observed[at] / (expected * factor) - 1 - correlation
+        count, expected = evidence.n_windows[at], evidence.expected[at]
+        correlation *= correlation**0.6 if correlation > 0.02 else 0.0
+        if level and count >= 1 and expected > 0:
+            surprise = evidence.observed[at] / (expected * factor) - 1 - correlation
             noise = 1.5 * np.sqrt((level + 1) / (2 * count) + 1 / expected)
             if abs(surprise) > noise:
-                correlation = min(max(correlation + surprise - np.sign(surprise) * noise / 2, 0.0), 1.0)
+                correlation = min(max(correlation + surprise - np.copysign(noise / 2, surprise), 0.0), 1.0)
         factor *= 1 + correlation
-    if top == len(dispersion.observed) - 1:
-        dispersion.factor[1, top, channel, feature] = factor
-    dispersion.freedom[1, top, channel, feature] = freedom / (2 * factor / shortest - 1)
+        if level < n_levels:
+            dispersion[0, level], dispersion[1, level] = dispersion[1, level], factor
+    for level in range(n_levels):  # The slower the series, the less its past has told.
+        dispersion[1, level] *= 1 + _DOUBT * (2 * factor / shortest - 1) / n_blocks
 
 
 @kernel()
 def _calibrate(pinned: Any, now: int) -> None:
-    """Add each window that ends here to the evidence on dispersion."""
+    """Add each window that ends here to the evidence, and at times renew the dispersion."""
     series = pinned.state
-    dispersion, total, block = series.dispersion, series.total, series.tuning.block[0]
-    for level in range(len(dispersion.observed)):
-        window = 1 << level
-        if now % window:
-            break
-        then, inside = series.totals[(now - window) % len(series.totals)], window * block
+    evidence, totals, block = series.evidence, series.totals, series.tuning.settings[BLOCK]
+    head, n_features, level = now % len(totals), len(series.start), 0
+    while level < len(evidence.observed) and now & (1 << level) - 1 == 0:
+        window, inside = 1 << level, float(block << level)
+        rise, fall = (2.0, 0.0) if level and series.tuning.settings[RISES_ONLY] else (1.0, 1.0)
+        for feature in range(n_features):
+            before = float((now - window - series.start[feature]) * block)
+            share = inside / (inside + before)
+            for channel in range(N_CHANNELS if before >= inside else 0):
+                at, total = (level, channel, feature), totals[head, channel, feature]
+                due = min((total - series.base[channel, feature]) * share, inside)
+                gap = total - totals[head - window, channel, feature] - due
+                square = gap * gap * (rise if gap > 0 else fall) / (1 - share)
+                evidence.observed[at] = _MEMORY * evidence.observed[at] + square
+                evidence.expected[at] = _MEMORY * evidence.expected[at] + due * (1 - due / inside)
+                evidence.n_windows[at] = _MEMORY * evidence.n_windows[at] + 1
+        level += 1
+    if level > 3 or now < 8 << level:  # every 8 blocks, and more often at first
         for channel in range(N_CHANNELS):
-            for feature in range(total.shape[1]):
-                at = (level, channel, feature)
-                before = (now - window - series.start[feature]) * block
-                if before >= inside:
-                    new = total[channel, feature] - then[channel, feature]
-                    old = then[channel, feature] - series.base[channel, feature]
-                    pooled = min((new + old) / (inside + before), 1.0)
-                    gap = new - old * inside / before
-                    square = gap * gap * before / (inside + before)
-                    square *= 2 * (gap > 0) if level and series.tuning.rises_only[0] else 1
-                    dispersion.observed[at] = _MEMORY * dispersion.observed[at] + square
-                    dispersion.expected[at] = _MEMORY * dispersion.expected[at] + inside * pooled * (
-                        1 - pooled
-                    )
-                    dispersion.n_windows[at] = _MEMORY * dispersion.n_windows[at] + 1
-                used, coming = (0, level, channel, feature), (1, level, channel, feature)
-                dispersion.factor[used] = dispersion.factor[coming]
-                dispersion.freedom[used] = dispersion.freedom[coming]
-                _estimate(dispersion, level, channel, feature)
+            for feature in range(n_features):
+                _estimate(pinned, level, channel, feature)
+
+
+@kernel()
+def _end_block(pinned: Any) -> bool:
+    clock, settings = pinned.state.clock, pinned.state.tuning.settings
+    now = clock[COUNT] // settings[BLOCK]
+    _measure(pinned, now)
+    if not clock[ALARMED]:
+        if clock[COUNT] >= settings[WARM_UP] and test(pinned, 0.0) > 0:
+            clock[ALARMED] = 1
+            return True
+        _calibrate(pinned, now)
+    return clock[COUNT] >= clock[DUE]
 
 
 @kernel()
 def push(pinned: Any, values: Floats, row: int) -> bool:
     """Take one row. Return whether the owner must act: an alarm has begun, or a review is due."""
-    series = pinned.state
-    ruler, sample, total, clock = series.ruler, series.sample, series.total, series.clock
-    count, block, n_features = clock[COUNT], series.tuning.block[0], total.shape[1]
-    for feature in range(n_features):
-        value = sample.values[count % RECENT, feature] = values[feature]
-        level = (value - ruler.low[feature]) / (ruler.high[feature] - ruler.low[feature])
-        spread = ((value - ruler.centre[feature]) / (_FAR * ruler.reach[feature])) ** 2
-        if ruler.categorical[feature]:  # Is it the commonest? And any bits of its hash give it a place.
-            level, spread = spread, value * 2.0**-24 - np.floor(value * 2.0**-24)
-        # NaN, from a missing value or from 0 / 0 in a constant, counts as 0.
-        total[LEVEL, feature] += min(level, 1.0) if level > 0 else 0.0
-        total[SPREAD, feature] += min(spread, 1.0) if spread > 0 else 0.0
-        total[OFF_SCALE, feature] += np.isnan(value) | ((spread > 2) & (ruler.reach[feature] > 0))
-    sample.rows[count % RECENT] = row
-    if count % STRIDE == mix(count // STRIDE, 0) % STRIDE:  # at a random phase, so that no cycle aliases
-        kept = RECENT + count // STRIDE % OLDER
-        sample.rows[kept] = row
-        for feature in range(n_features):
-            sample.values[kept, feature] = values[feature]
-    if count % block == 0:
-        series.first_rows[count // block % len(series.first_rows)] = row
-    clock[COUNT] = count = count + 1
-    if count % block:
-        return False
-    now = count // block
-    ended = series.totals[now % len(series.totals)]
-    for channel in range(N_CHANNELS):
-        for feature in range(n_features):
-            ended[channel, feature] = total[channel, feature]
-    if not clock[ALARMED]:
-        if count >= series.tuning.warm_up[0] and test(pinned, 0.0) > 0:
-            clock[ALARMED] = 1
-            return True
-        _calibrate(pinned, now)
-    return count >= clock[DUE]
+    sample, clock = pinned.state.sample, pinned.state.clock
+    count = clock[COUNT]
+    place = count % RECENT
+    # The older rows are taken at a random phase, so that they cannot keep step with a cycle.
+    for _ in range(1 + (count % STRIDE == mix(count // STRIDE, 0) % STRIDE)):
+        sample.rows[place] = row
+        for feature in range(sample.values.shape[1]):
+            sample.values[place, feature] = values[feature]
+        place = RECENT + count // STRIDE % OLDER
+    clock[COUNT] += 1
+    return clock[COUNT] & pinned.state.tuning.settings[BLOCK] - 1 == 0 and _end_block(pinned)

@@ -86,7 +86,7 @@ class DriftWatcher(Watcher):
             self._inputs.ignore([feature.retired or is_calendar(feature) for feature in self.layout])
         if self.classes and not self._desk.state.clock[_N_CLASSES]:
             self._error.expect_coins()
-            self._targets.series.ruler.categorical[:] = True
+            self._targets.series.categorical[:] = True
         self._desk.state.clock[_N_CLASSES] = len(self.classes)
 
     def _run(self, ledger: Ledger, start: int, stop: int) -> int:
