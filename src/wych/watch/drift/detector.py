@@ -13,7 +13,7 @@ from wych.watch.drift.incident import Sighting
 from wych.watch.drift.monitor import Monitor, Pace
 from wych.watch.drift.shifts import LEVEL, OFF_SCALE, SPREAD, push
 
-_PACE = Pace(8, 256, thresholds=((16.4, 14.9), (19, 27), (27, 55)), least_shift=0.0, warm_up=512)
+_PACE = Pace(8, 256, thresholds=((16.8, 14.5), (19, 27), (27, 55)), least_shift=0.0, warm_up=512)
 _KEPT_EVENTS = 1000
 _WORDING = {  # for a fall and for a rise
     LEVEL: ("the values fell", "the values rose"),

@@ -27,6 +27,7 @@ BLOCK, WARM_UP, RISES_ONLY = range(3)
 
 _FAR = 2.5  # reaches from the centre, at which SPREAD is 1
 _DOUBT = 20  # degrees of freedom, at which a measured dispersion is doubled for safety
+_LEAST_FREEDOM, _FIRST_TURN = 5, 6000  # A series with less has no test for up to so many rows.
 _MEMORY = 1 - 1 / 1024  # per window, of the evidence on dispersion
 
 
@@ -169,8 +170,8 @@ def test(pinned: Any, slack: float) -> float:
 
 
 @kernel()
-def _estimate(pinned: Any, n_levels: int, channel: int, feature: int) -> None:
-    """Renew the dispersion of the shortest `n_levels` lengths of window.
+def _estimate(pinned: Any, n_levels: int, channel: int, feature: int) -> float:
+    """Renew the dispersion of the shortest `n_levels` lengths of window. Give its degrees of freedom.
 
     Each doubling multiplies it by 1 + the correlation between neighbouring windows. Long windows
     are few, so that correlation is taken to die away as an autoregression's does, unless they
@@ -192,8 +193,10 @@ def _estimate(pinned: Any, n_levels: int, channel: int, feature: int) -> None:
         factor *= 1 + correlation
         if level < n_levels:
             dispersion[0, level], dispersion[1, level] = dispersion[1, level], factor
-    for level in range(n_levels):  # The slower the series, the less its past has told.
-        dispersion[1, level] *= 1 + _DOUBT * (2 * factor / shortest - 1) / n_blocks
+    freedom = n_blocks / (2 * factor / shortest - 1)  # The slower the series, the less its past has told.
+    for level in range(n_levels):
+        dispersion[1, level] *= 1 + _DOUBT / freedom
+    return freedom
 
 
 @kernel()
@@ -218,9 +221,13 @@ def _calibrate(pinned: Any, now: int) -> None:
                 evidence.n_windows[at] = _MEMORY * evidence.n_windows[at] + 1
         level += 1
     if level > 3 or now < 8 << level:  # every 8 blocks, and more often at first
-        for channel in range(N_CHANNELS):
-            for feature in range(n_features):
-                _estimate(pinned, level, channel, feature)
+        for feature in range(n_features):
+            is_slow = False
+            for channel in range(N_CHANNELS):
+                is_slow |= _estimate(pinned, level, channel, feature) < _LEAST_FREEDOM and channel == LEVEL
+                # What looks like a drift so early may be the first turn of a long cycle.
+                for length in range(level if is_slow and now * block < _FIRST_TURN else 0):
+                    series.dispersion[0, length, channel, feature] = np.inf
 
 
 @kernel()

@@ -17,8 +17,8 @@ from wych.watch.drift.incident import Incident, Sighting
 from wych.watch.drift.monitor import NEVER, Monitor, Pace, Shift
 from wych.watch.drift.shifts import LEVEL, push
 
-_INPUTS = Pace(32, 64, thresholds=((18.5, 18.5), (21, 27), (30, 55)), least_shift=0.03, warm_up=512)
-_TARGETS = Pace(16, 128, thresholds=((16.5, 16.5), (21, 27), (30, 55)), least_shift=0.01, warm_up=512)
+_INPUTS = Pace(32, 128, thresholds=((18.5, 18.5), (21, 27), (30, 55)), least_shift=0.03, warm_up=512)
+_TARGETS = Pace(16, 256, thresholds=((16.5, 16.5), (21, 27), (30, 55)), least_shift=0.01, warm_up=512)
 # A fall in the error is no incident. It only brings the reference up to date.
 _ERROR = Pace(
     8, 256, thresholds=((12, 15.5), (np.inf, 27), (np.inf, 55)), least_shift=0.0, warm_up=256, rises_only=True
@@ -163,7 +163,7 @@ class DriftWatcher(Watcher):
                 details, phrases = self._describe(moved, relabelled, since=last.onset if last else 0)
                 events.append(incident.announce(row, after, phrases) | details)
         for monitor in self._monitors:
-            if monitor.alarmed:
+            if monitor.alarmed or (alarms and monitor is not self._error):
                 monitor.restart()
         return events
 
