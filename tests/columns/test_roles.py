@@ -60,8 +60,8 @@ def test_a_uuid_is_ignored_from_the_first_row():
 
 def test_a_shuffled_number_is_an_identifier_only_by_its_name():
     cells = RANDOM.permutation(200)
-    _, columns = typed({"order_id": cells, "paid": cells})
-    assert (columns["order_id"]["role"], columns["paid"]["role"]) == ("identifier", "number")
+    _, columns = typed({"order_id": cells, "paid": cells, "price_index": cells})
+    assert [column["role"] for column in columns.values()] == ["identifier", "number", "number"]
 
 
 def test_options_override_roles():
@@ -92,6 +92,11 @@ def test_strays_are_counted_with_their_first_row():
 def test_categories_ignore_padding_and_unicode_form_but_not_case():
     rows, _ = typed({"c": ["Köln", " Ko\u0308ln ", "Aa", "AA", "7", 7.0]})
     assert rows[0] == rows[1] and rows[2] != rows[3] and rows[4] == rows[5]
+
+
+def test_categories_can_be_named_by_their_hash():
+    rows, columns = typed({"shop": [7, 8] * 9, "town": ["Köln", "Rome"] * 9}, categorical=("shop",))
+    assert [columns[name]["categories"][f"{value:.0f}"] for name, value in rows[1].items()] == ["8", "Rome"]
 
 
 def test_long_whole_numbers_stay_apart_as_categories():

@@ -37,13 +37,16 @@ def inspect(
         encoder.observe(batch.whole[: None if limit is None else max(limit - encoder.n_rows, 0)])
         if limit is not None and encoder.n_rows >= limit:
             break
+    columns_found = encoder.describe()
+    for column in columns_found:
+        column["categories"] = list(column["categories"].values())
     shown = ("format", "encoding", "delimiter", "date_order")
     found = {
         "rows": encoder.n_rows,
         **{key: source.dialect.get(key) for key in shown},
         "target": source.target,
         "task": source.task,
-        "columns": encoder.describe(),
+        "columns": columns_found,
         "notes": source.notes,
     }
     if json:

@@ -12,7 +12,7 @@ from wych.columns.layout import Feature, Layout
 from wych.columns.options import ColumnOptions
 from wych.columns.plan import Floats, Plan
 from wych.columns.roles import Column, told_roles
-from wych.columns.table import Table
+from wych.columns.table import Table, tidy
 from wych.columns.values import features_of, reader
 from wych.errors import DataError
 from wych.kernels.state import Stateful, Tree
@@ -116,9 +116,13 @@ class Columns(Stateful):
         return plan.expand_one(raw, x)
 
     def describe(self) -> list[dict[str, Any]]:
-        """Each column's name, role and reason, and its counts of missing and stray cells."""
+        """Each column's name, role and reason, missing and stray cells, and some categories by hash."""
         self._count()
-        return [column.describe(self.n_rows) for column in self._columns.values()]
+        read, described = reader("category", self.options.missing), []
+        for column in self._columns.values():
+            hashes = {f"{read[cell]:.0f}": str(tidy(cell)) for cell in column.examples}
+            described.append(column.describe(self.n_rows) | {"categories": hashes})
+        return described
 
     def snapshot(self) -> Tree:
         self._count()

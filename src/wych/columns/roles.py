@@ -21,8 +21,9 @@ LONG_SAMPLE = 1024  # to see whether words ever repeat
 _MAX_CHANGES = 6  # Each change retires features for good, so a wavering column must come to rest.
 _RARE_REPEATS = 0.005
 _CYCLES = [days * 86_400 for days in (1, 7, 365)]
+_MAX_EXAMPLES, _LONGEST_EXAMPLE = 64, 60
 _KEY = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12,}", re.I)
-_ID_NAME = re.compile(r"(^|[\W_])(?i:id|index)$|[a-z]I[dD]$")
+_ID_NAME = re.compile(r"(^|[\W_])(?i:id)$|^index$|[a-z]I[dD]$")
 
 
 @dataclass(slots=True)
@@ -36,6 +37,7 @@ class Column:
     changes: int = 0
     sampling: Literal["all", "some", "none"] = "none"  # "some" takes the last rows before a review
     sample: list[Any] = field(default_factory=list)
+    examples: list[Any] = field(default_factory=list)  # of categories, so that reports can name them
     born: int = 0
     present: int = 0
     lone_value: float | None = None
@@ -52,6 +54,8 @@ class Column:
         """Take a first role, from the first value unless an option or the source's type tells it."""
         self.role, self.reason = told or judge(self.name, [self._evidence(cell, untyped)], "empty")
         self.born, self.fixed, self.sampling = row, bool(told), "none" if told else "all"
+        if told and self.role == "category":
+            self.sampling = "some"
         self._forget_strays(as_values=self.role not in ("number", "time"))
 
     def take(self, cells: Sequence[Cell], untyped: bool) -> None:
@@ -80,6 +84,11 @@ class Column:
         """Judge the role again, and choose what to sample until the next review."""
         # Until it has come round, a calendar feature is only a clock, and costs accuracy like a row number.
         self.n_cycles = bisect(_CYCLES, self.time_covered)
+        if self.role == "category":
+            short = (cell for cell in self.sample[-SHORT_SAMPLE:] if len(str(cell)) <= _LONGEST_EXAMPLE)
+            self.examples = list(dict.fromkeys([*self.examples, *short]))[-_MAX_EXAMPLES:]
+        if self.fixed:
+            self.sample.clear()
         if self.fixed or self.role == "empty" or (self.sampling == "none" and not self.stray):
             return
         many_strays = 4 * (self.stray - self.stray_at_review) > n_new_rows

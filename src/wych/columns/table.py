@@ -108,14 +108,15 @@ class Table:
         """The cells of one column, with None where empty or absent, and whole numbers as ints."""
         if name not in self.names:
             return [None] * len(self)
-        return list(map(_tidy, self.column(self.names.index(name))))
+        return list(map(tidy, self.column(self.names.index(name))))
 
     def has_values(self) -> NDArray[np.bool_]:
         """Tell the rows that hold anything at all."""
         return np.logical_or(~np.isnan(self.numbers).all(axis=1), self.codes.any(axis=1))
 
 
-def _tidy(cell: Cell) -> Cell:
+def tidy(cell: Cell) -> Cell:
+    """None for NaN, and an int for a whole number."""
     if type(cell) is not float:
         return cell
     return int(cell) if cell.is_integer() else cell if cell == cell else None
