@@ -25,6 +25,8 @@ COMMANDS = {
     "inspect": ("wych.cli.inspect:inspect", "Show how a file is read, and each column's role."),
     "predict": ("wych.cli.predict:predict", "Score rows with a saved model, without learning."),
     "compare": ("wych.cli.compare:compare", "Run several models on one stream."),
+    "serve": ("wych.cli.serve:serve", "Predict and learn over HTTP."),
+    "kafka": ("wych.cli.kafka:kafka", "Predict and learn from Kafka topics."),
     "rollback": ("wych.cli.rollback:rollback", "Go back to an earlier checkpoint's model."),
     "models": ("wych.cli.models:models", "List the models, with their papers and parameters."),
     "reproduce": ("wych.cli.reproduce:reproduce", "Rerun the experiments of a paper."),
@@ -44,7 +46,14 @@ class _WithoutPandas:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status: 2 for anything that the user can put right."""
-    if arguments is None and sys.argv[1:2] in (["run"], ["predict"], ["inspect"], ["demo"]):
+    if arguments is None and sys.argv[1:2] in (
+        ["run"],
+        ["predict"],
+        ["inspect"],
+        ["demo"],
+        ["serve"],
+        ["kafka"],
+    ):
         sys.meta_path.insert(0, _WithoutPandas())
     try:
         status = app(arguments, exit_on_error=False, print_error=False)

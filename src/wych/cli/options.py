@@ -5,6 +5,7 @@ from typing import Annotated
 from cyclopts import Group, Parameter
 
 from wych.columns.options import ColumnOptions
+from wych.live.options import RecordOptions
 from wych.read.options import ReadOptions
 from wych.run.options import LabelOptions, ModelOptions, OutputOptions, PredictionOptions
 
@@ -17,6 +18,7 @@ File = Annotated[str, Parameter(name="FILE")]
 Outputs = Annotated[OutputOptions | None, _flattened("Outputs")]
 Predictions = Annotated[PredictionOptions | None, _flattened("Outputs")]
 Labels = Annotated[LabelOptions | None, _flattened("Labels")]
+Records = Annotated[RecordOptions | None, _flattened("Records")]
 Model = Annotated[ModelOptions | None, _flattened("Model")]
 Columns = Annotated[ColumnOptions | None, _flattened("Columns")]
 Reading = Annotated[ReadOptions | None, _flattened("Reading"), Parameter(negative_bool="no-")]

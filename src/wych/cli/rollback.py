@@ -31,4 +31,4 @@ def rollback(folder: Path, /, *, to: int | None = None, list: bool = False) -> N
     with Checkpoints(folder) as checkpoints:
         restored = checkpoints.rollback(to)
     print(f"The model is back at checkpoint {restored.number}, after {restored.rows:,} rows.")
-    print(f"The input goes on from where it stood. The undone model is in {folder / 'undone.wych'}.")
+    print(f"The input goes on from where it stood. The last saved model is in {folder / 'undone.wych'}.")

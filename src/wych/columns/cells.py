@@ -16,6 +16,7 @@ Cell = float | int | str | None
 
 MAX_COLUMNS = 20_000
 MAX_DEPTH = 32
+_LONGEST_PREFIX = 256
 NUMBERS = frozenset({float, int, bool, type(None)})
 SCALARS = NUMBERS | {str}
 EXACT = 2**53
@@ -82,6 +83,8 @@ def flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict
     """
     if depth > MAX_DEPTH:
         raise DataError(f"values are nested more than {MAX_DEPTH} deep", cure="Flatten the record.")
+    if len(prefix) > _LONGEST_PREFIX:  # Each value within would repeat it.
+        raise DataError(f"a nested value's name is over {_LONGEST_PREFIX} characters", cure="Shorten it.")
     if SCALARS.issuperset(map(type, record.values())) and not prefix and {str}.issuperset(map(type, record)):
         return dict(record)
     flat = {}

@@ -28,6 +28,10 @@ def list_checkpoints(folder: Path) -> list[Checkpoint]:
     return sorted(Checkpoint(int(match[1]), int(match[2]), path) for match, path in matches if match)
 
 
+def journal_path(folder: Path, number: int) -> Path:
+    return folder / f"{number:06}.journal"
+
+
 class Checkpoints:
     """Use as a context manager, which holds the folder's lock.
 
@@ -86,16 +90,21 @@ class Checkpoints:
         return kept[-1]
 
     def rollback(self, number: int | None = None) -> Checkpoint:
-        """Go back to an earlier model, but stay at the newest position. Return what was restored."""
+        """Go back to an earlier model, but stay at the newest position. Return what was restored.
+
+        After a kill, a live front's journal may be ahead. Then the newest checkpoint is an earlier model too.
+        """
         kept = list_checkpoints(self.folder)
-        if len(kept) < 2:
+        position = read_tree(kept[-1].path)["position"]
+        journal = journal_path(self.folder, position.get("journal", 0))
+        ahead = journal.exists() and journal.stat().st_size > 0 and not position.get("rolled_back")
+        earlier = {checkpoint.number: checkpoint for checkpoint in (kept if ahead else kept[:-1])}
+        if not earlier:
             raise UsageError(f"{self.folder} holds no earlier checkpoint to go back to.")
-        earlier = {checkpoint.number: checkpoint for checkpoint in kept[:-1]}
-        target = kept[-2] if number is None else earlier.get(number)
+        target = earlier.get(max(earlier) if number is None else number)
         if target is None:
             raise UsageError(f"there is no earlier checkpoint {number}. Choose from {list(earlier)}.")
-        restored = read_tree(target.path)
-        restored["position"] = read_tree(kept[-1].path)["position"] | {"rolled_back": True}
+        restored = read_tree(target.path) | {"position": position | {"rolled_back": True}}
         path = self.folder / f"{kept[-1].number + 1:06}-rows-{target.rows}.wych"
         write_atomically(path, encode(restored))
         kept[-1].path.replace(self.folder / "undone.wych")

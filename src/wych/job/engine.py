@@ -181,6 +181,10 @@ class Job(Stateful):
         """Say which ids belong to a row that waits, or did so lately."""
         return [self._loop.join.knows(key) for key in checks.as_keys(ids)]
 
+    def standings(self, keys: list[str]) -> list[str | None]:
+        """Say of ids as text whether each is "waiting", "labelled", "expired", an "early" label's, or new."""
+        return list(map(self._loop.join.standing, keys))
+
     def _check_labels(self, ids: Any, y: Any, weights: Any, times: Any) -> list[Label]:
         n_labels = len(ids := checks.as_keys(ids))
         return checks.labels_of(self._check(n_labels, y, weights, ids, times), range(n_labels))

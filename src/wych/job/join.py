@@ -79,6 +79,13 @@ class Join(Stateful):
     def knows(self, key: str) -> bool:
         return key in self.waiting or key in self.settled
 
+    def standing(self, key: str) -> str | None:
+        if key in self.waiting:
+            return "waiting"
+        if key in self.settled:
+            return "expired" if math.isnan(self.settled[key]) else "labelled"
+        return "early" if key in self.early else None
+
     def arrive(self, given: Given, timing: Timing) -> list[int]:
         """Take the rows after `newest`. Return the positions of those whose own label is a repeat."""
         waiting, repeats = self.waiting, []

@@ -45,11 +45,7 @@ class JsonReader(LineReader):
             raise DataError("this is one JSON document, not JSON Lines", cure=cure)
         self._unlearned, records, _, _ = self._load(start)
         self.names = of_records(records).names
-        cells = [cell for record in records for cell in record.values()]
-        # An export that writes no numbers, but fractions in quotes, has lost its types.
-        has_numbers = any(type(cell) in (int, float) for cell in cells)
-        has_fractions = any(type(cell) is str and (parse_number(cell) or 0) % 1 > 0 for cell in cells)
-        dialect.setdefault("untyped", has_fractions and not has_numbers)
+        dialect.setdefault("untyped", has_lost_types(records))
 
     def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
         end = chunk.line + chunk.n_lines
@@ -109,6 +105,13 @@ class JsonReader(LineReader):
                 self.name, line, f"this is not JSON: {error.msg.lower()}, character {error.colno}", text
             )
         return BadRow(self.name, line, getattr(error, "cause", "a number is too long"), text)
+
+
+def has_lost_types(records: list[dict[str, Any]]) -> bool:
+    """Spot an export that writes no numbers, but fractions in quotes."""
+    cells = [cell for record in records for cell in record.values()]
+    has_numbers = any(type(cell) in (int, float) for cell in cells)
+    return not has_numbers and any(type(cell) is str and (parse_number(cell) or 0) % 1 > 0 for cell in cells)
 
 
 def _learn_types(

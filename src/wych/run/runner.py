@@ -164,7 +164,7 @@ class Run:
         self._outputs.write("metrics", [_flat(metrics) for metrics in outcome.metrics])
 
     def _describe(self) -> Tree:
-        return self.crew.describe() | {"by": self.request.by}
+        return self.crew.describe() | {"by": self.request.by, "target": (self._labels or self).source.target}
 
     def _checkpoint(self) -> None:
         if not (self._checkpoints and self._unsaved):

@@ -60,12 +60,16 @@ def new_keywords(
     return model.settings() | labels.settings() | chosen
 
 
-def _changes(model: ModelOptions, labels: LabelOptions) -> dict[str, Any]:
-    """A loaded job takes its labels as this run says, and keeps its decision rule unless given another."""
+def decisions(model: ModelOptions) -> dict[str, Any]:
+    """A saved job keeps its decision rule unless given another."""
     settings = model.settings()
-    if "balance" in settings or "threshold" in settings:
-        settings = {"balance": False, "threshold": None} | settings
-    return settings | labels.settings()
+    replaced = "balance" in settings or "threshold" in settings
+    return {"balance": False, "threshold": None} | settings if replaced else settings
+
+
+def _changes(model: ModelOptions, labels: LabelOptions) -> dict[str, Any]:
+    """A loaded job takes its labels as this run says."""
+    return decisions(model) | labels.settings()
 
 
 def loaded_job(tree: Tree, model: ModelOptions, labels: LabelOptions) -> Job:

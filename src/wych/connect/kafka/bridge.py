@@ -1,0 +1,168 @@
+"""From the input topics through the job to the output topics."""
+
+from collections.abc import Callable
+from contextlib import closing
+from itertools import compress
+from typing import Any
+
+from confluent_kafka import KafkaException
+from pydantic_core import from_json
+
+from wych.connect.kafka.clients import Clients
+from wych.connect.kafka.inputs import Inputs, Offsets, Stamped
+from wych.connect.kafka.options import KafkaOptions
+from wych.errors import DataError, WychError
+from wych.kernels.state import Tree
+from wych.live.keeper import Keeper
+from wych.live.options import LiveOptions
+from wych.live.records import Records, dump, parse
+from wych.run.signals import Signals
+
+_LETTER_BYTES = 500_000  # With its headers, a message near the broker's limit would not fit again.
+
+
+class Bridge(Keeper):
+    """A checkpoint holds the model and the offsets, and is saved only once all outputs are delivered.
+
+    The topics are the real journal. The one in the folder only tells a rollback how far they were read.
+    """
+
+    command = "kafka"
+
+    def __init__(self, options: LiveOptions, topics: KafkaOptions, say: Callable[[str], None]) -> None:
+        super().__init__(options)
+        self.topics, self._say = topics, say
+        self.offsets: Offsets = {}
+        self.n_dead = 0
+        self.clients = Clients(topics, say)
+        self._failures: list[str] = []
+        self._producer = self.clients.producer(
+            lambda error, message: self._failures.append(f"{message.topic()!r}: {error.str()}")
+        )
+
+    def _remember(self) -> tuple[Tree, Tree]:
+        return {}, {"offsets": [[*place, offset] for place, offset in self.offsets.items()]}
+
+    def _recall(self, undone: Tree, left: Tree) -> None:
+        for topic, partition, offset in left["offsets"]:
+            self.offsets[topic, partition] = max(offset, self.offsets.get((topic, partition), 0))
+
+    def _redo(self, entry: bytes, rolled_back: bool) -> None:
+        if rolled_back:
+            self._recall({}, from_json(entry))
+
+    def save(self) -> None:
+        while self._producer.flush(1):  # Each message fails after `message.timeout.ms`.
+            pass
+        self._check_deliveries()
+        super().save()
+
+    def _check_deliveries(self) -> None:
+        if self._failures:
+            cause = self.clients.hide(self._failures[0])
+            raise WychError(f"cannot write to {cause}. The same command goes on from the last checkpoint.")
+
+    def run(self, signals: Signals) -> None:
+        with closing(Inputs(self.clients, self.topics.inputs, self.offsets)) as inputs:
+            known = dict(self.offsets)
+            inputs.assign()
+            for topic in self.topics.outputs:
+                self.clients.partitions(self._producer, topic)
+            if self.offsets != known:  # It starts from the topics' ends, which a crash must not move.
+                self.save()
+            self._say(f"{self.greeting} Reading {' and '.join(self.topics.inputs)}.")
+            ending = False
+            while not ending:
+                if messages := inputs.read():
+                    self._take(messages)
+                self._producer.poll(0)
+                self._check_deliveries()
+                ending = bool(signals.received) or (self.topics.exit_at_end and inputs.at_end)
+                if self.unsaved and (ending or self.checkpoints.due):
+                    self.save()
+                    inputs.commit()
+
+    def _take(self, stamped: list[Stamped]) -> None:
+        n_events, form = self.job.n_events, self.form
+        records, arrivals, messages = [], [], []
+        for moment, is_label, message in stamped:
+            try:
+                record = parse(message.value() or b"")
+                if type(record) is not dict:
+                    raise DataError("this is a list", cure="Send each object as a message of its own.")
+                if is_label:
+                    record = self._label_of(record)
+            except DataError as error:
+                self._bury(message, error)
+                continue
+            records.append(record)
+            arrivals.append(moment)
+            messages.append(message)
+        if records:
+            self._play(form.take_apart(self.job, records, arrivals), messages)
+        for event in self.events_since(n_events):
+            self._send(self.topics.events, dump(event), b"wych")  # One key keeps them in order.
+        self.journal.append(dump(self._remember()[1]))
+
+    def _label_of(self, record: dict[str, Any]) -> dict[str, Any]:
+        """Keep what a label needs, so that no other field makes it a row."""
+        form = self.form
+        if form.presence(self.job)[record.get(form.target)] != 0:
+            cure = "If it has another name, start with --target NAME."
+            raise DataError("the label is missing", cure=cure, column=form.target)
+        return {
+            name: record[name] for name in (form.id, form.target, form.time, form.weight) if name in record
+        }
+
+    def _play(self, records: Records, messages: list[Any]) -> None:
+        """Apply the records. If they are refused, halve them until each fault stands alone."""
+        try:
+            outcome = self.form.play(self.job, records, self.options.probabilities)
+        except DataError as error:
+            if len(messages) == 1:
+                self._bury(messages[0], error)
+                return
+            for half in (slice(len(messages) // 2), slice(len(messages) // 2, None)):
+                self._play(Records._make(column[half] for column in records), messages[half])
+            return
+        topic = self.topics.predictions
+        for answer, message in zip(outcome.answers, compress(messages, outcome.is_row.tolist()), strict=True):
+            answer["partition"], answer["offset"] = message.partition(), message.offset()
+            self._send(topic, dump(answer), message.key())
+
+    def _bury(self, message: Any, error: DataError) -> None:
+        error.row, value = None, message.value()
+        facts = {
+            "error": error,
+            "topic": message.topic(),
+            "partition": message.partition(),
+            "offset": message.offset(),
+        }
+        headers = {f"wych-{name}": str(fact)[:2000] for name, fact in facts.items()}
+        self._send(self.topics.dead_letters, value and value[:_LETTER_BYTES], message.key(), headers=headers)
+        self.n_dead += 1
+        if self.n_dead & (self.n_dead - 1) == 0:  # ever more rarely
+            where = f"{message.topic()}, partition {message.partition()}, offset {message.offset()}"
+            self._say(f"Dead letter {self.n_dead:,}, from {where}: {error}")
+
+    def _send(self, topic: str, value: bytes | None, key: bytes | None, **more: Any) -> None:
+        while True:
+            try:
+                return self._producer.produce(topic, value, key, **more)
+            except BufferError:
+                self._producer.poll(0.05)
+                self._check_deliveries()
+
+
+def run(options: LiveOptions, topics: KafkaOptions, say: Callable[[str], None]) -> None:
+    bridge = Bridge(options, topics, say)
+    try:
+        with bridge, Signals() as signals:
+            bridge.run(signals)
+    except KafkaException as error:
+        raise WychError(f"Kafka refused: {bridge.clients.hide(error.args[0].str())}.") from None
+    counts = {
+        fate: n for fate, n in bridge.job.summary().get("labels", {}).items() if n and fate != "waiting_limit"
+    }
+    fates = "".join(f", {n:,} {fate.replace('_', ' ')}" for fate, n in counts.items())
+    say(f"Saved after {bridge.job.n_rows:,} rows{fates}. This run sent {bridge.n_dead:,} dead letters.")

@@ -1,0 +1,95 @@
+"""Make Kafka clients from the user's settings, and keep their secrets out of every message."""
+
+import logging
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaException, Producer
+
+from wych.connect.kafka.options import KafkaOptions
+from wych.errors import UsageError, WychError
+
+_SETTING = re.compile(
+    r"([a-z][a-z0-9_]*(?:\.[a-z0-9_]+)+|debug|acks|retries|partitioner|log_level)\s*=\s*(.*)"
+)
+_SECRET = re.compile("password|passphrase|secret|username|token|pem|config|key$")
+_PATIENCE = 15  # seconds
+# The promises rest on these.
+_CONSUMER = {"enable.auto.commit": False, "enable.partition.eof": True}
+_PRODUCER = {"enable.idempotence": True, "delivery.report.only.error": True}
+
+
+def read_settings(path: Path) -> dict[str, str]:
+    settings = {}
+    for number, line in enumerate(map(str.strip, path.read_text("utf-8-sig", "replace").split("\n")), 1):
+        if match := _SETTING.fullmatch(line):
+            settings[match[1]] = match[2]
+        elif line and not line.startswith("#"):  # It may be part of a secret, so it is not quoted.
+            raise UsageError(f"{path}, line {number} is not a setting. Write it as name=value.")
+    return settings
+
+
+class Clients(logging.Handler):
+    def __init__(self, options: KafkaOptions, say: Callable[[str], None]) -> None:
+        super().__init__()
+        self._options, self._say = options, say
+        self.settings = read_settings(options.config) if options.config else {}
+        if options.brokers:
+            self.settings["bootstrap.servers"] = options.brokers
+        if not self.settings.get("bootstrap.servers"):
+            raise UsageError(
+                "name the cluster with --brokers HOST:PORT, or as bootstrap.servers in --config."
+            )
+        secrets = (value for name, value in self.settings.items() if value and _SECRET.search(name))
+        self._secrets = sorted(secrets, key=len, reverse=True)
+
+    def hide(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[hidden]")
+        return text
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # Both clients get all the settings, and each remarks on the other's.
+        if not (message := record.getMessage()).startswith("CONFWARN"):
+            self._say(f"kafka: {self.hide(message)}")
+
+    def consumer(self) -> Any:
+        defaults = {
+            "group.id": f"wych-{self._options.rows}",
+            "auto.offset.reset": "error",
+            "fetch.queue.backoff.ms": 10,
+            "fetch.wait.max.ms": 100,
+        }
+        return self._make(Consumer, defaults | self.settings | _CONSUMER)
+
+    def producer(self, on_failure: Callable[[Any, Any], None]) -> Any:
+        return self._make(Producer, self.settings | _PRODUCER | {"on_delivery": on_failure})
+
+    def _make(self, kind: Any, settings: dict[str, Any]) -> Any:
+        logger = logging.Logger("kafka")
+        logger.addHandler(self)
+        try:
+            return kind(
+                {"client.id": "wych", "log_level": 7 if "debug" in settings else 4} | settings, logger=logger
+            )
+        except KafkaException as error:
+            cause = self.hide(error.args[0].str())
+            raise UsageError(
+                f"the Kafka settings cannot work: {cause}. They are librdkafka's, not Java's."
+            ) from None
+
+    def partitions(self, client: Any, topic: str, patience: float = _PATIENCE) -> list[int]:
+        try:
+            found = client.list_topics(topic, timeout=patience).topics[topic]
+        except KafkaException as error:
+            cause = self.hide(error.args[0].str())
+            raise WychError(f"cannot reach Kafka: {cause}. Check the brokers and the settings.") from None
+        if found.error is not None and not (
+            found.error.retriable() or found.error.name() == "LEADER_NOT_AVAILABLE"
+        ):
+            raise WychError(
+                f"cannot use the topic {topic!r}: {found.error.str()}. Create it, or allow access."
+            )
+        return list(found.partitions)

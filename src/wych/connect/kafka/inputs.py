@@ -1,0 +1,129 @@
+"""Read all partitions of the input topics as one stream, in the order of the messages' timestamps.
+
+Without that order, a consumer that is catching up could read the rows so far ahead of their labels
+that they expire, or the other way round.
+"""
+
+import math
+import time
+from bisect import bisect_right
+from contextlib import suppress
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Any
+
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
+
+from wych.connect.kafka.clients import Clients
+from wych.errors import WychError
+
+Offsets = dict[tuple[str, int], int]
+"""The next offset of each topic and partition."""
+
+Stamped = tuple[float, bool, Any]
+"""A message's time in seconds, whether it is from the labels topic, and the message."""
+
+_BATCH = 4000
+_HELD = 20_000  # messages of a partition that is ahead of the others
+_LOOK_SECONDS = 60  # for new partitions
+_FROM_THE_END = ("latest", "largest", "end")
+
+
+@dataclass(slots=True)
+class _Partition:
+    of_labels: bool
+    held: list[Stamped] = field(default_factory=list)
+    time: float = -math.inf  # of its newest message
+    at_end: bool = False
+    paused: bool = False
+
+
+class Inputs:
+    """Partitions are assigned, not subscribed to: one model reads them all, from its own offsets."""
+
+    def __init__(self, clients: Clients, topics: list[str], offsets: Offsets) -> None:
+        self._clients, self._topics, self._offsets = clients, topics, offsets
+        self._consumer = clients.consumer()
+        self._partitions: dict[tuple[str, int], _Partition] = {}
+        self._next_look = time.monotonic() + _LOOK_SECONDS
+
+    def assign(self, patience: float = 15) -> None:
+        """Take up the partitions that are not yet being read."""
+        skips = not self._offsets and self._clients.settings.get("auto.offset.reset") in _FROM_THE_END
+        for topic in self._topics:
+            for number in self._clients.partitions(self._consumer, topic, patience):
+                if (place := (topic, number)) in self._partitions:
+                    continue
+                if skips:
+                    self._offsets[place] = self._consumer.get_watermark_offsets(
+                        TopicPartition(*place), patience
+                    )[1]
+                self._consumer.incremental_assign(
+                    [TopicPartition(*place, self._offsets.get(place, OFFSET_BEGINNING))]
+                )
+                self._partitions[place] = _Partition(of_labels=topic != self._topics[0])
+
+    @property
+    def at_end(self) -> bool:
+        return all(partition.at_end and not partition.held for partition in self._partitions.values())
+
+    def read(self) -> list[Stamped]:
+        """Give the next messages, and move the offsets past them. Waits a moment if there are none."""
+        if time.monotonic() > self._next_look:
+            self._next_look = time.monotonic() + _LOOK_SECONDS
+            with suppress(WychError):  # The clients report an outage, and wait for its end.
+                self.assign(patience=2)
+        self._hold(self._consumer.consume(_BATCH, 0) or self._consumer.consume(1, 0.1))
+        partitions = self._partitions
+        horizon = min((one.time for one in partitions.values() if not one.at_end), default=math.inf)
+        ready: list[Stamped] = []
+        for place, partition in partitions.items():
+            if n_ready := bisect_right(partition.held, horizon, key=itemgetter(0)):
+                ready += partition.held[:n_ready]
+                del partition.held[:n_ready]
+                self._offsets[place] = ready[-1][2].offset() + 1
+            if partition.paused != (len(partition.held) > (_HELD // 2 if partition.paused else _HELD)):
+                partition.paused = not partition.paused
+                (self._consumer.pause if partition.paused else self._consumer.resume)(
+                    [TopicPartition(*place)]
+                )
+        ready.sort(key=itemgetter(0, 1))
+        return ready
+
+    def _hold(self, messages: list[Any]) -> None:
+        now, partitions = time.time(), self._partitions
+        for message in messages:
+            if message.error():
+                self._note(message)
+                continue
+            partition = partitions[message.topic(), message.partition()]
+            if (moment := message.timestamp()[1] / 1000) > partition.time:
+                partition.time = max(
+                    partition.time, min(moment, now)
+                )  # A wrong clock must not end every wait.
+            partition.held.append((partition.time, partition.of_labels, message))
+            partition.at_end = False
+
+    def _note(self, message: Any) -> None:
+        error, place = message.error(), (message.topic(), message.partition())
+        if error.code() == KafkaError._PARTITION_EOF:
+            self._partitions[place].at_end = True
+        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+            raise WychError(
+                f"partition {place[1]} of {place[0]!r} no longer has the next message, as it expired or the "
+                "topic was made anew. To go on with what it has, put auto.offset.reset=earliest in --config."
+            )
+        elif not error.retriable():
+            raise WychError(f"cannot read {place[0]!r}: {self._clients.hide(error.str())}.")
+
+    def commit(self) -> None:
+        """Tell the cluster how far the checkpoint reaches. Only tools that show the lag read this."""
+        offsets = [
+            TopicPartition(*place, at) for place, at in self._offsets.items() if place in self._partitions
+        ]
+        if offsets:
+            with suppress(KafkaException):
+                self._consumer.commit(offsets=offsets, asynchronous=True)
+
+    def close(self) -> None:
+        self._consumer.close()

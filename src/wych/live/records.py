@@ -1,0 +1,215 @@
+"""JSON records, from bytes to the job and back."""
+
+import reprlib
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, compress
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic_core import from_json, to_json
+
+from wych.columns.cells import flatten
+from wych.columns.frames import of_records
+from wych.columns.table import Table
+from wych.columns.values import Reader, reader
+from wych.errors import DataError, UsageError
+from wych.job import checks
+from wych.job.answers import Answers
+from wych.job.engine import Job
+from wych.kernels.jit import Bools, Floats
+from wych.read.jsonl import has_lost_types
+
+MAX_CELLS = 2_000_000
+MAX_TEXT = 256  # characters of an id or a label
+FATES = ("learned", "early", "duplicate", "expired")
+_LEEWAY = 86_400  # seconds by which a time may lie in the future
+# Where a label leaves its id, and its own fate, by where that id stood.
+_AFTER_LABEL = {
+    None: ("early", "early"),
+    "waiting": ("labelled", "learned"),
+    "early": ("early", "duplicate"),
+    "labelled": ("labelled", "duplicate"),
+    "expired": ("expired", "expired"),
+}
+
+
+def parse(data: bytes) -> Any:
+    """Read a JSON object, or a list of them, and give nested values dotted names."""
+    if len(data) > MAX_CELLS and data.count(b",") > MAX_CELLS:
+        raise DataError(f"there are over {MAX_CELLS:,} values", cure="Send smaller batches.")
+    try:
+        loaded = from_json(data.removeprefix(b"\xef\xbb\xbf"), cache_strings="keys")
+    except ValueError as error:
+        raise DataError(f"this is not JSON: {error}", cure="Send an object or a list of objects.") from None
+    if type(loaded) is dict:
+        return flatten(loaded) if b"[" in data or data.count(b"{") > 1 else loaded
+    if type(loaded) is not list:
+        raise DataError("this is not a JSON object", cure="Send an object or a list of objects.")
+    if {dict}.issuperset(map(type, loaded)) and data.count(b"{") == len(loaded) and data.count(b"[") == 1:
+        return loaded
+    for row, record in enumerate(loaded):
+        try:
+            if type(record) is not dict:
+                raise DataError("this is not a JSON object", cure='Name the values, as in {"amount": 12}.')
+            loaded[row] = flatten(record)
+        except DataError as error:
+            error.row = row
+            raise
+    return loaded
+
+
+def dump(value: Any) -> bytes:
+    """Write JSON, which has no NaN."""
+    return to_json(value, inf_nan_mode="null")
+
+
+class Records(NamedTuple):
+    """Records taken apart into columns of equal length. None stands for an absent field."""
+
+    rows: list[dict[str, Any]]
+    ids: list[Any]
+    labels: list[Any]
+    weights: list[Any]
+    times: list[Any]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Records"]) -> "Records":
+        return cls._make(list(chain.from_iterable(column)) for column in zip(*parts, strict=True))
+
+
+class Outcome(NamedTuple):
+    """What became of each record."""
+
+    fates: list[str | None]  # of its label, if it has one
+    answers: list[dict[str, Any]]  # one for each row, if they were asked for
+    is_row: Bools
+
+
+@dataclass
+class Form:
+    """How this stream's records are read. Every field is a JSON value."""
+
+    target: str = "label"
+    id: str = "id"
+    time: str | None = None
+    weight: str | None = None
+    sure_of_task: bool = False
+    untyped: bool | None = None  # whether numbers come in quotes, which the first row settles
+
+    def __post_init__(self) -> None:
+        names = [name for name in (self.target, self.id, self.time, self.weight) if name is not None]
+        if len(set(names)) < len(names):
+            raise UsageError("--target, --id, --time and --weight must name different fields.")
+
+    @staticmethod
+    def presence(job: Job) -> Reader:
+        """Map a cell to 0 if it holds a label, and else to NaN."""
+        role = "empty" if job.settings.task == "regression" else "identifier"
+        return reader(role, job.columns.options.missing)
+
+    def take_apart(self, job: Job, records: list[dict[str, Any]], arrivals: list[float]) -> Records:
+        """Move the fields that are no features out of `records`. The time stays, as its hour may matter."""
+        ids, labels = ([record.pop(name, None) for record in records] for name in (self.id, self.target))
+        presence = self.presence(job)
+        labels = [label if presence[label] == 0 else None for label in labels]
+        weights = [record.pop(self.weight, 1) for record in records] if self.weight else [1] * len(records)
+        times: list[Any] = [record.get(self.time) for record in records] if self.time else arrivals
+        return Records(records, ids, labels, weights, times)
+
+    def play(self, job: Job, records: Records, probabilities: bool | None) -> Outcome:
+        """Apply all the records or none. With `probabilities` None, give no answers.
+
+        A row whose id is known is not observed again, and counts only for its label.
+        """
+        table, n_records = self._table(records), len(records.rows)
+        self._check_labels(job, records.labels)
+        has_label = np.array([label is not None for label in records.labels])
+        is_row = is_new = table.without([self.time]).has_values() | ~has_label
+        keys, fates = None, ["learned" if label else None for label in has_label.tolist()]
+        if records.ids.count(None) < n_records or not is_row.all() or job.settings.needs_times:
+            keys = self._keys(records.ids)
+            is_new = _sort_out(job, keys, is_row, fates)
+        weights = None
+        if self.weight:
+            weights = checks.as_weights(records.weights, n_records, np.ones(n_records, np.bool_))
+            weights[is_row & ~is_new] = 1  # The waiting row has its weight already.
+        times = self._times(records.times, is_new) if job.settings.needs_times else None
+        shares = bool(probabilities)
+        said = job.replay(
+            table, records.labels, weights, keys, times, probabilities=shares, label_only=~is_new
+        )
+        if is_row.any():
+            self.untyped = table.untyped
+        if probabilities is None or not is_row.any():
+            return Outcome(fates, [], is_row)
+        if (again := is_row & ~is_new).any():
+            repeated = job.predict(table[again], probabilities=shares).unwatched()
+            said = Answers.gathered([said, repeated], [np.flatnonzero(is_new), np.flatnonzero(again)])
+        answers = said.to_arrow().to_pylist()
+        if keys:
+            for answer, name in zip(answers, compress(records.ids, is_row.tolist()), strict=True):
+                answer["id"] = name
+        return Outcome(fates, answers, is_row)
+
+    def peek(self, job: Job, records: Records, probabilities: bool) -> list[dict[str, Any]]:
+        """Answer rows, and change nothing."""
+        answers = job.predict(self._table(records), probabilities=probabilities)
+        return answers.unwatched().to_arrow().to_pylist()
+
+    def _table(self, records: Records) -> Table:
+        rows, untyped = records.rows, self.untyped
+        if len(rows) * len(set().union(*rows)) > MAX_CELLS:
+            cause = f"the rows times their distinct fields are over {MAX_CELLS:,}"
+            raise DataError(cause, cure="Send smaller batches.")
+        if untyped is None:
+            untyped = has_lost_types([next((row for row in rows if row.keys() - {self.time}), {})])
+        return replace(of_records(rows), untyped=untyped)
+
+    def _check_labels(self, job: Job, labels: list[Any]) -> None:
+        for label in dict.fromkeys(labels) if job.settings.task == "classification" else ():
+            if type(label) is str and len(label) > MAX_TEXT:
+                cause, cure = f"the label is over {MAX_TEXT} characters", "Shorten it."
+                raise DataError(cause, cure=cure, row=labels.index(label), column=self.target)
+            number = 0 if self.sure_of_task else reader("number", ())[label]
+            if number == number and number not in (-1, 0, 1):
+                raise UsageError(
+                    f"the label {reprlib.repr(label)} may be a class or an amount. "
+                    "Start again with --task classification or --task regression."
+                )
+
+    def _keys(self, ids: list[Any]) -> list[str]:
+        try:
+            keys = checks.as_keys(ids)
+        except DataError as error:
+            error.column = self.id
+            raise
+        if len(longest := max(keys, key=len)) > MAX_TEXT:
+            cause = f"the id is over {MAX_TEXT} characters"
+            raise DataError(cause, cure="Shorten it.", row=keys.index(longest), column=self.id)
+        return keys
+
+    def _times(self, cells: list[Any], is_new: Bools) -> Floats:
+        if not self.time:
+            return np.array(cells, np.float64)
+        times = checks.as_times(cells, len(cells), ~is_new)
+        for row in np.flatnonzero(times > time.time() + _LEEWAY)[:1].tolist():  # It would end every wait.
+            cure = "Write it as 2027-01-31T14:30:00Z, or in seconds since 1970."
+            raise DataError("the time is over a day ahead", cure=cure, row=row, column=self.time)
+        return times
+
+
+def _sort_out(job: Job, keys: list[str], is_row: Bools, fates: list[str | None]) -> Bools:
+    """Tell the new rows, and correct the fates of the labels that do not come with one."""
+    standings = dict(zip(keys, job.standings(keys), strict=True))
+    if is_row.all() and len(standings) == len(keys) and not any(standings.values()):
+        return is_row
+    is_new = is_row.tolist()
+    for at, key in enumerate(keys):
+        is_new[at] = is_new[at] and standings[key] in (None, "early")
+        if is_new[at]:
+            standings[key] = "labelled" if standings[key] else "waiting"
+        if fates[at]:
+            standings[key], fates[at] = _AFTER_LABEL[standings[key]]
+    return np.array(is_new)

@@ -1,0 +1,157 @@
+import errno
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import pytest
+
+import wych
+from tests.cli.command import plain_records, refusal
+from tests.cli.command import wych as command
+from tests.serve.service import inside, learn, outside_process, post, state
+from wych.errors import DataError
+from wych.job.checkpoints import list_checkpoints
+
+RECORDS = plain_records()
+SIMPLE = {"model": {"model": "majority"}}
+
+
+def test_kill_9_loses_nothing_acknowledged_and_a_retry_learns_nothing_twice():
+    batches, done, job = [RECORDS[start : start + 10] for start in range(0, 2000, 10)], 0, wych.Job()
+    job.replay([{"a": r["a"], "b": r["b"]} for r in RECORDS], [r["y"] for r in RECORDS])
+
+    def send(client):
+        nonlocal done
+        with suppress(httpx.TransportError):
+            for batch in batches[done:]:
+                learn(client, batch, f"batch {done}")
+                done += 1
+
+    for kill_at in (40, 120, 200):
+        with outside_process("--target y --checkpoint-every 0") as client, ThreadPoolExecutor() as pool:
+            assert client.get("/summary").json()["rows"] in (10 * done, 10 * done + 10)
+            sending = pool.submit(send, client)
+            while done < kill_at and not sending.done():
+                time.sleep(0.002)
+            client.process.kill()
+            sending.result()
+    with inside() as client:
+        assert client.desk.job.summary() == job.summary()
+
+
+def test_parallel_clients_and_saves():
+    with outside_process("--target y --checkpoint-every 0") as client, ThreadPoolExecutor(4) as pool:
+        senders = [
+            pool.submit(lambda rows: [learn(client, row) for row in rows], RECORDS[n::4]) for n in range(4)
+        ]
+        loaded = set()
+        while not all(sender.done() for sender in senders):
+            post(client, "/predict", {"a": 0.5, "b": 0.2})
+            if (newest := list_checkpoints(Path("state"))[-1]) not in loaded:
+                assert wych.load(newest.path).n_rows == newest.rows
+                loaded.add(newest)
+            time.sleep(0.02)
+        assert [sender.result() for sender in senders] == [[{"learned": 1}] * 500] * 4
+        assert "another process" in refusal("serve --checkpoint state --port 0")
+        assert "cannot listen" in refusal(f"serve --checkpoint other --port {client.base_url.port}")
+        client.process.terminate()
+        assert client.process.wait() == 0
+    job = wych.load(list_checkpoints(Path("state"))[-1].path)
+    assert len(loaded) > 1 and job.n_rows == 2000 and job.summary()["accuracy"] > 0.95
+
+
+@pytest.mark.parametrize("tear", [lambda line: line[:-1], lambda line: line[:5], lambda line: b"\0" * 99])
+def test_a_torn_tail_is_dropped(tear):
+    with inside(kill=True, **SIMPLE) as client:
+        learn(client, RECORDS[:3])
+    journal = Path("state/000001.journal")
+    journal.write_bytes(journal.read_bytes() + tear(journal.read_bytes()))
+    for rows in (3, 4):
+        with inside(kill=True) as client:
+            assert client.desk.job.n_rows == rows
+            learn(client, RECORDS[0])
+
+
+def test_damage_destroys_nothing():
+    with inside(**SIMPLE) as client:
+        learn(client, RECORDS[:3])
+    with inside(kill=True) as client:
+        learn(client, RECORDS[0])
+        learn(client, RECORDS[1])
+    journal = Path("state/000002.journal")
+    journal.write_bytes(damaged := (whole := journal.read_bytes()).replace(b'"a"', b'"A"', 1))
+    with pytest.raises(DataError, match="row 1: the journal is damaged"), inside():
+        pass
+    assert journal.read_bytes() == damaged
+    journal.write_bytes(whole)
+    newest = list_checkpoints(Path("state"))[-1].path
+    newest.write_bytes(newest.read_bytes()[:100])
+    assert "move it away" in refusal("serve --checkpoint state --port 0")
+    newest.unlink()
+    with inside() as client:
+        assert client.desk.job.n_rows == 5
+
+
+def test_a_full_disk_refuses_writes_until_there_is_room(monkeypatch):
+    write = os.write
+
+    def until_full(handle, data):
+        if os.fstat(handle).st_size >= 1000:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return write(handle, data[:100])
+
+    with inside(kill=True, **SIMPLE) as client:
+        learn(client, RECORDS[:3])
+        before = state(client.desk.job)
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "write", until_full)
+            assert "No space" in post(client, "/learn", RECORDS, "k", 507)["cause"]
+            assert client.get("/health").status_code == 503
+            assert post(client, "/predict", {"a": 1})["prediction"]
+        assert state(client.desk.job) == before
+        assert learn(client, RECORDS, "k") == {"learned": 2000}
+        assert client.get("/health").status_code == 200
+    with inside() as client:
+        assert client.desk.job.n_rows == 2003
+
+
+def test_a_failed_flush_undoes_what_was_learned(monkeypatch):
+    def fail():
+        raise OSError(errno.EIO, "Input/output error")
+
+    with inside(**SIMPLE) as client:
+        learn(client, RECORDS[:3])
+        before = state(client.desk.job)
+        with monkeypatch.context() as patch:
+            patch.setattr(client.desk.journal, "sync", fail)
+            post(client, "/learn", RECORDS, "k", 503)
+        assert state(client.desk.job) == before
+        learn(client, RECORDS, "k")
+        assert client.desk.job.n_rows == 2003
+
+
+@pytest.mark.parametrize("kill", [False, True])
+def test_rollback_forgets_bad_labels_for_good(kill):
+    with inside() as client:
+        learn(client, RECORDS[:300])
+        before = state(client.desk.job)
+    with inside(kill=kill) as client:
+        learn(client, [record | {"y": "bad"} for record in RECORDS[300:400]], "k")
+    command("rollback state")
+    with inside(kill=True) as client:
+        assert state(client.desk.job) == before
+        learn(client, RECORDS[300:400], "k")
+    with inside() as client:
+        assert (client.desk.job.n_rows, set(client.desk.job.classes)) == (400, {"hi", "lo"})
+
+
+def test_new_options_apply_after_the_journal_has_been_replayed():
+    with inside(kill=True, **SIMPLE) as client:
+        learn(client, RECORDS[:3])
+    with inside(kill=True, target="status") as client:
+        learn(client, {"a": 1, "status": "hi"})
+    with inside(target=None) as client:
+        assert (client.desk.job.n_rows, client.desk.form.target) == (4, "status")
