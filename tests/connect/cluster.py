@@ -11,7 +11,9 @@ class Cluster:
     def __init__(self):
         real = os.environ.get("WYCH_KAFKA_BROKERS")
         settings = {"bootstrap.servers": real} if real else {"test.mock.num.brokers": 1}
-        self.producer = Producer(settings | {"log_level": 3, "enable.idempotence": True})
+        self.producer = Producer(
+            settings | {"log_level": 3, "enable.idempotence": True, "compression.type": "zstd"}
+        )
         brokers = self.producer.list_topics(timeout=10).brokers.values()
         self.address = ",".join(f"{broker.host}:{broker.port}" for broker in brokers)
 

@@ -1,3 +1,5 @@
+import base64
+import os
 import subprocess
 import time
 from pathlib import Path
@@ -133,11 +135,13 @@ def test_lost_offsets_are_not_skipped_in_silence(cluster, topics):
     rows, _, line = topics
     cluster.send(rows, RECORDS[:10])
     command(f"{line} --exit-at-end --model majority")
-    cluster.send(rows, [{"a": 1, "padding": " " * 900_000}] * 8)  # The mock keeps only 5 MB.
+    cluster.send(
+        rows, [{"a": 1, "padding": base64.b64encode(os.urandom(720_000)).decode()}] * 10
+    )  # The mock keeps only 5 MB.
     assert "auto.offset.reset=earliest" in refusal(f"{line} --exit-at-end")
     Path("settings").write_text("auto.offset.reset=earliest")
     command(f"{line} --exit-at-end --config settings")
-    assert 10 < saved().n_rows < 18
+    assert 10 < saved().n_rows < 20
 
 
 def test_it_can_start_from_the_end(cluster, topics):

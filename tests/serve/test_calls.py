@@ -179,9 +179,9 @@ def test_silence_becomes_the_default_label_by_the_journalled_clock():
         post(client, "/predict", {"id": 1, "a": 1})
         time.sleep(0.06)
         assert post(client, "/predict", {"id": 2, "a": 1})["prediction"] == "ok"
-        before = state(client.desk.job)
+        before = client.desk.job.clock, client.desk.job.summary()
     with inside() as client:
-        assert state(client.desk.job) == before
+        assert (client.desk.job.clock, client.desk.job.summary()) == before
 
 
 def test_a_time_far_ahead_cannot_end_every_wait():

@@ -119,8 +119,9 @@ class Keeper(ABC):
         """Apply the options that were given to a resumed job. The others stay as they were saved."""
         model, records, columns = self.options.model, self.options.records, self.options.columns
         starting.columns_to_read(self.job.columns.options, columns)
+        given, saved = starting.decisions(model) | records.settings(), asdict(self.job.settings)
         try:
-            self.job.configure(**starting.decisions(model) | records.settings())
+            self.job.configure(**{name: value for name, value in given.items() if value != saved[name]})
         except UsageError as error:
             raise UsageError(f"{error} To start afresh, use a new checkpoint folder.") from None
         sure: dict[str, Any] = {"sure_of_task": self.form.sure_of_task or bool(model.task)}
