@@ -62,10 +62,12 @@ def of_records(records: Sequence[Mapping[str, Any]]) -> Table:
 
 
 def of_arrow(table: pa.Table) -> Table:
-    table = flat_arrow(table)
+    kinds = table.schema.types
+    if pa.StructType in map(type, kinds):
+        return of_arrow(table.flatten())
     names = distinct_names(table.column_names)
     groups = defaultdict(list)
-    for at, kind in enumerate(table.schema.types):
+    for at, kind in enumerate(kinds):
         groups["numbers" if kind.id in _NUMBERS else "strings" if kind.id in _STRINGS else ""].append(at)
     parts = [_of_column(names[at], table.column(at)) for at in groups[""]]
     if strings := groups["strings"]:
@@ -75,7 +77,7 @@ def of_arrow(table: pa.Table) -> Table:
         numbers = block.to_tensor(null_to_nan=True).to_numpy().astype(np.float64, copy=False)
         parts.append(Table.of_numbers(tuple(names[at] for at in numeric), numbers))
         # Join places later parts over earlier ones, so long integers keep their digits.
-        rounded = [numeric[at] for at in _too_long(numbers) if block.schema.types[at] == pa.int64()]
+        rounded = [numeric[at] for at in _too_long(numbers) if kinds[numeric[at]] == pa.int64()]
         parts += [Table.of_cells((names[at],), table.column(at).to_pylist(), len(table)) for at in rounded]
     spread = {names[at]: part.names for at, part in zip(groups[""], parts, strict=False)}  # Lists widen.
     order = dict.fromkeys(inner for name in names for inner in spread.get(name, (name,)))
@@ -95,7 +97,7 @@ def of_strings(names: tuple[str, ...], columns: Sequence[pa.ChunkedArray]) -> Ta
 
 def flat_arrow(table: pa.Table) -> pa.Table:
     """Give the fields of structs dotted names."""
-    while any(isinstance(kind, pa.StructType) for kind in table.schema.types):
+    while pa.StructType in map(type, table.schema.types):
         table = table.flatten()
     return table
 
