@@ -122,10 +122,11 @@ def _rank_features(members: Floats, known: Floats, layout: Layout) -> list[int]:
     low, middle, high = (ordered[round(share * (len(members) - 1))] for share in (0.15, 0.5, 0.85))
     categorical = np.array([feature.categorical for feature in layout])
     low, high = np.where(categorical, middle, low), np.where(categorical | np.isnan(high), middle, high)
-    alike = [
-        (((low <= rows) & (rows <= high)) | (np.isnan(rows) & np.isnan(middle))).mean(axis=0)
-        for rows in (members, known)
-    ]
+    alike = []
+    for rows in (members, known):  # Where most members have a value, only values are compared.
+        counted = ~np.isnan(rows) | np.isnan(middle)
+        near = ((low <= rows) & (rows <= high)) | (np.isnan(rows) & counted)
+        alike.append((near.sum(axis=0) + 1e-9) / (counted.sum(axis=0) + 1e-9))
     apart = np.where([feature.retired for feature in layout], -1, 1 - alike[1] / np.maximum(alike[0], 0.5))
     ranked = np.argsort(-apart * alike[0].round(1) ** 0.25, kind="stable").tolist()
     return [at for at in ranked if apart[at] >= 0.6] or ranked[:1]

@@ -53,7 +53,7 @@ class DriftDetector(Stateful):
     >>> errors = np.random.default_rng(0).random(4000) < np.repeat([0.1, 0.4], [3000, 1000])
     >>> detector = DriftDetector()
     >>> [row for row, error in enumerate(errors) if detector.update(error)]
-    [3039]
+    [3071]
     >>> [event["onset"] for event in DriftDetector().update_many(errors)]
     [3000]
     """

@@ -178,7 +178,9 @@ class DriftWatcher(Watcher):
             target = (Feature("target", "target"),)
             phrases += describe([0], *self._targets.samples(since, relabelled.onset), target)[1]
         elif (
-            relabelled and relabelled.channel == LEVEL and (others := self._targets.levels(relabelled.onset))
+            relabelled
+            and (relabelled.channel == LEVEL or len(self.classes) == 2)
+            and (others := self._targets.levels(relabelled.onset))
         ):
             label = self.classes[int(self._targets.series.ruler.centre[0]) // _CODE_UNIT]
             was, now = (percent(1 - share) for share in others)

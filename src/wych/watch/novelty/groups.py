@@ -79,7 +79,7 @@ def resolve(pinned: Pinned[s.Watch], code: int, *, is_new: bool) -> bool:
         return False
     for member in members.tolist():
         if member != place:
-            scoring.remember(pinned, waiting.values[member], code, waiting.row.item(member))
+            scoring.remember(pinned, waiting.values[member], code, waiting.row.item(member), True)
         scoring.vacate(pinned, member)
     groups.number[at] = NO_GROUP
     state.known.named[code] |= is_new

@@ -17,11 +17,11 @@ from wych.kernels.ledger import NO_GROUP
 from wych.watch.novelty import state as s
 from wych.watch.novelty.space import locate
 
+FIRST_FIT = 32  # labels, before which every row has a novelty of 0
 FEW_WAITING = 24  # Below this no group can form, and the search is short.
 SUSPECT = 0.4  # the odds from which a waiting row may be put in a group
 
 _SHORT_SEARCH = 64  # rows of a class
-_OTHERS_SEARCH = 128
 _FLOOR = 0.008  # Squared distances below this tell nothing.
 _SPAN = 1024  # rows for which a row counts as waiting, on average
 _SUSPECT_SPAN = 4096  # rows for which a suspect keeps its place in the ring
@@ -30,6 +30,7 @@ _SETTLING = 2000  # rows over which a new class's sample is still sparse
 _YOUNG = 24  # labels, below which a named group still speaks for its class
 _WARM_UP = 32
 _FALSE_FLAGS = 0.015  # the share of known rows that may be flagged
+_TELLING = 0.05  # the novelty above which a labelled row is surely kept, as its class may be moving
 _HIGHEST_BAR = 4.0
 
 # A row's rank is its log radius on a scale with the usual median at 0 and the 90% quantile at 1.
@@ -85,17 +86,18 @@ def _radius(pinned: Any, said: int, short: bool) -> tuple[float, int]:
     usual, nearest = state.usual[int(short)], said
     width = usual[s.UPPER] - usual[s.MEDIAN]
     enough = 0.0 if short or usual[s.SEEN] < _WARM_UP else np.exp(usual[s.MEDIAN] + _ORDINARY * width)
-    radius = own = _search(
-        pinned, said, _SHORT_SEARCH if short else state.clock[s.MOST_STORED], enough - _FLOOR
-    )
-    log_radius = np.log(min(radius, s.FAR) + _FLOOR)
+    most = _SHORT_SEARCH if short else state.clock[s.MOST_STORED]
+    radius, own = np.inf, _search(pinned, said, most, enough - _FLOOR)
+    log_radius = np.log(min(own, s.FAR) + _FLOOR)
     if log_radius <= usual[s.UPPER] + short * width / 2:
         return log_radius, said
     for code in range(state.clock[s.N_CLASSES]):
-        other = _search(pinned, code, np.int64(_OTHERS_SEARCH), 0.0) if code != said else own
+        other = _search(pinned, code, np.int64(_SHORT_SEARCH), 0.0) if code != said else np.inf
         if other < radius:
-            radius, nearest = other, code if 2 * other < own else said
-    return np.log(min(radius, s.FAR) + _FLOOR), nearest
+            radius, nearest = other, code
+    if radius < 4 * own and not short:
+        radius = _search(pinned, nearest, most, 0.0)
+    return np.log(min(radius, own, s.FAR) + _FLOOR), nearest if 2 * radius < own else said
 
 
 @kernel(inline=True)
@@ -116,11 +118,11 @@ def _tie(pinned: Any, closeness: float, n_rows: int) -> tuple[float, float]:
     squared_distances(waiting.points, state.scratch.point, n_rows, gaps)
     # Where labelled rows are few beside the waiting ones, ties come cheap.
     worth = np.float32(min(0.25 * state.clock[s.N_STORED] / state.gauges[s.N_WAITING], 1.0))
-    one, own = np.float32(1), np.float32(1.15 * closeness)
+    one, own = np.float32(1), np.float32(closeness)
     degree = support = np.float32(0)
     for place in range(n_rows):
         ratio = min(gaps[place] * own * gaps[place] * waiting.closeness[place], np.float32(1e4))
-        ties[place] = tie = worth / (one + ratio * ratio * ratio * ratio)
+        ties[place] = tie = worth / (one + ratio**8)
         odds = _odds(waiting, place)
         degree += tie
         support += tie * odds / (one + odds)
@@ -216,11 +218,15 @@ def _arrive(pinned: Any, sheets: Any, slot: int) -> None:
 
 
 @kernel()
-def remember(pinned: Any, values: Floats, code: int, key: int) -> None:
-    """Store a row of a class: in a free place, or else at times in a random one."""
+def remember(pinned: Any, values: Floats, code: int, key: int, surely: bool) -> None:
+    """Store a row of a class: in a free place, or else `surely` or at times in a random one."""
     state = pinned.state
     known, clock, capacity = state.known, state.clock, state.known.values.shape[1]
-    place = known.count[code] if known.count[code] < capacity else mix(key, 0) & (4 * capacity - 1)
+    place = (
+        known.count[code]
+        if known.count[code] < capacity
+        else mix(key, 0) & (capacity << 2 * (not surely)) - 1
+    )
     if place < capacity:
         locate(state.space, values, code, state.scratch.point)
         _keep(pinned, values, known.values[code], known.points[code], place)
@@ -260,7 +266,7 @@ def _label(pinned: Any, sheets: Any, row: int, slot: int, code: int) -> None:
         gauges[s.BAR] = min(max(gauges[s.BAR] + 0.03 * (slots.novel[slot] - _FALSE_FLAGS), 0.0), _HIGHEST_BAR)
     known.n_labels[code] += 1
     clock[s.N_LABELS] += 1
-    remember(pinned, slots.values[slot], code, row)
+    remember(pinned, slots.values[slot], code, row, slots.novelty[slot] > _TELLING)
     if clock[s.N_LABELS] >= clock[s.REFIT_AT]:
         clock[s.NEEDS] |= s.REFIT
     counted = np.exp((row - clock[s.ROW]) / _SPAN) if row < clock[s.ROW] else 1.0
@@ -277,7 +283,7 @@ def fold(pinned: Any, sheets: Any, start: int, stop: int) -> int:
         if np.isnan(target):
             state.clock[s.ROW] = row
             state.gauges[s.N_WAITING] = state.gauges[s.N_WAITING] * np.exp(-1 / _SPAN) + 1
-            if state.space.limit[0] > 0:  # The space has been fitted.
+            if state.clock[s.N_LABELS] >= FIRST_FIT:
                 _arrive(pinned, sheets, slot)
         else:
             _label(pinned, sheets, row, slot, int(target))

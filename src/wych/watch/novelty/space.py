@@ -20,8 +20,8 @@ _SHRINK = 0.2
 
 class Space(NamedTuple):
     centre: Floats  # (features,)
-    gain: Floats  # (features,) 0 for a category, or a feature that is left out
-    limit: Floats  # (features,) on the scaled value
+    gain: Floats  # (features,)
+    limit: Floats  # (features,) on the scaled value; 0 for a feature that is left out
     categories: Ints  # the categorical features
     fill: Singles  # (classes, features) stands in for a missing value
     metric: Singles  # (dims, padded dims)
@@ -51,7 +51,7 @@ def locate(space: Space, values: Floats, code: int, point: Singles) -> None:
         squashed = held / np.sqrt(np.float32(1) + abs(held) * np.float32(1 / 3))
         cells[feature] = squashed if scaled == scaled else fill[feature]
     for index, feature in enumerate(space.categories):
-        value = values[feature]
+        value = values[feature] if space.limit[feature] else np.nan
         for dim in range(_CATEGORY_DIMS):  # Each byte of a category's hash is a coordinate.
             cell = feature if dim == 0 else n_features + index * (_CATEGORY_DIMS - 1) + dim - 1
             cells[cell] = ((int(value) >> 8 * dim & 255) - 127.5) / 106 if value == value else 0.0
@@ -110,10 +110,12 @@ def fit_space(space: Space, values: Floats, codes: Ints, layout: Layout, *, whit
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         centre, scale = robust_scales(values.T)
         constant = ~np.isfinite(scale)
-        left_out = np.isnan(centre) | [f.categorical or f.retired or is_calendar(f) for f in layout]
+        # Most stored rows lack a column that has just appeared, which must not make all new rows strange.
+        present = np.count_nonzero(values == values, axis=0)
+        left_out = (present <= 0.6 * np.median(present)) | [f.retired or is_calendar(f) for f in layout]
         space.centre[:] = np.nan_to_num(centre)
-        space.gain[:] = np.where(left_out, 0, 1 / np.where(constant, np.abs(centre) / 100 + 1e-150, scale))
-        space.limit[:] = np.where(constant, _UNSEEN, _FARTHEST)
+        space.gain[:] = np.nan_to_num(1 / np.where(constant, np.abs(centre) / 100 + 1e-150, scale))
+        space.limit[:] = np.where(left_out, 0, np.where(constant, _UNSEEN, _FARTHEST))
         held = np.clip((values - space.centre) * space.gain, -space.limit, space.limit)
     members = (codes == np.arange(len(space.fill))[:, None]).astype(np.float32)
     means = members @ np.nan_to_num(held) / np.maximum(members @ (held == held).astype(np.float32), 1)

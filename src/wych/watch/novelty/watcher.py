@@ -14,7 +14,6 @@ from wych.watch.novelty import groups, scoring
 from wych.watch.novelty import state as s
 from wych.watch.novelty.space import fit_space, locate_all
 
-_FIRST_FIT = 32  # labels
 _LONGEST_FIT = 32_768  # labels between two fits
 _FIT_CELLS = 1 << 16
 _MOST_OF_A_CLASS = 1024
@@ -32,7 +31,7 @@ class NoveltyWatcher(Watcher):
 
     def __init__(self) -> None:
         self._pinned = Pinned(s.blank((), 0, LANES, LANES))
-        self._state.clock[[s.REFIT_AT, s.LEAST_GROUP]] = _FIRST_FIT, groups.LEAST_GROUP
+        self._state.clock[[s.REFIT_AT, s.LEAST_GROUP]] = scoring.FIRST_FIT, groups.LEAST_GROUP
 
     @property
     def _state(self) -> s.Watch:
@@ -43,7 +42,7 @@ class NoveltyWatcher(Watcher):
             self._resize()
         clock = self._state.clock
         clock[s.N_CLASSES] = len(self.classes)
-        if new_layout and clock[s.N_LABELS] >= _FIRST_FIT:
+        if new_layout and clock[s.N_LABELS] >= scoring.FIRST_FIT:
             self._relocate()
             clock[s.REFIT_AT] = min(clock[s.REFIT_AT], clock[s.N_LABELS] + 512)
 

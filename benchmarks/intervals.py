@@ -1,0 +1,22 @@
+"""The coverage of the regressor's 90% interval."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+
+import wych
+
+if __name__ == "__main__":
+    print("| stream | delay | coverage | target | mean width ÷ MAE |\n|---|---|---|---|---|")
+    for name in ("bike_hourly", "beijing_pm25", "metro_traffic", "california"):
+        table = pq.read_table(Path(os.environ["WYCH_DATA"], "data", f"{name}.parquet"))
+        y = table["target"].to_numpy()
+        for delay in (0, 1000):
+            result = wych.evaluate(wych.Regressor(), table.drop_columns("target"), y, delay)
+            lower, upper = result.answers.lower[delay + 1 :], result.answers.upper[delay + 1 :]
+            coverage = np.mean((lower <= y[delay + 1 :]) & (y[delay + 1 :] <= upper))
+            print(
+                f"| {name} | {delay} | {coverage:.1%} | 88–92% | {np.nanmean(upper - lower) / result.mae:.1f} |"
+            )
