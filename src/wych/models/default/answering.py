@@ -18,7 +18,7 @@ from wych.models.default.candidates import (
     verdict_in,
     write_probabilities,
 )
-from wych.models.default.context import Context, closeness, move_on, order_is_lost
+from wych.models.default.context import USUAL_FLIPS, USUAL_JUMP, Context, closeness, move_on, order_is_lost
 from wych.models.default.experts.history import ECHO_RATES, absorb, fade
 from wych.models.default.experts.metric import Pairs
 from wych.models.default.experts.sheet import ECHO_LAST, ECHO_RUN
@@ -128,6 +128,8 @@ def _follow_asked(pinned: Pinned[Mixture], row: Floats) -> None:
         copy(seen.point, context.point)
     elif not _same(row, asked.row):
         _join(pinned, context, asked.row, asked.point, asked.note)
+    for gauge in (USUAL_JUMP, USUAL_FLIPS):
+        context.gauges[gauge] = seen.gauges[gauge]
 
 
 @kernel()

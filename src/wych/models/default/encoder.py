@@ -20,7 +20,8 @@ _ABSURD = 1e10  # scales from the centre, past which a number counts as missing
 _SAMPLE = 384
 _SCALE = 1.48  # makes a median deviation a standard one, for normal data
 _FLAG = 1.4
-_MOST_CATEGORIES = 24
+_FLAGS_EACH = 20
+_FLAGS_SHARED = 64  # among the categorical features, if that gives each more
 _MOST_COLUMNS = 1024
 _MOST_FILLED = 128
 _FILL_SHRINK = 0.1
@@ -72,16 +73,16 @@ def _fit_numbers(values: Floats, features: Ints, sample: Floats) -> tuple[Ints, 
     return features[varied], centres[varied], 1 / scales[varied]
 
 
-def _common_categories(cells: Floats) -> tuple[Floats, bool]:
+def _common_categories(cells: Floats, most: int) -> tuple[Floats, bool]:
     """The categories that get a column, and whether others are left over."""
     kinds, counts = np.unique(np.nan_to_num(cells, nan=-1), return_counts=True)
     order = np.argsort(-counts, kind="stable")
     if len(kinds) <= 2:
         return kinds[order[1:]], False
-    common = order[:_MOST_CATEGORIES]
-    if len(kinds) > _MOST_CATEGORIES:
+    common = order[:most]
+    if len(kinds) > most:
         common = common[counts[common] > max(len(cells) / 1000, 2)]
-    return kinds[common], len(kinds) > _MOST_CATEGORIES
+    return kinds[common], len(kinds) > most
 
 
 def fit_encoder(values: Floats, targets: Floats, layout: Layout, rng: np.random.Generator) -> Encoder:
@@ -90,7 +91,8 @@ def fit_encoder(values: Floats, targets: Floats, layout: Layout, rng: np.random.
     rows = rng.integers(len(values), size=_SAMPLE) if len(values) > _SAMPLE else slice(None)
     with np.errstate(over="ignore", invalid="ignore"):
         numbers, centres, inverse_scales = _fit_numbers(values, np.flatnonzero(kinds == 0), values[rows].T)
-    found = {feature: _common_categories(values[:, feature]) for feature in np.flatnonzero(kinds == 1)}
+    most = max(_FLAGS_EACH, _FLAGS_SHARED // max((kinds == 1).sum(), 1))
+    found = {feature: _common_categories(values[:, feature], most) for feature in np.flatnonzero(kinds == 1)}
     encoder = Encoder(
         numbers=numbers.astype(np.uint32),
         centres=centres,

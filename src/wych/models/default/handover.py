@@ -42,4 +42,4 @@ def convert_units(model: Mixture, before: Experts) -> None:
         ratio, offset = ratios if (np.abs(ratios) < 1e4).all() else (0, 0)
         for sheet in (model.history.labels, *(context.echo for context in contexts)):
             sheet[SUM] = np.clip(sheet[SUM] * ratio + sheet[MASS] * offset, -1e5, 1e5)
-        model.categories[:] = np.clip(model.categories * ratio, -1e3, 1e3)
+        model.categories.weights[:] = np.clip(model.categories.weights * ratio, -1e3, 1e3)

@@ -14,17 +14,18 @@ from wych.kernels.state import Tree, as_tree, from_tree, grown
 from wych.models.default import answering, insight, learning, state
 from wych.models.default.build import Experts, Recipe, build
 from wych.models.default.context import blank_context, with_room
+from wych.models.default.experts.categories import blank_categories, with_outputs
 from wych.models.default.experts.history import blank_history, with_lines
-from wych.models.default.experts.linear import Linear, blank_table
+from wych.models.default.experts.linear import Linear
 from wych.models.default.handover import convert_units, follow_more
 from wych.models.default.mixer import blank_mixer
 from wych.models.default.presets import FOR_TABLE, Preset, find_preset
 from wych.models.default.priors import make_priors
+from wych.models.default.sampling import latest_leap
 from wych.models.default.state import CREDIT, N_CLASSES, N_LABELS, N_STORED, NEWEST_LABELLED, Asked, Mixture
 from wych.models.default.store import empty_store, resized, room_for, take, thin
 from wych.models.protocol import OLDEST, Event, Learner, Support, Task
 
-_CATEGORY_LINES = 1 << 15
 _DOUBLING_UNTIL = 48.0  # labels between rebuilds
 _LONGEST_WAIT = 2.5  # times the usual wait for a rebuild, while nothing surprises
 _TABLE_GROWTH = 1.0
@@ -46,7 +47,7 @@ class _Mixture(Learner):
         self._history, self._seen = blank_history(n_lines), blank_context(n_lines)
         note = np.zeros(state.NOTE_WIDTH, np.float32)
         self._asked = Asked(blank_context(n_lines), np.zeros(0), note, self._seen.point.copy())
-        self._categories = np.zeros((0, 0), np.float32)
+        self._categories = blank_categories(False, 0)
         self._mixer = blank_mixer(make_priors(self._amounts))
         self._pinned: Pinned[Mixture] | None = None
 
@@ -146,6 +147,11 @@ class _Mixture(Learner):
         n_classes = (
             0 if self._amounts else max(int(rows.targets.max()) + 1, recipe.n_classes if recipe else 0)
         )
+        if self._amounts and not self._in_table and (leap := latest_leap(rows.targets, rows.surprises)):
+            n_recent, n_old = (
+                min(n_recent, len(rows.targets) - leap),
+                0,
+            )  # The old amounts would only mislead.
         rng = np.random.default_rng([self._seed, self._clock[N_LABELS], 1])
         n_rows = thin(rows, n_recent, n_old, not self._amounts, rng)
         capacity = n_rows + max(int(wait * (_LONGEST_WAIT if n_rows > _DOUBLING_UNTIL else 1)), 1)
@@ -173,9 +179,7 @@ class _Mixture(Learner):
         """Size the live experts and the desk for the classes and features that there are now."""
         n_lines = len(self._history.labels)
         n_outputs, width = 1 if self._amounts else n_lines, experts.trend_linear.shape[1]
-        if len(experts.encoder.open_ended) and not len(self._categories):
-            self._categories = blank_table(_CATEGORY_LINES, n_outputs)
-        self._categories = grown(self._categories, (len(self._categories), n_outputs))
+        self._categories = with_outputs(self._categories, len(experts.encoder.open_ended) > 0, n_outputs)
         experts = experts._replace(
             live_linear=Linear(*(grown(array, (n_outputs, width)) for array in experts.live_linear)),
             booster=grown(experts.booster, (len(experts.booster), n_outputs)),
@@ -203,7 +207,7 @@ class _Mixture(Learner):
             "recipe": self._recipe and {**self._recipe._asdict(), "preset": self._recipe.preset._asdict()},
             "history": as_tree(self._history),
             "context": as_tree(self._seen._replace(point=np.zeros_like(self._seen.point))),
-            "categories": self._categories,
+            "categories": as_tree(self._categories),
             "mixer": as_tree(self._mixer),
         }
 
@@ -218,8 +222,9 @@ class _Mixture(Learner):
             (model._mixer, "mixer"),
         ):
             from_tree(template, tree[name])
-        model._categories = np.array(tree["categories"], np.float32)
         if tree["recipe"]:
+            categories = blank_categories(len(tree["categories"]["energy"]) > 0, max(tree["n_classes"], 1))
+            model._categories = from_tree(categories, tree["categories"])
             recipe = Recipe(**{**tree["recipe"], "preset": Preset(**tree["recipe"]["preset"])})
             model._store = resized(model._store, 0, recipe.capacity, len(model._layout))
             rows = from_tree(take(model._store, slice(model._clock[N_STORED])), tree["rows"])

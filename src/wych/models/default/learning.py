@@ -8,6 +8,7 @@ from wych.kernels.pinned import Pinned
 from wych.models.default.answering import copy, observe
 from wych.models.default.build import CENTRE, HEAVIEST, HIGHEST, LOWEST, MEAN_WEIGHT, UNIT
 from wych.models.default.candidates import BLEND, N_CANDIDATES, VERDICT_WIDTH, count, verdict_in
+from wych.models.default.experts.categories import categories_learn
 from wych.models.default.experts.forest import forest_learns
 from wych.models.default.experts.history import LABEL_RATES, MISS_RATES, absorb, fade, sequence_learns
 from wych.models.default.experts.linear import linear_learns, shortfalls, table_learns, table_scores
@@ -36,7 +37,6 @@ from wych.models.default.views import locate
 
 _LIVE_RATE = 0.15
 _BOOSTER_RATE = 1.0  # shared among the nodes that a row visits
-_CATEGORY_RATE = 0.3
 _HEAVIEST_STEP = 8.0
 _REACH = 30.0  # times the experts' range of amounts, for the history, which must follow a leap
 # Effort follows errors: a surprising label brings the next rebuild nearer.
@@ -72,11 +72,11 @@ def _teach_live(pinned: Pinned[Mixture], place: int, is_new: bool) -> None:
     table_learns(experts.booster, visited, n_outputs, spare, _BOOSTER_RATE / len(visited))
     if is_new and model.clock[N_KEYS]:  # The categories' table outlives a rebuild.
         keys = desk.keys[: model.clock[N_KEYS]]
-        table_scores(model.categories, keys, n_outputs, spare)
+        table_scores(model.categories.weights, keys, n_outputs, spare)
         for output in range(n_outputs):
             spare[output] += desk.scores[FROZEN, output]
         shortfalls(spare, n_outputs, target, weight, amounts, spare)
-        table_learns(model.categories, keys, n_outputs, spare, _CATEGORY_RATE / len(keys) ** 0.5)
+        categories_learn(model.categories, keys, n_outputs, spare)
 
 
 @kernel()

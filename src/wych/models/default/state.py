@@ -9,6 +9,7 @@ from wych.kernels.lanes import padded
 from wych.models.default.build import Experts
 from wych.models.default.candidates import VERDICT_WIDTH
 from wych.models.default.context import N_TRENDS, Context
+from wych.models.default.experts.categories import Categories
 from wych.models.default.experts.growth import Indices
 from wych.models.default.experts.history import History, make_rates
 from wych.models.default.experts.metric import MAX_DIMS, Pairs
@@ -60,7 +61,7 @@ class Mixture(NamedTuple):
     clock: Ints
     store: Store
     history: History
-    categories: Singles  # weights of the categories that have no column of their own
+    categories: Categories
     mixer: Mixer
     priors: Priors
     seen: Context

@@ -1,6 +1,6 @@
 """The labelled rows that the model keeps, raw. Every expert can be built again from them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,20 +38,19 @@ def empty_store() -> Store:
 
 
 def take(store: Store, rows: slice | Ints) -> Store:
-    return Store(*(array[rows] for array in store))
+    return Store._make(array[rows] for array in store)
 
 
 def resized(store: Store, n_rows: int, capacity: int, n_features: int) -> Store:
     """A store with the first `n_rows` of another. Room that is never written costs no memory."""
     if store.values.shape == (capacity, n_features):
         return store
-    larger = Store(
-        np.empty((capacity, n_features)),
-        *(np.empty((capacity, *old.shape[1:]), old.dtype) for old in store[1:]),
-    )
-    for new, old in zip(larger, store, strict=True):
+    olds: list[Any] = list(store)
+    shapes = [(n_features,), *(old.shape[1:] for old in olds[1:])]
+    news = [np.empty((capacity, *shape), old.dtype) for shape, old in zip(shapes, olds, strict=True)]
+    for new, old in zip(news, olds, strict=True):
         new[:n_rows] = grown(old[:n_rows], new[:n_rows].shape, np.nan)
-    return larger
+    return Store._make(news)
 
 
 def room_for(n_rows: int, n_features: int) -> float:

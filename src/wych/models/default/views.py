@@ -130,7 +130,7 @@ def gather(pinned: Pinned[Mixture], context: Context, ages: int) -> None:
         linear_scores(experts.trend_linear, desk.z, n_built, spare)
     _write_scores(sheet, v.TREND_LINEAR, spare if has_trends else desk.scores[FROZEN], n_built, amounts)
     if model.clock[N_KEYS]:
-        table_scores(model.categories, desk.keys[: model.clock[N_KEYS]], n_outputs, spare)
+        table_scores(model.categories.weights, desk.keys[: model.clock[N_KEYS]], n_outputs, spare)
         for output in range(n_outputs):
             sheet[output, v.CATEGORIES] = spare[output]
     if amounts:

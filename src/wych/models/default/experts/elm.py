@@ -45,12 +45,12 @@ def fit_elm(
         return Elm(centres, np.zeros((0, LANES), np.float32), np.zeros(LANES, np.float32))
     gram, moment = np.zeros((n_nodes + 1, n_nodes + 1)), np.zeros((n_nodes + 1, max(n_classes, 1)))
     H = np.empty((min(len(rows), _CHUNK), n_nodes + 1), np.float32)
-    shift = None
+    shift = np.zeros(n_nodes, np.float32)
     for start in range(0, len(rows), _CHUNK):
         chunk = rows[start : start + _CHUNK]
         block, values = H[: len(chunk)], targets.values[chunk, None]
         _activate_rows(centres, take_points(points, chunk), block)
-        if shift is None:  # Centred columns keep a float32 product exact enough.
+        if start == 0:  # Centred columns keep a float32 product exact enough.
             shift = block[:, :-1].mean(axis=0)
         block[:, :-1] -= shift
         block[:, -1] = 1

@@ -131,7 +131,7 @@ def forest_votes(forest: Forest, n_stored: int, sheet: Singles, n_lines: int, am
 
 
 @kernel()
-def forest_median(forest: Forest) -> float:
+def forest_median(forest: Forest) -> np.float32:
     """The median amount of the trees that ignore order, which an odd row cannot pull away."""
     n_trees, amounts = 0, forest.amounts
     for tree in range(len(forest.roots)):

@@ -90,7 +90,7 @@ def _unlike(rows: Indices, targets: Singles, target: float, start: int) -> int:
 @kernel()
 def _best_split(
     Z: Singles, targets: Singles, rows: Indices, growth: Growth, bench: Bench, seed: int
-) -> tuple:
+) -> tuple[int, np.float32, np.float32]:
     """The column, threshold and gain of the best split tried. The gain is 0 if there is none."""
     draw = mix(seed, 0)
     one = rows[_below(draw, len(rows))]

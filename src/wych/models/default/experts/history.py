@@ -9,7 +9,7 @@ from wych.kernels.jit import Ints, Singles, kernel
 from wych.kernels.lanes import LANES, if_less, load, store
 from wych.kernels.state import grown
 from wych.models.default.experts import sheet as views
-from wych.models.default.experts.sheet import LAST, MASS, N_VIEWS, RUN_END, SUCCESSOR, SUM, by_view
+from wych.models.default.experts.sheet import LAST, MASS, N_VIEWS, RUN_END, SUCCESSOR, SUM, Scalar, by_view
 
 LABEL_RATES, MISS_RATES, ECHO_RATES = range(3)
 _LAST_CLASS, _RUN = range(2)
@@ -72,7 +72,7 @@ def fade(averages: Singles, n_lines: int, rates: Singles) -> None:
 
 
 @kernel()
-def absorb(averages: Singles, rates: Singles, target: float, share: float, amounts: bool) -> None:
+def absorb(averages: Singles, rates: Singles, target: Scalar, share: Scalar, amounts: bool) -> None:
     """Add a share of a class or an amount to moving averages that have just faded."""
     for first in range(0, N_VIEWS, LANES):
         step = load(rates, first) * share

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wych.kernels.jit import Floats, Singles, kernel
-from wych.kernels.lanes import LANES, convert, greater, lesser, load, splat, squared_gaps, store
+from wych.kernels.lanes import LANES, Lanes, convert, greater, lesser, load, splat, squared_gaps, store
 
 Pairs = NDArray[np.int32]  # two coordinates in each element
 
@@ -92,7 +92,7 @@ def embed_rows(metric: Metric, Z: Singles, points: Pairs) -> None:
 
 
 @kernel(inline=True)
-def block_distances(points: Pairs, block: int, point: Pairs) -> object:
+def block_distances(points: Pairs, block: int, point: Pairs) -> Lanes:
     """The squared distances from `point` to the 16 points of a block."""
     sums = splat(0)
     for pair in range(len(point)):

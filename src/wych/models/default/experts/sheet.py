@@ -11,6 +11,8 @@ import numpy as np
 from wych.kernels.jit import Singles, kernel
 from wych.kernels.lanes import LANES
 
+Scalar = float | np.float32
+
 SUM, MASS = 0, 1
 
 # Votes are masses, of which the mixer takes logarithms (or weighted means, for amounts).
@@ -57,7 +59,7 @@ def by_view(values: dict[int, float], default: float = 0.0) -> Singles:
 
 
 @kernel(inline=True)
-def vote(sheet: Singles, view: int, target: float, weight: float, amounts: bool) -> None:
+def vote(sheet: Singles, view: int, target: Scalar, weight: Scalar, amounts: bool) -> None:
     if amounts:
         sheet[SUM, view] += weight * target
         sheet[MASS, view] += weight

@@ -1,0 +1,175 @@
+"""The encoder, the context, the store and the mixer, against plain NumPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy.special import softmax
+
+from tests.drive import numeric_layout
+from wych.columns.layout import Feature
+from wych.models.default import candidates, context, encoder, mixer, priors, sampling, store
+from wych.models.default.experts import sheet as v
+
+seeds = st.integers(0, 2**32)
+
+
+def fitted(values, layout=None):
+    layout = layout or numeric_layout(values.shape[1])
+    return encoder.fit_encoder(values, np.zeros(len(values)), layout, np.random.default_rng(0))
+
+
+@given(seeds)
+def test_numbers_are_centred_scaled_and_squashed(seed):
+    values = np.random.default_rng(seed).lognormal(size=(101, 5)) * [1e-200, 1, 1e200, 3, 4] + [
+        0,
+        1e6,
+        0,
+        0,
+        0,
+    ]
+    deviations = values - np.median(values, axis=0)
+    scales = np.sort(np.abs(deviations), axis=0)[50] * encoder._SCALE
+    Z = encoder.encode_all(fitted(values), values)
+    np.testing.assert_allclose(Z[:, :5], 2 * np.arcsinh(deviations / scales / 2), atol=1e-4)
+    assert (Z[:, 5] == 1).all()
+    assert not Z[:, 6:].any()
+
+
+@given(arrays(float, (30, 4), elements=st.floats(allow_infinity=False)))
+def test_no_cell_makes_a_column_non_finite(values):
+    assert np.isfinite(encoder.encode_all(fitted(values[:20]), values)).all()
+
+
+def test_a_gap_is_flagged_and_filled_from_a_correlated_column():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(700, 1)) + 0.1 * rng.normal(size=(700, 2))
+    whole = values.copy()
+    values[::5, 0] = np.nan
+    scaler = fitted(values)
+    Z, truth = encoder.encode_all(scaler, values), encoder.encode_all(scaler, whole)
+    assert np.abs(Z - truth)[::5, 0].mean() < 0.3 * np.abs(truth[::5, 0]).mean()
+    np.testing.assert_array_equal(Z[:, 2] > 0, np.isnan(values[:, 0]))
+
+
+def test_common_categories_get_flags_and_rare_ones_keys():
+    values = np.r_[np.repeat([5.0, 9.0], 300), np.arange(100, 300)][:, None]
+    scaler, keys = fitted(values, (Feature("shop", "shop", True),)), np.zeros(1, "u4")
+    np.testing.assert_array_equal(encoder.encode_all(scaler, values)[:, :2] > 0, values == [5, 9])
+    assert [encoder.rare_categories(scaler, np.array([cell]), keys) for cell in (5.0, 150.0, np.nan)] == [
+        0,
+        1,
+        0,
+    ]
+
+
+def test_a_very_wide_stream_keeps_the_columns_that_matter():
+    values = np.random.default_rng(0).normal(size=(400, 3000))
+    scaler = encoder.fit_encoder(
+        values, 1.0 * (values[:, 2900] > 0), numeric_layout(3000), np.random.default_rng(0)
+    )
+    assert 2900 in scaler.numbers
+    assert len(scaler.numbers) <= 1024
+
+
+def deviations_of(Z):
+    trends = context.Trends(np.arange(16), np.zeros(0, int), np.zeros(0, "f4"), np.zeros(16, "f4"))
+    past, deviations = context.blank_context(2), np.zeros((len(Z), context.N_TRENDS), "f4")
+    for z, out in zip(Z, deviations, strict=True):
+        context.measure_trends(trends, past, z, out)
+        context.move_on(past, np.zeros(0), past.point, out, 1.0, 0.0, True)
+    return deviations
+
+
+def test_trends_are_shown_for_columns_that_wander_and_not_for_noise():
+    Z = np.random.default_rng(0).normal(size=(500, 16)).astype("f4")
+    Z[:, 3] = Z[:, 3].cumsum()
+    deviations = deviations_of(Z)
+    np.testing.assert_allclose(deviations[1:, :16], np.diff(Z, axis=0), atol=1e-4)
+    assert set(context.choose_trends(np.arange(16), deviations, Z).shown % 16) == {3}
+
+
+def test_thinning_keeps_recent_rows_in_order_and_a_rare_class():
+    rows = store.resized(store.empty_store(), 0, 5000, 1)
+    rows.values[:, 0] = rows.numbers[:] = np.arange(5000)
+    rows.surprises[:], rows.targets[:] = 0, np.arange(5000) < 5
+    assert store.thin(rows, 1000, 400, True, np.random.default_rng(0)) == 1400
+    np.testing.assert_array_equal(rows.numbers[400:1400], np.arange(4000, 5000))
+    np.testing.assert_array_equal(rows.values[:1400, 0], np.unique(rows.numbers[:1400]))
+    assert rows.targets[:400].sum() >= 4
+
+
+@given(seeds)
+def test_a_break_is_found_where_errors_rise_and_nowhere_else(seed):
+    draws = np.random.default_rng(seed).random(4000)
+    assert sampling.latest_break(np.float32(draws < 0.1)) == 0
+    assert abs(sampling.latest_break(np.float32(draws < np.repeat([0.1, 0.5], [3000, 1000]))) - 3000) <= 128
+
+
+def test_rows_are_drawn_by_their_relevance():
+    relevance = sampling.recency(5000, 0)
+    assert sampling.chances(relevance, 1000, 0, 1).sum() == pytest.approx(1000, rel=0.02)
+    assert sampling.chances(relevance, 1000, 4900, 0.02)[:4900].max() == pytest.approx(0.02)
+    counts = np.bincount(sampling.draw(relevance, 50_000, np.random.default_rng(0)))
+    np.testing.assert_allclose(counts, relevance * 50_000 / relevance.sum(), atol=1.01)
+
+
+@given(seeds, st.integers(0, 11))
+def test_a_kalman_step_is_a_newton_step(seed, which):
+    rng, prior = np.random.default_rng(seed), priors.make_priors(False)
+    state, work = mixer.blank_mixer(prior), np.zeros(2 * v.N_VIEWS, "f4")
+    seen, drift = prior.variances[which] > 0, float(prior.drifts[which])
+    start = np.diag(prior.variances[which][seen]).astype(float)
+    covariance, weights = start, prior.weights[which][seen].astype(float)
+    for u, pull, curvature in zip(
+        rng.normal(size=(5, v.N_VIEWS)), rng.normal(size=5), rng.random(5), strict=True
+    ):
+        work[: v.N_VIEWS] = u
+        mixer.kalman_step(state, prior, which, work, pull, curvature)
+        covariance = np.linalg.inv(np.linalg.inv(covariance) + curvature * np.outer(u[seen], u[seen]))
+        weights = weights + covariance @ u[seen] * pull
+        covariance = (1 - drift) * covariance + drift * start
+    np.testing.assert_allclose(state.weights[which][seen], weights, atol=1e-3)
+    np.testing.assert_allclose(state.covariances[which][np.ix_(seen, seen)], covariance, atol=1e-5)
+    np.testing.assert_array_equal(state.weights[which][~seen], prior.weights[which][~seen])
+
+
+def blank_verdict():
+    note = np.zeros(candidates.VERDICT_WIDTH, "f4")
+    return candidates.Verdict(*np.split(note, np.cumsum([v.N_VIEWS, 1]) * candidates.N_CANDIDATES))
+
+
+@given(seeds, st.integers(1, 30))
+def test_the_leading_classes_get_a_softmax_of_their_views(seed, n_classes):
+    prior, verdict = priors.make_priors(False), blank_verdict()
+    sheet, shares = np.random.default_rng(seed).random((n_classes, v.N_VIEWS), "f4"), np.zeros(32, "f4")
+    candidates.propose_classes(prior, sheet, n_classes, False, verdict, shares)
+    leaders = np.argsort(-sheet[:, :16] @ prior.proposers[1])[: candidates.N_CANDIDATES]
+    np.testing.assert_array_equal(verdict.candidates[: len(leaders)], leaders)
+    work, out = np.zeros(mixer.WORK_WIDTH, "f4"), np.zeros(n_classes)
+    mixer.weigh(mixer.blank_mixer(prior), prior, verdict, mixer.UNORDERED, False, False, work)
+    candidates.write_probabilities(verdict, shares, n_classes, out)
+    features = np.c_[np.log(sheet[:, :16] + prior.floors), sheet[:, 16:]][leaders]
+    np.testing.assert_allclose(
+        out[leaders] / out[leaders].sum(), softmax(features @ prior.weights[0]), atol=1e-4
+    )
+    assert out.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("amounts", [False, True])
+def test_the_mixer_finds_the_one_view_that_knows(amounts):
+    rng, prior, verdict = np.random.default_rng(0), priors.make_priors(amounts), blank_verdict()
+    state, work, errors = mixer.blank_mixer(prior), np.zeros(mixer.WORK_WIDTH, "f4"), []
+    verdict.candidates[:] = [0, -1 if amounts else 1, -1, -1, -1]
+    for _ in range(1500):
+        verdict.features[:] = rng.normal(size=len(verdict.features))
+        first, second = verdict.features[[v.NEAR, v.N_VIEWS + v.NEAR]].tolist()
+        mixer.weigh(state, prior, verdict, 0, True, amounts, work)
+        if amounts:
+            errors.append(abs(verdict.said[candidates.BLEND] - first))
+            mixer.learn_amount(state, prior, verdict, 0, first, 1.0, 1.0, work)
+        else:
+            errors.append((verdict.said[candidates.BLEND] > 0.5) != (first > second))
+            mixer.learn_class(state, prior, verdict, 0, float(first < second), 1.0, work)
+    assert np.mean(errors[-500:]) < 0.07
