@@ -1,5 +1,7 @@
 import math
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import wych
@@ -22,6 +24,17 @@ def ages(delay, n_rows=60, stop=math.inf, disguise=lambda x: x):
 def test_predict_one_answers_at_the_lag_of_the_labels(disguise):
     assert set(ages(0, disguise=disguise)) == set(ages(3, disguise=disguise)) == {0}
     assert set(ages(20, disguise=disguise)[21:]) == {20}
+
+
+@pytest.mark.parametrize("make", [pd.Series, lambda x: x | {"gap": pd.NA, "pair": np.array([x["x"], 1])}])
+def test_rows_that_do_not_compare_like_dicts(make):
+    job = wych.Job(model="spy", watch=False)
+    for row in range(30):
+        job.predict_one(make({"x": math.sin(row)}))
+        if row >= 10:
+            job.learn_one(make({"x": math.sin(row - 10)}), "a")
+    job.predict_one(make({"x": 0.5}))
+    assert job.learner.ages[-1] == 10
 
 
 def test_the_age_grows_once_labels_stop():

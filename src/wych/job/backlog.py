@@ -27,16 +27,16 @@ class Backlog:
 
     def ask(self, x: Mapping[Any, Any]) -> int:
         """Note a row, and return the age to answer it at."""
-        if x != self._last:
+        if not self._is_last(x):
             self._remember_last()
-            self._last = dict(x)
+            self._last = dict(x) if type(x) is dict else dict(x.items())
             self._asked += 1
         backlog = self._asked - self._answered - 1
         return min(backlog, OLDEST) if backlog > _FEW else 0
 
     def learn(self, x: Mapping[Any, Any]) -> None:
         """Note a row's label. A row that is not recognised, as after a scaler, counts as the oldest asked."""
-        if x == self._last or not (self._turns or self._last):
+        if not (self._turns or self._last) or self._is_last(x):
             self.restart()
             return
         self._remember_last()
@@ -45,6 +45,12 @@ class Backlog:
 
     def restart(self, age: int = 0) -> None:
         self._turns, self._last, self._answered = {}, None, self._asked - age
+
+    def _is_last(self, x: Mapping[Any, Any]) -> bool:
+        try:
+            return (x if type(x) is dict else dict(x.items())) == self._last
+        except (TypeError, ValueError):  # An array or pandas' NA has no plain answer.
+            return False
 
     def _remember_last(self) -> None:
         if self._last is not None:
