@@ -36,6 +36,8 @@ def test_names_and_positions_may_be_mixed(fitted):
     np.testing.assert_array_equal(fitted.predict_proba(frame.to_numpy()), fitted.predict_proba(frame))
     unnamed = wych.Classifier().fit(frame.to_numpy(), PAYMENTS.y)
     np.testing.assert_array_equal(unnamed.predict_proba(frame), unnamed.predict_proba(frame.to_numpy()))
+    from_one = frame.set_axis([f"x{n}" for n in range(1, 7)], axis=1)
+    np.testing.assert_array_equal(unnamed.predict_proba(from_one), unnamed.predict_proba(frame))
     assert not hasattr(unnamed, "feature_names_in_")
 
 
@@ -45,7 +47,9 @@ def test_a_frame_with_none_of_the_columns_is_refused(fitted):
 
 
 @pytest.mark.parametrize(
-    "labels", [(False, True), (0, 1), (-1, 1), ("0", "1"), (0.0, 1.0), (7, "seven")], ids=str
+    "labels",
+    [(False, True), (0, 1), (-1, 1), ("0", "1"), (0.0, 1.0), (7, "seven"), (-1, 2**63 + 1), ("+", "-")],
+    ids=str,
 )
 @pytest.mark.parametrize("learn", [wych.Classifier.fit, wych.Classifier.partial_fit])
 def test_labels_keep_their_type(learn, labels, tmp_path):
@@ -122,3 +126,24 @@ def test_bad_parameters_are_refused_by_name(params):
 def test_a_misspelt_column_is_refused_and_not_left_in(learn):
     with pytest.raises(wych.UsageError, match=r"no column 'chanel'.*'channel'"):
         learn(wych.Classifier(ignore=["chanel"]), PAYMENTS.X, PAYMENTS.y)
+
+
+def test_an_empty_batch_is_no_event(fitted):
+    model = wych.Classifier().partial_fit([], []).partial_fit([[1.0]], ["ok"]).partial_fit([], [])
+    assert model.n_features_in_ == 1
+    assert fitted.predict_proba([]).shape == fitted.predict_proba(PAYMENTS.X[:0]).shape == (0, 3)
+
+
+@pytest.mark.parametrize("names", ["amount", ["amount"], np.array(["amount"]), pd.Index(["amount"])])
+def test_column_names_may_come_in_any_container(names, tmp_path):
+    wych.save(wych.Classifier(ignore=names).fit(PAYMENTS.X[:200], PAYMENTS.y[:200]), tmp_path / "m")
+    assert wych.load(tmp_path / "m").feature_importances_[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"),
+    [(iter([[1]]), [0], "X is a list_iterator"), ([[1]], "status", "a value for each row, not 'status'")],
+)
+def test_what_is_not_a_table_or_a_column_is_named(X, y, message):
+    with pytest.raises(wych.DataError, match=message):
+        wych.evaluate(wych.Classifier(), X, y)

@@ -43,7 +43,8 @@ class Estimator(BaseEstimator, ABC):
 
     def snapshot(self) -> Tree:
         """Describe the estimator, for `wych.save`."""
-        params = self.get_params(deep=False)
+        given = self.get_params(deep=False).items()
+        params = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in given}
         if isinstance(params.get("random_state"), np.random.RandomState):
             params["random_state"] = None  # It was drawn from in `fit`, and that draw is saved.
         if self._header is None:

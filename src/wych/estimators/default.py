@@ -61,7 +61,9 @@ class _DefaultModel(StreamEstimator):
         return {"threads": self.threads}
 
     def _job_settings(self) -> dict[str, Any]:
-        columns = ColumnOptions(categorical=_names(self.categorical), ignore=_names(self.ignore))
+        columns = ColumnOptions(
+            categorical=_column_names(self.categorical), ignore=_column_names(self.ignore)
+        )
         return {"parameters": {"preset": self.preset}, "columns": columns, **self._live_settings()}
 
     def _restore_fitted(self, tree: Any) -> None:
@@ -69,8 +71,8 @@ class _DefaultModel(StreamEstimator):
         self._job.configure(threads=self.threads)
 
 
-def _names(columns: Names) -> tuple[str, ...]:
-    return (columns,) if isinstance(columns, str) else tuple(map(column_name, columns))
+def _column_names(columns: Names | None) -> tuple[str, ...]:
+    return () if columns is None else tuple(map(column_name, np.atleast_1d(np.asarray(columns, object))))
 
 
 class Classifier(_DefaultModel, StreamClassifier):

@@ -4,7 +4,7 @@ Some messages repeat scikit-learn's own words, which its checks and its users' s
 """
 
 import difflib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -33,13 +33,15 @@ def _has_names(X: Any) -> bool:
     if isinstance(X, np.ndarray):
         return X.dtype.names is not None
     if isinstance(X, list | tuple):
-        return bool(X) and isinstance(X[0], Mapping)
+        return not X or isinstance(X[0], Mapping)
     if hasattr(X, "iloc") and hasattr(X, "columns"):  # pandas numbers the columns that have no name.
         return list(X.columns) != list(range(X.shape[1]))
     return not sparse.issparse(X) and (isinstance(X, Mapping | Table) or hasattr(X, "schema"))
 
 
 def _as_matrix(X: Any) -> Any:
+    if isinstance(X, Iterator | str) or X is None:
+        raise DataError(f"X is a {type(X).__name__}", cure="Pass an array, a data frame or a list of rows.")
     if sparse.issparse(X):
         check_width(X.shape[-1])
         X = X.toarray()
@@ -67,7 +69,8 @@ def check_rows(X: Any, header: Header | None, owner: str) -> tuple[Table, Header
     names = tuple(table.names)
     if header is None or names == header.names:
         return table, header or Header(names, named)
-    if named and (header.named or not set(header.names).isdisjoint(names)):
+    # An array's columns are called x0, x1 and so on, and a frame may call them that too.
+    if named and (header.named or {*names} <= {*header.names} or {*names} >= {*header.names}):
         return table, header
     if len(names) != len(header.names):
         raise DataError(
@@ -103,7 +106,11 @@ def check_column(cells: Any, n_rows: int, name: str = "y") -> Any:
     else:
         flat = isinstance(cells, pa.Array | pa.ChunkedArray) or len(getattr(cells, "shape", ())) == 1
     if not flat:
-        cells = column_or_1d(np.asarray(cells), warn=True, input_name=name)
+        if not np.asarray(cells).ndim:
+            raise DataError(
+                f"{name} should be a 1d array or a list, with a value for each row, not {cells!r:.60}"
+            )
+        cells = column_or_1d(np.asarray(cells), warn=True)
     if len(cells) != n_rows:
         raise DataError(f"X has {n_rows} rows, but {name} has {len(cells)}", cure="Give one for each row.")
     return cells
@@ -150,9 +157,9 @@ def sort_labels(labels: list[Any]) -> tuple[NDArray[Any], Ints]:
         order = sorted(range(len(labels)), key=labels.__getitem__)
     except TypeError:
         order = sorted(range(len(labels)), key=lambda number: repr(labels[number]))
-    uniform = set(map(type, labels)) in ({bool}, {int}, {float})
-    ordered = [labels[number] for number in order]
-    return np.array(ordered) if uniform else np.fromiter(ordered, object), np.argsort(order)
+    kinds = set(map(type, labels))
+    native = kinds in ({bool}, {int}, {float}) and all(abs(label) < 2**63 for label in labels)
+    return np.fromiter(map(labels.__getitem__, order), kinds.pop() if native else object), np.argsort(order)
 
 
 def _refuse_first(wrong: NDArray[np.bool_], cause: str, cure: str = "") -> None:

@@ -101,8 +101,9 @@ class StreamEstimator(Estimator):
 
     def _learn(self, X: Any, y: Any, weights: Any) -> Self:
         job, header, table, y, weights = self._prepare(X, y, weights)
-        job.learn(table, y, weights)
-        self._adopt(job, header)
+        if len(table):
+            job.learn(table, y, weights)
+            self._adopt(job, header)
         return self
 
     def _answer(self, X: Any) -> Answers:
