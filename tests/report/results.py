@@ -84,6 +84,7 @@ CASES = {
     "one class": lambda: result_of(plain_stream(500)[0], ["ok"] * 500),
     "labels stop": lambda: result_of(plain_stream(2000)[0], plain_stream(700)[1] + [None] * 1300),
     "dated": lambda: result_of(*plain_stream(1000), times=1.8e9 + 3600.0 * np.arange(1000)),
+    "by the day": lambda: result_of(*plain_stream(1000), times=1.8e9 + 86400.0 * (np.arange(1000) // 200)),
     "one moment": lambda: result_of(*plain_stream(1000), times=np.full(1000, 1.8e9)),
     "unwatched": lambda: result_of(*plain_stream(1000), model="oselm", watch=False),
     "amounts": _amounts,

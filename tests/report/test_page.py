@@ -32,7 +32,7 @@ def test_any_result_gives_a_small_page_of_finite_figures(name):
         ("amounts", "verdict", "Yes. Its errors are"),
         ("amounts", "mistakes", "Can its intervals be trusted?"),
         ("unwatched", "changes", "without the watchers"),
-        ("dated", "course", "15 Jan 2027 to 25 Feb 2027"),
+        ("dated", "course", "15 Jan 2027 to 26 Feb 2027"),
         ("demo", "changes", "A new class, card_testing"),
         ("demo", "reliance", "distance_km"),
         ("demo", "reliance", "several experts"),
@@ -85,6 +85,15 @@ def test_the_rolling_error_is_that_of_the_rows_before_each_point():
     timeline, wrong = Timeline(result), np.r_[np.nan, np.array(targets[1:]) != targets[:-1]]
     expected = [np.nanmean(wrong[max(end - timeline.span, 0) : end]) for end in timeline.edges[1:]]
     np.testing.assert_allclose(timeline.rolling(result.history, "error")[20:], expected[20:])
+
+
+def test_times_place_the_rows_only_if_they_run_forwards():
+    timeline = Timeline(case("by the day"))
+    assert (np.diff(timeline.at(timeline.edges)) > 0).all() and timeline.date(500) == "17 Jan 2027"
+    times = case("dated").history["time"]
+    for jumbled in (times[::-1], np.random.default_rng(0).permutation(times)):
+        result = replace(case("dated"), history=case("dated").history | {"time": jumbled})
+        assert Timeline(result).axis.title == "row"
 
 
 def test_the_costliest_incidents_and_largest_groups_are_featured_with_their_endings():

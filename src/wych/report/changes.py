@@ -32,6 +32,8 @@ class Story:
     @property
     def start(self) -> int:
         event = self.opening
+        if "key" in event:  # Its other numbers count the key's own rows.
+            return event["row"]
         return event.get("onset", min(event.get("rows") or [event["row"]]))
 
     @property

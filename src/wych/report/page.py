@@ -64,7 +64,7 @@ def render_comparison(results: Mapping[str, Result], title: str = "") -> str:
         results=results,
         summary=first.summary,
         score=Score(first.summary),
-        timeline=timeline_of(first),
+        timeline=timeline_of(first, len(results)),
     )
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from wych.job.result import Result
-from wych.kernels.jit import Floats
+from wych.kernels.jit import Floats, Ints
 from wych.report.charts import Chart, calendar_axis, linear_axis
 from wych.report.verdict import Score
-from wych.report.words import share
+from wych.report.words import name
 
 _DATES = (1e8, 1e11)  # in seconds. Any other time is a plain number, such as seconds since the start.
 _STEADY_ROWS = 300  # that a rolling mean should span
@@ -21,20 +21,21 @@ _MOST_PARTS = 8  # as many as there are colours
 class Timeline:
     """Places rows along the page: by their time if they have one, and else by their number."""
 
-    def __init__(self, result: Result) -> None:
-        starts, times = result.history["row"], result.history["time"]
+    def __init__(self, result: Result, n_models: int = 1) -> None:
+        starts = result.history["row"]
         self.edges = np.append(starts, starts[0] + result.summary["rows"])
-        width = self.edges[1] - self.edges[0]
-        self._reach = max(min(math.ceil(_STEADY_ROWS / width), len(starts) // 8), len(starts) // 64, 1)
+        width, n_bends = self.edges[1] - self.edges[0], 64 if n_models < 3 else 20
+        self._reach = max(min(math.ceil(_STEADY_ROWS / width), len(starts) // 8), len(starts) // n_bends, 1)
         self.span = int(self._reach * width)
-        self._known, self._places, self._dated = self.edges, self.edges, False
-        self.axis = linear_axis(self.edges[0], self.edges[-1], "row")
-        timed = np.isfinite(times)
-        if timed.sum() > len(times) / 2 and np.ptp(times := np.maximum.accumulate(times[timed])):
-            self._known, self._places = starts[timed], times
-            self._dated = _DATES[0] < times[0] < times[-1] - 2 < _DATES[1]
-            ends = times[0], times[-1]
-            self.axis = calendar_axis(*ends) if self._dated else linear_axis(*ends, "time")
+        clock = _clock(self.edges, result.history["time"])
+        self._known, self._places = clock or (self.edges, self.edges)
+        first, last = self._places[[0, -1]]
+        self._dated = clock is not None and _DATES[0] < first < last - 2 < _DATES[1]
+        self.axis = (
+            calendar_axis(first, last)
+            if self._dated
+            else linear_axis(first, last, "time" if clock else "row")
+        )
 
     def at(self, rows: Any) -> Any:
         return np.interp(rows, self._known, self._places)
@@ -87,11 +88,23 @@ class Timeline:
         if len(parts) > _MOST_PARTS:
             parts[_MOST_PARTS - 1 :] = [("others", sum(part for _, part in parts[_MOST_PARTS - 1 :]))]
         chart = Chart("The weight of each expert over time", self.axis, linear_axis(0, 1, percent=True))
-        x, floor = self.at(rows), np.zeros(len(rows))
-        for colour, (title, part) in enumerate(parts):
-            chart.area(x, floor, floor + part, f"c{colour}", f"{title} {share(part.mean())}")
-            floor = floor + part
+        x, ceiling = self.at(rows), sum(part for _, part in parts)
+        for colour, (title, part) in reversed(list(enumerate(parts))):
+            chart.area(x, ceiling - part, ceiling, f"c{colour}", f"{name(title)} {part.mean():.0%}")
+            ceiling = ceiling - part
         return chart
+
+
+def _clock(edges: Ints, times: Floats) -> tuple[Ints, Floats] | None:
+    """Give some rows and their times, if the times run forwards, as a date of birth would not."""
+    onward = times >= np.fmax.accumulate(times)
+    moments, firsts = np.unique(times[onward], return_index=True)
+    if onward.mean() < 0.8 or len(moments) < 2:
+        return None
+    rows = edges[:-1][onward][firsts]
+    # The rows of the last moment, which may be a whole day's, are spread at the usual pace.
+    end = moments[-1] + (edges[-1] - rows[-1]) * np.median(np.diff(moments) / np.diff(rows))
+    return np.append(rows, edges[-1]), np.append(moments, end)
 
 
 def _height(curves: Iterable[Floats]) -> float:
@@ -100,6 +113,6 @@ def _height(curves: Iterable[Floats]) -> float:
     return max((min(curve.max(), 2 * np.quantile(curve, 0.98)) for curve in known if len(curve)), default=0)
 
 
-def timeline_of(result: Result) -> Timeline | None:
+def timeline_of(result: Result, n_models: int = 1) -> Timeline | None:
     """Jobs by key have no common history, nor has a job without rows."""
-    return Timeline(result) if len(result.history.get("row", ())) else None
+    return Timeline(result, n_models) if len(result.history.get("row", ())) else None

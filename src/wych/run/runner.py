@@ -29,6 +29,8 @@ from wych.run.options import Request
 from wych.run.outputs import Outputs
 from wych.run.signals import Signals
 
+_BULKY = ("rows", "summaries", "examples")  # of an event, which every checkpoint would otherwise hold twice
+
 
 class Run:
     """Enter it as a context, which takes the checkpoint folder and opens the files. Then `execute`."""
@@ -156,9 +158,8 @@ class Run:
 
     def _write(self, outcome: Outcome) -> None:
         self.n_events += len(outcome.events)
-        shown = ("kind", "row", "message", "key", "key_row", "columns", "group", "label", "new")
         self.recent_events += [
-            {name: event[name] for name in shown if name in event} for event in outcome.events
+            {name: event[name] for name in event if name not in _BULKY} for event in outcome.events
         ]
         self._outputs.write("events", outcome.events)
         self._outputs.write("metrics", [_flat(metrics) for metrics in outcome.metrics])
