@@ -1,6 +1,7 @@
 """Where the table lies among the first rows of a delimited file, and what its columns are called."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import isnan
 
 from wych.columns.cells import is_gap, parse_time
@@ -100,5 +101,6 @@ def name_columns(
     return distinct_names(names), width if filled <= len(names) <= width else len(names), False
 
 
+@lru_cache(maxsize=1024)
 def _is_value(cell: str) -> bool:
     return bool(readings(cell)[0]) or not isnan(parse_time(cell))
