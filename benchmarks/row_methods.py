@@ -14,19 +14,9 @@ import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
 import wych
+from benchmarks.protocol import STREAMS
 from benchmarks.timed_command import stream
 
-STREAMS = [
-    "elec2",
-    "weather",
-    "outdoor",
-    "occupancy",
-    "phishing",
-    "covertype",
-    "kdd99_tenth",
-    "nomao",
-    "spam",
-]
 N_ROWS = 50_000 if "--full" in sys.argv else 20_000
 DELAY = 1000
 

@@ -97,11 +97,11 @@ def fit_encoder(values: Floats, targets: Floats, layout: Layout, rng: np.random.
         numbers=numbers.astype(np.uint32),
         centres=centres,
         inverse_scales=inverse_scales,
-        categories=np.repeat(np.uint32(list(found)), [len(common) for common, _ in found.values()]),
+        categories=np.repeat(np.array(list(found), np.uint32), [len(common) for common, _ in found.values()]),
         category_values=np.concatenate([np.zeros(0), *(common for common, _ in found.values())]),
         gaps=np.arange(len(numbers), dtype=np.uint32),
         fill=np.zeros((0, LANES), np.float32),
-        open_ended=np.uint32([feature for feature, (_, more) in found.items() if more]),
+        open_ended=np.array([feature for feature, (_, more) in found.items() if more], np.uint32),
         absent=np.zeros(len(numbers) + 1, np.uint32),
     )
     if len(numbers) + len(encoder.categories) > _MOST_COLUMNS:
@@ -217,7 +217,7 @@ def rare_categories(encoder: Encoder, row: Floats, keys: Indices) -> int:
                 encoder.category_values[column] == row[feature]
             )
         if matches == 0 and row[feature] >= 0:
-            keys[found] = mix(int(row[feature]), np.int64(feature))
+            keys[found] = mix(int(row[feature]), feature)
             found += 1
     return found
 
