@@ -22,6 +22,7 @@ from threadpoolctl import threadpool_limits
 import wych
 from benchmarks.row_methods import loop
 from benchmarks.timed_command import COMMAND
+from wych.report import render
 
 SCALE = 10 if "--full" in sys.argv else 1
 N_KEYS = 4
@@ -58,7 +59,7 @@ def in_chunks(method, size, *columns):
 
 
 def measure(stream, folder):
-    """Return the seconds that the stream takes through each interface, and those to save and load."""
+    """Return the seconds that the stream takes through each interface, and those to save, load and report."""
     amounts = stream.y.dtype.kind == "f"
     new = wych.Regressor if amounts else wych.Classifier
     X, y, table = np.ascontiguousarray(stream.X), stream.y, stream.table
@@ -72,6 +73,7 @@ def measure(stream, folder):
     model = new()
     learning = {
         "command": command("run", plain, *run),
+        "command with `--predictions`": command("run", plain, *run, "--predictions", folder / "out.parquet"),
         "pipe of CSV": command("run", "-", *run, text=text.read_bytes()),
         f"`--by`, {N_KEYS} keys": command("run", keyed, *run, "--by", "key"),
         "`evaluate`": seconds(wych.evaluate, model, X, y),
@@ -85,6 +87,7 @@ def measure(stream, folder):
     }
     small["`predict_one` and `learn_one`"] = seconds(loop, new(), stream.X.to_pylist(), y.tolist())
     storage = {"save": seconds(wych.save, model, saved), "load": seconds(wych.load, saved)}
+    storage["report"] = seconds(render, wych.evaluate(new(), X, y))
     learning["`predict`, 1,000 rows"] = seconds(in_chunks, model.predict, 1000, X)
     learning["`wych predict`"] = command(
         "predict", plain, "--load", saved, "--predictions", folder / "out.parquet"

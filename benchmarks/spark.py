@@ -2,8 +2,8 @@
 
     python -m benchmarks.spark [ROWS]
 
-Wall-clock time, from a Parquet file to a sink that discards, after a small run that starts the
-workers. The default is 2,000,000 rows of 8 columns.
+Wall-clock time, from a Parquet file to a sink that discards, after a run of a tenth the size
+that starts the workers. The default is 2,000,000 rows of 8 columns.
 """
 
 import sys
@@ -47,17 +47,20 @@ def main(spark, folder):
         )
         writer.trigger(availableNow=True).start().awaitTermination()
 
-    tiny, large = write(folder / "tiny.parquet", 4000, 8), write(folder / "large.parquet", N_ROWS, N_KEYS)
+    warm_up, large = (
+        write(folder / "warm-up.parquet", N_ROWS // 10, 8),
+        write(folder / "large.parquet", N_ROWS, N_KEYS),
+    )
     keyed = write(folder / "keyed.parquet", 100 * N_SMALL_KEYS, N_SMALL_KEYS)
     run = ["--target", "target", "--by", "key", "--threads", 1]
-    command("run", tiny, *run)
-    schema, first = spark.read.parquet(tiny).schema, pq.read_table(large)[:20_000]
+    command("run", warm_up, *run)
+    schema, first = spark.read.parquet(warm_up).schema, pq.read_table(large)[:20_000]
     model = wych.Classifier(ignore=["key"]).partial_fit(first.drop("target"), first["target"])
     model.predict(first)
     wych.save(model, folder / "model.wych")
-    batch(tiny)
-    stream(tiny)
-    drain(wych.spark.predict(model, spark.read.parquet(tiny)))
+    batch(warm_up)
+    stream(warm_up)
+    drain(wych.spark.predict(model, spark.read.parquet(warm_up)))
 
     alone = command("run", large, *run)
     scoring = command(

@@ -113,7 +113,7 @@ def test_importances_and_explanations_point_at_the_columns_that_decide():
     assert set(list(explanation.support)[:2]) == {"amount", "channel"}
     row, label = explanation.neighbours[0]
     assert (row["channel"], label) == ("online", "fraud")
-    assert row["amount"] in PAYMENTS.X["amount"].to_pylist()
+    assert all(row in PAYMENTS.X.to_pylist() for row, _ in explanation.neighbours)
 
 
 @pytest.mark.parametrize("params", [{"preset": "quick"}, {"class_weight": "even"}, {"threads": 0}], ids=str)

@@ -11,7 +11,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
 from wych.columns.table import Table
-from wych.estimators.inputs import Header, check_rows, require_overlap
+from wych.estimators.inputs import Header, check_rows
+from wych.estimators.names import require_overlap
 from wych.kernels.state import Tree
 
 

@@ -16,8 +16,8 @@ class Explanation(NamedTuple):
     support: dict[str, float]
     """How much each column speaks for the prediction, most first. Negative values speak against it."""
     neighbours: list[tuple[dict[str, Any], Any]]
-    """The nearest stored rows with their targets. Only hashes of text are stored, so a category
-    that differs from the row's own is shown as "(other)"."""
+    """The nearest stored rows with their targets. Text is stored as hashes, and only common
+    categories are remembered by name: a rare one shows as "(other)"."""
 
 
 def explain(job: Job, x: Mapping[Any, Any]) -> Explanation:
@@ -27,13 +27,15 @@ def explain(job: Job, x: Mapping[Any, Any]) -> Explanation:
         return Explanation(prediction, {}, [])
     by_column: defaultdict[str, float] = defaultdict(float)
     rows: list[dict[str, Any]] = [{} for _ in support.rows]
+    words = {column["name"]: column["categories"] for column in job.columns.describe()}
     for at, feature in enumerate(job.columns.layout):
         if feature.retired:
             continue
         by_column[feature.column] += float(support.features[at])
         for row, value in zip(rows, support.rows[:, at].tolist(), strict=True):
             if feature.categorical and not isnan(value):
-                row[feature.name] = cells.get(feature.column) if value == values[at] else "(other)"
+                word = words[feature.column].get(str(int(value)), "(other)")
+                row[feature.name] = cells.get(feature.column) if value == values[at] else word
             elif not isnan(value):
                 row[feature.name] = value
     targets, classes = support.targets.tolist(), job.classes

@@ -3,8 +3,7 @@
 Some messages repeat scikit-learn's own words, which its checks and its users' searches look for.
 """
 
-import difflib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ from wych.columns.cells import check_width
 from wych.columns.frames import as_table
 from wych.columns.table import Table
 from wych.columns.targets import Classes, to_amounts
-from wych.errors import DataError, UsageError
+from wych.errors import DataError
 from wych.kernels.jit import Floats, Ints
 
 
@@ -78,25 +77,6 @@ def check_rows(X: Any, header: Header | None, owner: str) -> tuple[Table, Header
             cure="Columns can come and go only if they have names, as in a data frame.",
         )
     return replace(table, names=header.names), header
-
-
-def require_overlap(names: Iterable[str], known: Iterable[str]) -> None:
-    """Refuse to answer rows about which a model could know nothing."""
-    names, known = list(names), list(known)
-    if names and known and set(known).isdisjoint(names):
-        near = difflib.get_close_matches(names[0], known, n=1, cutoff=0)
-        raise DataError(
-            f"X has none of the model's columns: it has {names[0]!r}, and the model has {near[0]!r}",
-            cure="Name the columns as they were named in training.",
-        )
-
-
-def require_columns(names: Iterable[str], known: Sequence[str]) -> None:
-    """Refuse a misspelt column."""
-    for name in names:
-        if name not in known:
-            near = ", ".join(map(repr, difflib.get_close_matches(str(name), known, cutoff=0)))
-            raise UsageError(f"there is no column {name!r}. The nearest names are {near}.")
 
 
 def check_column(cells: Any, n_rows: int, name: str = "y") -> Any:

@@ -19,9 +19,9 @@ from wych.estimators.inputs import (
     check_fit_labels,
     check_fit_weights,
     check_rows,
-    require_columns,
     sort_labels,
 )
+from wych.estimators.names import require_columns
 from wych.job.answers import Answers
 from wych.job.engine import Job
 from wych.kernels.jit import Floats, Ints

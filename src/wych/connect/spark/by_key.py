@@ -16,7 +16,7 @@ from pyspark.sql import types as T
 from wych.columns.targets import FEW_NUMBERS, choose_task
 from wych.connect.spark.frames import Tables, column, map_tables, widened, widened_schema
 from wych.errors import DataError, UsageError
-from wych.estimators.inputs import require_columns
+from wych.estimators.names import require_columns
 from wych.job.engine import Job
 from wych.job.saving import from_bytes, to_bytes
 from wych.models.protocol import Task
