@@ -67,6 +67,13 @@ def test_it_fits_the_screen_and_stays_legible(show, name, width):
     assert tab.locator("#course path.c0").bounding_box()["width"] > 0.5 * min(width, 800)
 
 
+def test_a_comparison_fits_a_phone(show):
+    tab = show(render_comparison({f"oselm:n_hidden={n}:half_life=2000": case("dated") for n in range(8)}))
+    assert tab.evaluate("document.documentElement.scrollWidth") == 360
+    colours = "[...document.querySelectorAll('path.line:not(.rule)')].map(e => getComputedStyle(e).stroke)"
+    assert len(set(tab.evaluate(colours))) == 8
+
+
 def test_it_follows_dark_mode(show):
     tab = show(render(case("demo")))
     ink, paper = tab.evaluate(BRIGHTNESS)

@@ -34,6 +34,7 @@ def test_any_result_gives_a_small_page_of_finite_figures(name):
         ("unwatched", "changes", "without the watchers"),
         ("dated", "course", "15 Jan 2027 to 26 Feb 2027"),
         ("demo", "changes", "A new class, card_testing"),
+        ("demo", "changes", "online"),  # a category, which events hold as a hash
         ("demo", "reliance", "distance_km"),
         ("demo", "reliance", "several experts"),
         ("crowded", "changes", "drifted 250 times"),

@@ -23,8 +23,9 @@ class Timeline:
 
     def __init__(self, result: Result, n_models: int = 1) -> None:
         starts = result.history["row"]
-        self.edges = np.append(starts, starts[0] + result.summary["rows"])
-        width, n_bends = self.edges[1] - self.edges[0], 64 if n_models < 3 else 20
+        width = starts[1] - starts[0] if len(starts) > 1 else result.summary["rows"]
+        self.edges = np.append(starts, min(starts[0] + result.summary["rows"], starts[-1] + width))
+        n_bends = 64 if n_models < 3 else 20  # Many lines must be smoother, to be told apart.
         self._reach = max(min(math.ceil(_STEADY_ROWS / width), len(starts) // 8), len(starts) // n_bends, 1)
         self.span = int(self._reach * width)
         clock = _clock(self.edges, result.history["time"])
