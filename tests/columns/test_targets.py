@@ -1,4 +1,7 @@
 import pickle
+from datetime import date
+from decimal import Decimal
+from http import HTTPStatus
 from math import inf, nan
 
 import numpy as np
@@ -26,8 +29,15 @@ def test_spellings_merge_only_when_asked():
 
 
 def test_gaps_are_no_class_but_none_as_a_word_is():
-    cells = [None, nan, inf, pd.NA, "", " ", "?", "None", "NA"]
-    assert Classes().encode(cells).tolist() == [-1] * 7 + [0, 1]
+    cells = [None, nan, inf, pd.NA, "", " ", pd.NaT, "None", "NA", "?"]
+    assert Classes().encode(cells).tolist() == [-1] * 7 + [0, 1, 2]
+    assert Classes(merge_spellings=True).encode(cells).tolist() == [-1] * 7 + [0, 1, -1]
+
+
+def test_labels_of_other_types_stay_as_they_are():
+    labels, classes = [date(2027, 1, 2), b"a", HTTPStatus.OK, Decimal("0.5")], Classes()
+    classes.encode(labels)
+    assert list(map(repr, pickle.loads(pickle.dumps(classes)).labels)) == list(map(repr, labels))
 
 
 def test_finding_a_class_adds_none():

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wych.columns.cells import HUGE, parse_number, plain
+from wych.columns.cells import BLANKS, HUGE, parse_number, plain
 from wych.columns.values import reader
 from wych.errors import DataError
 from wych.kernels.state import Stateful, Tree
@@ -21,7 +21,6 @@ MAX_CLASSES = 1_000
 FEW_NUMBERS = 50  # More distinct whole numbers than this are amounts.
 _EVERY_ROW_FROM = 750  # Classes from which a new one in nearly every row is no early accident.
 _MAX_SPELLINGS = 10 * MAX_CLASSES
-_NO_LABEL = frozenset({"", "?", "nan", "NaN", "<NA>", "NaT"})  # as NumPy and pandas spell theirs
 
 
 class Classes(Stateful):
@@ -116,10 +115,11 @@ class Classes(Stateful):
     def _add(self, cell: Any) -> int:
         if isinstance(cell, list | dict | tuple | set | np.ndarray):
             raise DataError(f"a label must be one value, found {reprlib.repr(cell)}", cure="Pick one target.")
-        label = cell.item() if isinstance(cell, np.number | np.bool_) else cell
-        label = label if type(label) in (bool, int) else plain(label)
-        if label is None or (label.strip() in _NO_LABEL if isinstance(label, str) else not abs(label) < HUGE):
+        label = cell.item() if isinstance(cell, np.number | np.bool_ | np.str_) else cell
+        if _is_no_label(label) or (self.merge_spellings and str(label).strip() in BLANKS):
             return -1
+        if self.merge_spellings and type(label) not in (bool, int):
+            label = plain(label)
         meaning = _meaning(label) if self.merge_spellings else label
         if meaning not in self._by_meaning:
             self._check_room()
@@ -139,6 +139,15 @@ class Classes(Stateful):
             raise DataError(
                 f"the target has more than {MAX_CLASSES:,} classes, which is the limit", cure=cure
             )
+
+
+def _is_no_label(label: Any) -> bool:
+    if isinstance(label, str):
+        return not label.strip()
+    cell = plain(label)
+    if isinstance(cell, str):
+        return cell in ("<NA>", "NaT")  # as pandas and NumPy spell theirs
+    return cell is None or not abs(cell) < HUGE
 
 
 def _meaning(label: Any) -> Any:
