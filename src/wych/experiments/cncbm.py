@@ -76,8 +76,9 @@ def reproduce(folder: Path | None, n_seeds: int, limit: int | None, progress: Pr
     )
     for seed in range(n_seeds):
         progress(f"seed {seed + 1} of {n_seeds}")
-        shape = {"n_features": 27, "n_classes": 5, "seed": seed}
-        drifting = generated("artificial", streams.rbf(100_000, drifts=(50_000,), width=50_000, **shape))
+        n_rows = min(max(limit or 100_000, 40_000), 100_000)  # Enough to draw the blocks with new classes.
+        drift = streams.rbf(n_rows, drifts=(n_rows // 4,), width=n_rows // 2, n_features=27, seed=seed)
+        drifting = generated("artificial", drift)
         require_rows((data[:limit] for data in [*sets, drifting]), (WARM_UP + 1) * CHUNK)
         for data in [*sets, drifting]:
             _measure(data[:limit], seed, "in order", records)
