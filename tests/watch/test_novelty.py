@@ -123,9 +123,9 @@ def test_the_kernels_against_numpy(n_features):
     state, random = watcher._state, np.random.default_rng(1)
     rows = random.normal(size=(20, n_features)) * 5
     held = np.clip((rows - state.space.centre) * state.space.gain, -state.space.limit, state.space.limit)
-    cells = np.pad(held / np.sqrt(1 + abs(held) / 3), [(0, 0), (0, -n_features % 64)])
+    cells = np.pad(held / np.sqrt(1 + abs(held) / 3), [(0, 0), (0, -n_features % 48)])
     n_dims = len(state.space.metric)
-    expected = cells.reshape(20, -1, 64).sum(axis=1)[:, :n_dims] @ state.space.metric[:, :n_dims]
+    expected = cells.reshape(20, -1, 48).sum(axis=1)[:, :n_dims] @ state.space.metric[:, :n_dims]
     points = space.locate_all(state.space, rows, np.zeros(20, np.int64))
     np.testing.assert_allclose(points, expected, atol=1e-4)
 

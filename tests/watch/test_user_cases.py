@@ -17,7 +17,7 @@ def test_one_change_raises_one_alarm():
     result = wych.evaluate(wych.Classifier(), X, y)
     (drift,) = of_kind(result.events, "drift")
     assert 1000 <= drift["row"] <= 1200
-    assert np.mean(result.answers.predictions[-500:] == y[-500:]) > 0.9
+    assert np.mean(np.array(result.answers.predictions)[-500:] == y[-500:]) > 0.9
 
 
 def test_noisy_but_stable_streams_seldom_raise_any():
@@ -44,4 +44,4 @@ def test_columns_and_a_class_that_come_late():
     (named,) = of_kind(result.events, "class_named")
     assert (named["label"], named["new"]) == (3, True)
     after = np.flatnonzero(y == 3)
-    assert np.mean(result.answers.predictions[after[after > named["row"]][:20]] == 3) > 0.9
+    assert np.mean(np.array(result.answers.predictions)[after[after > named["row"]][:20]] == 3) > 0.9

@@ -13,7 +13,8 @@ LEAST_GROUP = 12
 _LARGEST_LEAST_GROUP = 128
 _REACH = 2.25  # squared: a link is at most 1.5 times the usual distance to a fourth neighbour
 _MOST_STRAYS = 2
-_PAUSE = 48  # rows between two searches for a group
+_PAUSE = 4  # rows between two searches for a group, for each row that a group needs
+_SHYNESS = 24  # further rows after an announcement, for each row that false groups have added to that need
 
 
 def _odds(waiting: s.Waiting) -> Floats:
@@ -34,7 +35,7 @@ def gather(state: s.Watch) -> Ints:
     Returns the places of a new group's members, oldest first, or none.
     """
     waiting, groups, clock = state.waiting, state.groups, state.clock
-    clock[s.GATHER_AT] = clock[s.ROW] + _PAUSE
+    clock[s.GATHER_AT] = clock[s.ROW] + _PAUSE * clock[s.LEAST_GROUP]
     places = np.flatnonzero((_odds(waiting) > scoring.SUSPECT) | (waiting.group != NO_GROUP))
     loose = waiting.group[places] == NO_GROUP
     if loose.sum() < clock[s.LEAST_GROUP]:
@@ -54,6 +55,7 @@ def gather(state: s.Watch) -> Ints:
 
     group, at = clock[s.N_GROUPS], clock[s.N_GROUPS] % s.MOST_GROUPS
     clock[s.N_GROUPS] += 1
+    clock[s.GATHER_AT] += _SHYNESS * (clock[s.LEAST_GROUP] - LEAST_GROUP)
     waiting.group[waiting.group == groups.number[at]] = NO_GROUP
     waiting.group[members] = groups.number[at] = group
     members = members[np.argsort(waiting.row[members])]

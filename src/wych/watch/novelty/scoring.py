@@ -167,14 +167,12 @@ def _join(pinned: Any, n_rows: int) -> int:
     """Give the group of the newest row, and ask for a new one if enough rows like it have none."""
     state = pinned.state
     waiting, groups, clock = state.waiting, state.groups, state.clock
-    group, nearest, n_loose = NO_GROUP, np.inf, 0
-    for other in range(n_rows):
-        if state.scratch.ties[other] > 1e-5:
-            theirs, gap = waiting.group[other], state.scratch.gaps[other]
-            if theirs == NO_GROUP:
-                n_loose += _odds(waiting, other) > SUSPECT
-            elif gap < min(nearest, groups.reach[theirs % s.MOST_GROUPS]):
-                group, nearest = theirs, gap
+    group, n_loose = NO_GROUP, 0
+    for other in range(n_rows):  # With no branch, this is vectorised. Of two groups the newer wins.
+        theirs, is_tied = waiting.group[other], state.scratch.ties[other] > 1e-5
+        n_loose += is_tied & (theirs == NO_GROUP) & (_odds(waiting, other) > SUSPECT)
+        is_near = state.scratch.gaps[other] < groups.reach[theirs & s.MOST_GROUPS - 1]
+        group = max(group, theirs if is_tied & is_near else NO_GROUP)
     if group != NO_GROUP:
         groups.size[group % s.MOST_GROUPS] += 1
         clock[s.ALERT_UNTIL] = clock[s.ROW] + _ALERT_SPAN
@@ -206,6 +204,8 @@ def _arrive(pinned: Any, sheets: Any, slot: int) -> None:
         degree, support = _tie(pinned, np.exp(-log_radius), n_rows)
     alert = clock[s.ROW] < clock[s.ALERT_UNTIL] and not short
     evidence = _log_odds(rank, degree, support, alert) - state.gauges[s.BAR]
+    if not short:  # Sparse labels leave gaps in the known classes, and are slow to correct the bar.
+        evidence -= 0.28 * np.log1p(state.gauges[s.SKIPPED])
     slots.novelty[slot], slots.novel[slot] = 1 / (1 + np.exp(-evidence)), evidence > 0
     if not is_copy:
         _calibrate(usual, log_radius, 0.5 if evidence > 0 else 1.0)
@@ -264,6 +264,9 @@ def _label(pinned: Any, sheets: Any, row: int, slot: int, code: int) -> None:
         known.since[code], clock[s.ALERT_UNTIL] = clock[s.ROW], clock[s.ROW] + _ALERT_SPAN
     elif row > known.since[code]:  # The row was not novel, so a flag on it was false.
         gauges[s.BAR] = min(max(gauges[s.BAR] + 0.03 * (slots.novel[slot] - _FALSE_FLAGS), 0.0), _HIGHEST_BAR)
+    skipped = min(max(row - gauges[s.LABELLED_ROW] - 1, 0.0), 64.0)
+    gauges[s.SKIPPED] += (skipped - gauges[s.SKIPPED]) / min(clock[s.N_LABELS] + 1, 64)
+    gauges[s.LABELLED_ROW] = max(gauges[s.LABELLED_ROW], row)
     known.n_labels[code] += 1
     clock[s.N_LABELS] += 1
     remember(pinned, slots.values[slot], code, row, slots.novelty[slot] > _TELLING)

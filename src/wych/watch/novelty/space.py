@@ -1,4 +1,4 @@
-"""The space in which rows are compared: robustly scaled, at most 64 wide, and whitened."""
+"""The space in which rows are compared: robustly scaled, at most 48 wide, and whitened."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from wych.kernels.lanes import LANES, load, padded, splat, store
 from wych.models.default.encoder import robust_scales
 from wych.watch.base import is_calendar
 
-_MOST_DIMS = 64  # Wider rows are folded onto themselves.
+_MOST_DIMS = 48  # Wider rows are folded onto themselves.
 _CATEGORY_DIMS = 4
 _FARTHEST = 8.0  # scales from the centre
 _UNSEEN = 2.0  # scales, for any departure from a constant

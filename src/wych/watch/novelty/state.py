@@ -33,8 +33,13 @@ FOUNDERS = 64
 ) = range(14)
 ROOM, REFIT, GATHER, RESOLVE = 1, 2, 4, 8
 
-# Places in `Watch.gauges`: the recent rows without a label, and the evidence that a flag needs.
-N_WAITING, BAR = range(2)
+# Places in `Watch.gauges`.
+(
+    N_WAITING,  # the recent rows without a label
+    BAR,  # the evidence that a flag needs
+    SKIPPED,  # the mean count of rows between one labelled row and the next
+    LABELLED_ROW,  # the newest
+) = range(4)
 
 # Places in a line of `Watch.usual`: rows seen, then the median and 90% quantile of the log radius.
 SEEN, MEDIAN, UPPER = range(3)
@@ -121,6 +126,6 @@ def blank(layout: Layout, n_classes: int, n_stored: int, n_waiting: int) -> Watc
         ),
         Scratch(*(np.zeros(size, np.float32) for size in (padded_dims, LANES, n_waiting, n_waiting))),
         clock=np.zeros(PLACE + 1, np.int64),
-        gauges=np.zeros(2),
+        gauges=np.zeros(4),
         usual=np.zeros((2, 3)),
     )

@@ -18,7 +18,7 @@ _LONGEST_FIT = 32_768  # labels between two fits
 _FIT_CELLS = 1 << 16
 _MOST_OF_A_CLASS = 1024
 _MOST_STORED, _MOST_STORED_CELLS = 1 << 15, 1 << 21
-_MOST_WAITING = 512
+_MOST_WAITING = 384
 
 
 def _doubled(size: int) -> int:
