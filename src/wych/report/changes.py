@@ -16,6 +16,11 @@ _SEQUELS = {"recovered": "drift", "class_named": "novel_class"}
 _PIN_WIDTH = 7  # percent of a chart on a phone
 
 
+def _kind_of(event: Event) -> str:
+    """The kind of story to which an event belongs."""
+    return _SEQUELS.get(event["kind"]) or event["kind"]
+
+
 @dataclass
 class Story:
     events: list[Event]
@@ -27,7 +32,7 @@ class Story:
 
     @property
     def kind(self) -> str:
-        return _SEQUELS.get(self.opening["kind"], self.opening["kind"])
+        return _kind_of(self.opening)
 
     @property
     def start(self) -> int:
@@ -54,7 +59,7 @@ class Changes:
         newest: dict[tuple[Any, ...], Story] = {}
         for event in result.events:
             if event["kind"] != "schema":
-                subject = _SEQUELS.get(event["kind"], event["kind"]), event.get("key"), event.get("group")
+                subject = _kind_of(event), event.get("key"), event.get("group")
                 if event["kind"] not in _SEQUELS or subject not in newest:
                     self.stories.append(Story([]))
                     newest[subject] = self.stories[-1]

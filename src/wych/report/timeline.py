@@ -29,6 +29,8 @@ class Timeline:
         self._reach = max(min(math.ceil(_STEADY_ROWS / width), len(starts) // 8), len(starts) // n_bends, 1)
         self.span = int(self._reach * width)
         clock = _clock(self.edges, result.history["time"])
+        self._known: Ints
+        self._places: Any
         self._known, self._places = clock or (self.edges, self.edges)
         first, last = self._places[[0, -1]]
         self._dated = clock is not None and _DATES[0] < first < last - 2 < _DATES[1]
@@ -89,7 +91,7 @@ class Timeline:
         if len(parts) > _MOST_PARTS:
             parts[_MOST_PARTS - 1 :] = [("others", sum(part for _, part in parts[_MOST_PARTS - 1 :]))]
         chart = Chart("The weight of each expert over time", self.axis, linear_axis(0, 1, percent=True))
-        x, ceiling = self.at(rows), sum(part for _, part in parts)
+        x, ceiling = self.at(rows), np.sum([part for _, part in parts], axis=0)
         for colour, (title, part) in reversed(list(enumerate(parts))):
             chart.area(x, ceiling - part, ceiling, f"c{colour}", f"{name(title)} {part.mean():.0%}")
             ceiling = ceiling - part
