@@ -4,7 +4,7 @@ import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 from starlette.testclient import TestClient
 
 from tests.cli.command import process
@@ -44,7 +44,7 @@ def outside_process(line):
             while not (said and said[-1].startswith("Listening")):
                 said.append(server.stderr.readline())
                 assert said[-1], said
-            with httpx.Client(base_url=said[-1].split()[-1], trust_env=False, timeout=60) as client:
+            with httpx2.Client(base_url=said[-1].split()[-1], trust_env=False, timeout=60) as client:
                 client.process = server
                 yield client
         finally:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 
 import wych
@@ -25,7 +25,7 @@ def test_kill_9_loses_nothing_acknowledged_and_a_retry_learns_nothing_twice():
 
     def send(client):
         nonlocal done
-        with suppress(httpx.TransportError):
+        with suppress(httpx2.TransportError):
             for batch in batches[done:]:
                 learn(client, batch, f"batch {done}")
                 done += 1

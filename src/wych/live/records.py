@@ -1,4 +1,4 @@
-"""JSON records, from bytes to the job and back."""
+"""From records to the job, and from the job to answers."""
 
 import reprlib
 import time
@@ -8,10 +8,7 @@ from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic_core import from_json, to_json
 
-from wych.columns.cells import flatten
-from wych.columns.frames import of_records
 from wych.columns.table import Table
 from wych.columns.values import Reader, reader
 from wych.errors import DataError, UsageError
@@ -19,9 +16,9 @@ from wych.job import checks
 from wych.job.answers import Answers
 from wych.job.engine import Job
 from wych.kernels.jit import Bools, Floats
+from wych.live.wire import to_table
 from wych.read.jsonl import has_lost_types
 
-MAX_CELLS = 2_000_000
 MAX_TEXT = 256  # characters of an id or a label
 FATES = ("learned", "early", "duplicate", "expired")
 _LEEWAY = 86_400  # seconds by which a time may lie in the future
@@ -33,36 +30,6 @@ _AFTER_LABEL = {
     "labelled": ("labelled", "duplicate"),
     "expired": ("expired", "expired"),
 }
-
-
-def parse(data: bytes) -> Any:
-    """Read a JSON object, or a list of them, and give nested values dotted names."""
-    if len(data) > MAX_CELLS and data.count(b",") > MAX_CELLS:
-        raise DataError(f"there are over {MAX_CELLS:,} values", cure="Send smaller batches.")
-    try:
-        loaded = from_json(data.removeprefix(b"\xef\xbb\xbf"), cache_strings="keys")
-    except ValueError as error:
-        raise DataError(f"this is not JSON: {error}", cure="Send an object or a list of objects.") from None
-    if type(loaded) is dict:
-        return flatten(loaded) if b"[" in data or data.count(b"{") > 1 else loaded
-    if type(loaded) is not list:
-        raise DataError("this is not a JSON object", cure="Send an object or a list of objects.")
-    if {dict}.issuperset(map(type, loaded)) and data.count(b"{") == len(loaded) and data.count(b"[") == 1:
-        return loaded
-    for row, record in enumerate(loaded):
-        try:
-            if type(record) is not dict:
-                raise DataError("this is not a JSON object", cure='Name the values, as in {"amount": 12}.')
-            loaded[row] = flatten(record)
-        except DataError as error:
-            error.row = row
-            raise
-    return loaded
-
-
-def dump(value: Any) -> bytes:
-    """Write JSON, which has no NaN."""
-    return to_json(value, inf_nan_mode="null")
 
 
 class Records(NamedTuple):
@@ -160,12 +127,9 @@ class Form:
 
     def _table(self, records: Records) -> Table:
         rows, untyped = records.rows, self.untyped
-        if len(rows) * len(set().union(*rows)) > MAX_CELLS:
-            cause = f"the rows times their distinct fields are over {MAX_CELLS:,}"
-            raise DataError(cause, cure="Send smaller batches.")
         if untyped is None:
             untyped = has_lost_types([next((row for row in rows if row.keys() - {self.time}), {})])
-        return replace(of_records(rows), untyped=untyped)
+        return replace(to_table(rows), untyped=untyped)
 
     def _check_labels(self, job: Job, labels: list[Any]) -> None:
         for label in dict.fromkeys(labels) if job.settings.task == "classification" else ():

@@ -10,7 +10,7 @@ from fastapi import FastAPI, Query, Request, Response
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 import wych
 from wych.errors import DataError, UsageError
@@ -65,9 +65,8 @@ def make_app(desk: Desk, token: bytes | None) -> ASGIApp:
     async def post(request: Request, path: str, key: str | None = None) -> Response:
         started = time.perf_counter()
         try:
-            response = reply(
-                await desk.submit(path == "/learn", await _body(request), digest(key) if key else None)
-            )
+            body = await _body(request)
+            response = reply(await desk.submit(path == "/learn", body, digest(key) if key else None))
         except (DataError, UsageError, Refusal) as error:
             response = refuse(error)
         except ClientDisconnect:
@@ -112,10 +111,17 @@ def make_app(desk: Desk, token: bytes | None) -> ASGIApp:
         if not rendering or time.monotonic() > rendering[0][0]:
             result = desk.job.result()
             result.summary |= {"target": desk.form.target, "notes": job_notes(desk.job)}
-            page = asyncio.create_task(asyncio.to_thread(render, result, "wych serve"))
+            page = asyncio.create_task(asyncio.to_thread(render, result, "wych serve", 2 * _REPORT_SECONDS))
             rendering[:] = [(time.monotonic() + _REPORT_SECONDS, page)]
         policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
         text = await asyncio.shield(rendering[0][1])
         return Response(text, headers={"Content-Security-Policy": policy}, media_type="text/html")
 
-    return Guard(app, token)
+    posts = {"/predict": predict, "/learn": learn}
+
+    async def shortcut(scope: Scope, receive: Receive, send: Send) -> None:
+        """Call the two busy routes directly, as FastAPI's layers would double the cost of a single row."""
+        route = posts.get(scope["path"]) if scope.get("method") == "POST" else None
+        await (await route(Request(scope, receive)) if route else app)(scope, receive, send)
+
+    return Guard(shortcut, token)

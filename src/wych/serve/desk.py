@@ -19,11 +19,11 @@ from wych.errors import DataError, UsageError, WychError
 from wych.kernels.state import Tree
 from wych.live.keeper import Keeper
 from wych.live.options import LiveOptions
-from wych.live.records import FATES, Records, dump, parse
+from wych.live.records import FATES, Records
+from wych.live.wire import dump, parse
 from wych.serve.retries import Retries
 
 MAX_ROWS = 10_000
-_ONE_LINE = bytes.maketrans(b"\t\n\r", b"   ")  # In JSON these can only be white space.
 _log = logging.getLogger("wych")
 
 
@@ -88,7 +88,8 @@ class Desk(Keeper):
             raise DataError(
                 "the label is missing", cure=cure, row=records.labels.index(None), column=self.form.target
             )
-        return Call(learns, body.translate(_ONE_LINE), key, arrival, records, single)
+        line = body.replace(b"\n", b" ").replace(b"\t", b" ")  # In JSON these can only be white space.
+        return Call(learns, line, key, arrival, records, single)
 
     async def submit(self, learns: bool, body: bytes, key: bytes | None = None) -> Any:
         """Return the reply to a request, once all that it changed is on disk."""

@@ -19,8 +19,10 @@ def serve(
 ) -> None:
     token = read_token(token_file, host)
     with Desk(options) as desk, _listen(host, port) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         config = uvicorn.Config(
             make_app(desk, token),
+            lifespan="on",
             log_level="warning",
             access_log=False,
             proxy_headers=False,

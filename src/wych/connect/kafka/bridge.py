@@ -15,7 +15,8 @@ from wych.errors import DataError, WychError
 from wych.kernels.state import Tree
 from wych.live.keeper import Keeper
 from wych.live.options import LiveOptions
-from wych.live.records import Records, dump, parse
+from wych.live.records import Records
+from wych.live.wire import dump, parse
 from wych.run.signals import Signals
 
 _LETTER_BYTES = 500_000  # With its headers, a message near the broker's limit would not fit again.
