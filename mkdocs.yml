@@ -20,6 +20,8 @@ nav:
       - how-to/report.md
       - how-to/late-labels.md
       - how-to/production.md
+      - how-to/serve.md
+      - how-to/kafka.md
       - how-to/many-streams.md
       - how-to/spark.md
       - how-to/from-river-or-moa.md

@@ -1,4 +1,4 @@
-"""Time `wych kafka` on a backlog in librdkafka's mock cluster, until all predictions are delivered and saved."""
+"""Time `wych kafka` on a backlog in librdkafka's mock cluster, until all is delivered and saved."""
 
 import time
 from tempfile import TemporaryDirectory

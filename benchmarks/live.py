@@ -1,4 +1,4 @@
-"""What the benchmarks of `wych serve` and `wych kafka` share: the process, its rows, and a lean HTTP client."""
+"""What the benchmarks of `wych serve` and `wych kafka` share: the process, its rows, an HTTP client."""
 
 import asyncio
 import json
@@ -41,8 +41,8 @@ def run_speed(name):
 
 def request(path, body=None, key=None):
     data = b"" if body is None else body if isinstance(body, bytes) else json.dumps(body).encode()
-    head = f"{'POST' if data else 'GET'} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
-    head += f"Idempotency-Key: {key}\r\n" if key else ""
+    head = f"{'POST' if data else 'GET'} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\n"
+    head += "Content-Type: application/json\r\n" + (f"Idempotency-Key: {key}\r\n" if key else "")
     return f"{head}Content-Length: {len(data)}\r\n\r\n".encode() + data
 
 

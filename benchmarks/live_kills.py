@@ -1,4 +1,4 @@
-"""Kill `wych serve` and `wych kafka` at random moments (the argument; 30 times each), and count what they hold."""
+"""Kill `wych serve` and `wych kafka` at random moments (the argument; 30 times each)."""
 
 import random
 import sys
@@ -17,7 +17,7 @@ OFTEN = "--checkpoint-every", 0  # so that many kills fall within a checkpoint
 
 
 def service(folder, n_kills, draw, rows):
-    """Requests of 5 rows, known by turns by their key or their ids. Each life first gets the last life's again."""
+    """Requests of 5 rows, known by turns by key or by ids. After a kill, the latest are sent again."""
     requests, acknowledged, lost = [], set(), 0
 
     def stream(first):

@@ -1,4 +1,4 @@
-"""Time `wych serve` at its defaults, with the client on the same machine. `memory` as the argument tests that."""
+"""Time `wych serve` at its defaults, from the same machine. The argument `memory` measures that."""
 
 import json
 import sys
@@ -46,7 +46,7 @@ def speeds():
 
 
 def memory():
-    """Five million rows with ids and no labels. The ledger and the retry window fill within the first million."""
+    """Five million rows with ids and no labels. The ledger and the window of ids fill early on."""
     rows = records("elec2")
     tails = [json.dumps(row | {"target": None})[1:].encode() for row in rows[5000:10_000]]
 

@@ -131,6 +131,7 @@ def test_after_kill_9_labels_are_learned_once_or_rolled_back(cluster, topics, ro
     assert (saved().n_rows, "bad" in saved().classes) == ((110, False) if roll_back else (160, True))
 
 
+@pytest.mark.skipif("WYCH_KAFKA_BROKERS" in os.environ, reason="only the mock drops messages this soon")
 def test_lost_offsets_are_not_skipped_in_silence(cluster, topics):
     rows, _, line = topics
     cluster.send(rows, RECORDS[:10])

@@ -1,27 +1,44 @@
 import json
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from wych.columns.frames import as_table
-from wych.live.wire import dump, parse, to_table
+from wych.live.wire import dump, parse, parse_alike, to_table
 
-NUMBERS = st.floats() | st.integers(-(2**54), 2**54) | st.booleans() | st.sampled_from([2**53 + 1, 10**400])
-CELLS = st.one_of(NUMBERS, st.none(), st.sampled_from(["", "12", "red", "{[", [1, 2], {"in": 3}]))
-COLUMNS = st.sampled_from([NUMBERS, st.text("ab1") | st.none(), CELLS]).flatmap(
-    lambda cells: st.lists(cells, min_size=3, max_size=3)
+NUMBERS = st.floats() | st.integers(-(2**54), 2**54) | st.sampled_from([2**53 + 1, 10**400])
+CELLS = NUMBERS | st.sampled_from([None, True, "", "12", "2027-01-02", "é{[", [1, 2], {"in": 3}])
+ROW = {"a": 0.5, "b": 1, "c": "red", "d": {"in": 2}, "id": 7}
+
+
+@given(st.dictionaries(st.sampled_from("abcde"), CELLS, max_size=2), st.sampled_from([0, -1]))
+def test_both_ways_give_the_table_that_the_dicts_would(surprise, at):
+    rows = [ROW] * 700
+    rows[at] = dict(reversed((ROW | surprise).items()))
+    data, expected = json.dumps(rows, indent=1).encode(), as_table(rows)
+    quick = parse_alike(data, ["id"])
+    assert quick or surprise
+    for table in [to_table(parse(data)), *(quick or ())[:1]]:
+        assert all(table.cells(name) == expected.cells(name) for name in expected.names + table.names)
+
+
+@pytest.mark.parametrize("word", ["red", "}, {" * 50])
+def test_a_list_of_megabytes_is_cut_only_between_objects(word):
+    rows = [{"id": n, "word": word} for n in range(60_000 // len(word) * 3)]
+    quick = parse_alike(json.dumps(rows).encode(), ["id", "word"])
+    assert (quick is None and word != "red") or quick[1].to_pylist() == rows
+
+
+@pytest.mark.parametrize(
+    "end", [b",null]", b",7]", b"", b']} {"rows": []', b',{"c": "\xff"}]', b',{"a": 1,}]']
 )
-
-
-@given(st.dictionaries(st.sampled_from("abcd"), COLUMNS), st.sampled_from([{}, {"late": 1}]))
-def test_a_batch_gives_the_table_that_its_dicts_would(columns, more):
-    rows = [{name: cells[at] for name, cells in columns.items()} for at in range(3)] * 30
-    rows[-1] = dict(reversed((rows[-1] | more).items()))
-    table, expected = to_table(parse(json.dumps(rows).encode())), as_table(rows)
-    assert sorted(table.names) == sorted(expected.names) and len(table) == len(expected)
-    for name in expected.names:
-        assert table.cells(name) == expected.cells(name)
+def test_the_quick_way_takes_nothing_that_the_other_refuses(end):
+    data = json.dumps([ROW] * 700).encode()[:-1] + end
+    assert parse_alike(data, []) is None
+    with pytest.raises(ValueError, match="JSON"):
+        parse(data)
 
 
 def test_json_has_no_nan():

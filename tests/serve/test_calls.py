@@ -117,7 +117,7 @@ GOOD = '{"id": "new", "a": 1, "fresh": 2, "y": "new class"}'
         (f"[{GOOD}, 7]", 422, "not a JSON object", 1),
         (f"[{GOOD}," + '{"a":' * 40 + "1" + "}" * 40 + "]", 422, "nested", 1),
         ('{"y": "hi"}', 422, "id is missing", 0),
-        ('{"a": 1, "y": 17.5}', 422, "--task", None),
+        ('{"a": 1, "y": 17.5}', 422, "class or an amount", 0),
         (f"[{GOOD}", 422, "not JSON", None),
         ("", 422, "not JSON", None),
         ("[" * 100_000, 422, "recursion", None),

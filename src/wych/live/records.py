@@ -2,7 +2,7 @@
 
 import reprlib
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, compress
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from wych.job import checks
 from wych.job.answers import Answers
 from wych.job.engine import Job
 from wych.kernels.jit import Bools, Floats
-from wych.live.wire import to_table
+from wych.live.wire import parse_alike, to_table
 from wych.read.jsonl import has_lost_types
 
 MAX_TEXT = 256  # characters of an id or a label
@@ -32,10 +32,14 @@ _AFTER_LABEL = {
 }
 
 
+class TaskInDoubt(DataError):
+    """The record may be sound, and the command at fault."""
+
+
 class Records(NamedTuple):
     """Records taken apart into columns of equal length. None stands for an absent field."""
 
-    rows: list[dict[str, Any]]
+    rows: list[dict[str, Any]] | Table
     ids: list[Any]
     labels: list[Any]
     weights: list[Any]
@@ -43,6 +47,9 @@ class Records(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Records"]) -> "Records":
+        """Put several end to end, which cannot be done once their rows are tables."""
+        if len(parts) == 1:
+            return parts[0]
         return cls._make(list(chain.from_iterable(column)) for column in zip(*parts, strict=True))
 
 
@@ -66,9 +73,12 @@ class Form:
     untyped: bool | None = None  # whether numbers come in quotes, which the first row settles
 
     def __post_init__(self) -> None:
-        names = [name for name in (self.target, self.id, self.time, self.weight) if name is not None]
-        if len(set(names)) < len(names):
+        if len(set(self.names)) < len(self.names):
             raise UsageError("--target, --id, --time and --weight must name different fields.")
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in (self.target, self.id, self.time, self.weight) if name]
 
     @staticmethod
     def presence(job: Job) -> Reader:
@@ -76,14 +86,34 @@ class Form:
         role = "empty" if job.settings.task == "regression" else "identifier"
         return reader(role, job.columns.options.missing)
 
-    def take_apart(self, job: Job, records: list[dict[str, Any]], arrivals: list[float]) -> Records:
-        """Move the fields that are no features out of `records`. The time stays, as its hour may matter."""
-        ids, labels = ([record.pop(name, None) for record in records] for name in (self.id, self.target))
-        presence = self.presence(job)
-        labels = [label if presence[label] == 0 else None for label in labels]
-        weights = [record.pop(self.weight, 1) for record in records] if self.weight else [1] * len(records)
-        times: list[Any] = [record.get(self.time) for record in records] if self.time else arrivals
-        return Records(records, ids, labels, weights, times)
+    def take_apart(self, job: Job, rows: list[dict[str, Any]]) -> Records:
+        """Move the fields that are no features out of `rows`. The time stays, as its hour may matter."""
+
+        def cells(name: str) -> list[Any]:
+            return (
+                [row.get(name) for row in rows]
+                if name == self.time
+                else [row.pop(name, None) for row in rows]
+            )
+
+        return self._records(job, rows, cells)
+
+    def read_alike(self, job: Job, data: bytes, sample: Any = None) -> Records | None:
+        """Take the quick way, if this is a long list of records that look alike."""
+        if self.untyped is None or not (parsed := parse_alike(data, self.names, sample)):
+            return None
+        table, written = parsed[0].without([self.id, self.target, self.weight]), parsed[1].to_pydict()
+        return self._records(job, table, lambda name: written.get(name, [None] * len(table)))
+
+    def _records(self, job: Job, rows: Any, cells: Callable[[str], list[Any]]) -> Records:
+        presence, absent = self.presence(job), [None] * len(rows)
+        labels = [label if presence[label] == 0 else None for label in cells(self.target)]
+        weights, times = (cells(name) if name else absent for name in (self.weight, self.time))
+        return Records(rows, cells(self.id), labels, weights, times)
+
+    def stamped(self, records: Records, arrivals: list[float]) -> Records:
+        """Give records their times of arrival, unless a field holds their time."""
+        return records if self.time else records._replace(times=arrivals)
 
     def play(self, job: Job, records: Records, probabilities: bool | None) -> Outcome:
         """Apply all the records or none. With `probabilities` None, give no answers.
@@ -127,6 +157,8 @@ class Form:
 
     def _table(self, records: Records) -> Table:
         rows, untyped = records.rows, self.untyped
+        if isinstance(rows, Table):
+            return replace(rows, untyped=bool(untyped))
         if untyped is None:
             untyped = has_lost_types([next((row for row in rows if row.keys() - {self.time}), {})])
         return replace(to_table(rows), untyped=untyped)
@@ -138,10 +170,9 @@ class Form:
                 raise DataError(cause, cure=cure, row=labels.index(label), column=self.target)
             number = 0 if self.sure_of_task else reader("number", ())[label]
             if number == number and number not in (-1, 0, 1):
-                raise UsageError(
-                    f"the label {reprlib.repr(label)} may be a class or an amount. "
-                    "Start again with --task classification or --task regression."
-                )
+                cause = f"the label {reprlib.repr(label)} may be a class or an amount"
+                cure = "Start again with --task classification or --task regression."
+                raise TaskInDoubt(cause, cure=cure, row=labels.index(label), column=self.target)
 
     def _keys(self, ids: list[Any]) -> list[str]:
         try:

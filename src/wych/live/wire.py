@@ -1,22 +1,24 @@
 """JSON: from bytes to flat records and tables, and from values to bytes."""
 
-import struct
-from collections.abc import Iterable
-from contextlib import suppress
-from operator import itemgetter
+import re
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import json as arrow_json
 from pydantic_core import from_json, to_json
 
 from wych.columns.cells import EXACT, flatten
-from wych.columns.frames import of_records, of_strings
+from wych.columns.frames import flat_arrow, of_arrow, of_records
 from wych.columns.table import Table
 from wych.errors import DataError
+from wych.read.jsonl import fields_of
 
 MAX_CELLS = 2_000_000
-_FEW_ROWS = 64  # Fewer are quicker cell by cell.
+_PIECE_BYTES = 200_000
+_SEAM = re.compile(rb"\}(,)\s*\{")
+_FEW_BYTES = 32_000  # Fewer are quicker without Arrow.
 
 
 def parse(data: bytes) -> Any:
@@ -50,35 +52,50 @@ def dump(value: Any) -> bytes:
     return to_json(value, inf_nan_mode="null")
 
 
+def parse_alike(data: bytes, apart: Collection[str], sample: Any = None) -> tuple[Table, pa.Table] | None:
+    """Read a long list of objects that look like `sample`, or like its first ones, with no Python for each.
+
+    Gives the table, and the fields named in `apart` as they were written. For any surprise it gives
+    None, and `parse` has the last word.
+    """
+    if len(data) < _FEW_BYTES:
+        return None
+    try:
+        if sample is None:
+            sample = from_json(data[: max(len(data) // 100, _FEW_BYTES // 4)], allow_partial=True)[:-1]
+        width = len(set().union(*map(flatten, sample)))
+        if not (fields := fields_of(sample, apart)) or width * data.count(b"{") > MAX_CELLS:
+            return None
+        objects = _read_objects(data, fields)
+        cells = flat_arrow(pa.Table.from_struct_array(objects))
+        names = [name for name in cells.column_names if name in apart]
+        table, written = of_arrow(cells), cells.select(names)
+    except (ValueError, TypeError, LookupError, AttributeError, pa.ArrowException):
+        return None
+    rounded = (np.abs(table.numbers) >= EXACT).any()
+    return None if objects.null_count or rounded else (table, written)
+
+
+def _read_objects(data: bytes, fields: list[pa.Field]) -> pa.StructArray:
+    """Arrow reads only objects, of up to 1 MB, so wrap the list in several. A cut in a string fails."""
+    view, start = memoryview(data), 0
+    pieces: list[Any] = [b'{"rows":']
+    while seam := _SEAM.search(data, start + _PIECE_BYTES):
+        pieces += view[start : seam.start(1)], b']}\n{"rows":['
+        start = seam.end(1)
+    text = b"".join([*pieces, view[start:], b"}"])
+    lists = arrow_json.read_json(
+        pa.BufferReader(text),
+        arrow_json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+        arrow_json.ParseOptions(pa.schema({"rows": pa.list_(pa.struct(fields))}), True, "error"),
+    )
+    if len(lists) != len(pieces) // 2 + 1:
+        raise ValueError("something follows the list")
+    return lists["rows"].combine_chunks().flatten()
+
+
 def to_table(rows: list[dict[str, Any]]) -> Table:
-    """Do as `of_records` does, but a column at a time where the rows have the same fields."""
-    if len(rows) >= _FEW_ROWS and len(rows[0]) > 1 and len(set(map(len, rows))) == 1:
-        with suppress(KeyError):
-            names = tuple(rows[0])
-            return _of_columns(names, zip(*map(itemgetter(*names), rows), strict=True), len(rows))
     if len(rows) * len(set().union(*rows)) > MAX_CELLS:
         cause = f"the rows times their distinct fields are over {MAX_CELLS:,}"
         raise DataError(cause, cure="Send smaller batches.")
     return of_records(rows)
-
-
-def _of_columns(names: tuple[str, ...], columns: Iterable[tuple[Any, ...]], n_rows: int) -> Table:
-    numbers, parts = np.zeros((len(names), n_rows)), {}
-    pack, columns = struct.Struct(f"{n_rows}d").pack_into, list(columns)
-    for at, cells in enumerate(columns):
-        try:
-            pack(numbers[at], 0, *cells)
-        except struct.error:
-            parts[at] = _of_mixed(names[at], cells)
-    for at in np.flatnonzero((np.abs(numbers) >= EXACT).any(axis=1)).tolist():  # A float may have rounded it.
-        parts[at] = _of_mixed(names[at], columns[at])
-    return Table.join(
-        names, [Table.of_numbers(names, np.ascontiguousarray(numbers.T)), *parts.values()], n_rows
-    )
-
-
-def _of_mixed(name: str, cells: tuple[Any, ...]) -> Table:
-    try:
-        return of_strings((name,), [pa.chunked_array([pa.array(cells, pa.string())])])
-    except pa.ArrowException:
-        return Table.of_cells((name,), cells, len(cells))

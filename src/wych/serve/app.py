@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 import wych
-from wych.errors import DataError, UsageError
+from wych.errors import DataError
 from wych.report import render
 from wych.run.notes import job_notes
 from wych.serve.desk import Desk, Refusal
@@ -67,7 +67,7 @@ def make_app(desk: Desk, token: bytes | None) -> ASGIApp:
         try:
             body = await _body(request)
             response = reply(await desk.submit(path == "/learn", body, digest(key) if key else None))
-        except (DataError, UsageError, Refusal) as error:
+        except (DataError, Refusal) as error:
             response = refuse(error)
         except ClientDisconnect:
             response = Response(status_code=400)

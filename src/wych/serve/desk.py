@@ -15,7 +15,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from wych.errors import DataError, UsageError, WychError
+from wych.errors import DataError, WychError
 from wych.kernels.state import Tree
 from wych.live.keeper import Keeper
 from wych.live.options import LiveOptions
@@ -67,22 +67,25 @@ class Desk(Keeper):
             return
         head, *bodies = entry.split(b"\t")
         learns, stamps = from_json(head)
-        with suppress(DataError, UsageError):  # It was killed before it could take a refused entry back.
-            self._apply(
-                [
-                    self._call(learns, body, key and bytes.fromhex(key), arrival)
-                    for body, (key, arrival) in zip(bodies, stamps, strict=True)
-                ]
-            )
+        with suppress(DataError):  # It was killed before it could take a refused entry back.
+            calls = [
+                self._call(learns, body, key and bytes.fromhex(key), arrival, quickly=len(bodies) == 1)
+                for body, (key, arrival) in zip(bodies, stamps, strict=True)
+            ]
+            self._apply(calls)
 
-    def _call(self, learns: bool, body: bytes, key: bytes | None, arrival: float) -> Call:
-        loaded = parse(body)
-        rows = [loaded] if (single := type(loaded) is dict) else loaded
-        if len(rows) > MAX_ROWS:
+    def _call(
+        self, learns: bool, body: bytes, key: bytes | None, arrival: float, quickly: bool = True
+    ) -> Call:
+        records, single = self.form.read_alike(self.job, body) if quickly else None, False
+        if records is None:
+            single = type(loaded := parse(body)) is dict
+            records = self.form.take_apart(self.job, [loaded] if single else loaded)
+        if (n_rows := len(records.rows)) > MAX_ROWS:
             raise Refusal(413, f"the batch has over {MAX_ROWS:,} rows", "Send smaller batches.")
-        records = self.form.take_apart(self.job, rows, [arrival] * len(rows))
+        records = self.form.stamped(records, [arrival] * n_rows)
         if not learns:
-            records = records._replace(labels=[None] * len(rows))
+            records = records._replace(labels=[None] * n_rows)
         elif None in records.labels:
             cure = "Send rows without one to /predict. If it has another name, start with --target NAME."
             raise DataError(
@@ -112,13 +115,10 @@ class Desk(Keeper):
             self._serve([call for call, _ in queue])
             self.journal.sync()
         except Exception as error:  # The job may be half changed, or ahead of the disk.
-            _log.error(
-                "undid a group of requests: %s", error, exc_info=not isinstance(error, OSError | WychError)
-            )
+            foreseen = isinstance(error, OSError | WychError)
+            _log.error("Undid a group of requests: %s", error, exc_info=not foreseen)
             for call, _ in queue:
-                call.reply = Refusal(
-                    503, "the service could not take this request", "See its log, then retry."
-                )
+                call.reply = Refusal(503, "the service failed, and undid this request", "Its log says why.")
             self._reload(before)
         for _, served in queue:
             if not served.cancelled():
@@ -132,7 +132,7 @@ class Desk(Keeper):
             raise SystemExit(f"error: cannot go back to the journal: {error}") from None
 
     def _serve(self, calls: list[Call]) -> None:
-        alike: defaultdict[tuple[bool, bool], list[Call]] = defaultdict(list)
+        alike: defaultdict[tuple[bool, bool, int], list[Call]] = defaultdict(list)
         keys, overlapping = set(), []
         for call in calls:
             if call.key and call.key in self._retries:
@@ -143,8 +143,9 @@ class Desk(Keeper):
                 overlapping.append(call)
             else:
                 keys.add(call.key)
-                alike[call.learns, call.records.ids.count(None) < len(call.records.ids)].append(call)
-        for (learns, has_ids), group in alike.items():
+                has_ids = call.records.ids.count(None) < len(call.records.ids)
+                alike[call.learns, has_ids, 0 if type(call.records.rows) is list else id(call)].append(call)
+        for (learns, has_ids, _), group in alike.items():
             self._commit(group, journalled=learns or has_ids)
         if overlapping:
             self._serve(overlapping)
@@ -155,7 +156,7 @@ class Desk(Keeper):
             if journalled:
                 self._write(group)
             self._apply(group, journalled)
-        except (DataError, UsageError, Refusal) as error:
+        except (DataError, Refusal) as error:
             if self.journal.size != before:
                 self.journal.cut(before)
             for call in group:

@@ -13,10 +13,9 @@ def reply(value: Any, status: int = 200) -> Response:
     return Response(dump(value), status, media_type="application/json")
 
 
-def refuse(error: Exception) -> Response:
+def refuse(error: DataError | Refusal) -> Response:
     """Give the facts that the command would print, each apart."""
     facts = {name: getattr(error, name, None) for name in ("cause", "cure", "row", "column")}
-    facts["cause"] = error.cause if isinstance(error, DataError | Refusal) else str(error)
     response = reply({"error": facts}, error.status if isinstance(error, Refusal) else 422)
     if response.status_code == 401:
         response.headers.append("WWW-Authenticate", "Bearer")

@@ -11,14 +11,15 @@ from pydantic_core import from_json
 from wych.connect.kafka.clients import Clients
 from wych.connect.kafka.inputs import Inputs, Offsets, Stamped
 from wych.connect.kafka.options import KafkaOptions
-from wych.errors import DataError, WychError
+from wych.errors import DataError, UsageError, WychError
 from wych.kernels.state import Tree
 from wych.live.keeper import Keeper
 from wych.live.options import LiveOptions
-from wych.live.records import Records
+from wych.live.records import Records, TaskInDoubt
 from wych.live.wire import dump, parse
 from wych.run.signals import Signals
 
+_SAMPLING = 97  # A prime, so that rows and labels that take turns are both sampled.
 _LETTER_BYTES = 500_000  # With its headers, a message near the broker's limit would not fit again.
 
 
@@ -66,9 +67,12 @@ class Bridge(Keeper):
     def run(self, signals: Signals) -> None:
         with closing(Inputs(self.clients, self.topics.inputs, self.offsets)) as inputs:
             known = dict(self.offsets)
+            try:
+                for topic in self.topics.outputs:
+                    self.clients.partitions(self._producer, topic)
+            finally:
+                self._producer.poll(0)  # This logs why it could not connect.
             inputs.assign()
-            for topic in self.topics.outputs:
-                self.clients.partitions(self._producer, topic)
             if self.offsets != known:  # It starts from the topics' ends, which a crash must not move.
                 self.save()
             self._say(f"{self.greeting} Reading {' and '.join(self.topics.inputs)}.")
@@ -84,41 +88,57 @@ class Bridge(Keeper):
                     inputs.commit()
 
     def _take(self, stamped: list[Stamped]) -> None:
-        n_events, form = self.job.n_events, self.form
-        records, arrivals, messages = [], [], []
-        for moment, is_label, message in stamped:
-            try:
-                record = parse(message.value() or b"")
-                if type(record) is not dict:
-                    raise DataError("this is a list", cure="Send each object as a message of its own.")
-                if is_label:
-                    record = self._label_of(record)
-            except DataError as error:
-                self._bury(message, error)
-                continue
-            records.append(record)
-            arrivals.append(moment)
-            messages.append(message)
-        if records:
-            self._play(form.take_apart(self.job, records, arrivals), messages)
+        n_events = self.job.n_events
+        records = self._read_alike(stamped)
+        if records is None:
+            records, stamped = self._read_each(stamped)
+        if stamped:
+            arrivals, _, messages = map(list, zip(*stamped, strict=True))
+            self._play(self.form.stamped(records, arrivals), messages)
         for event in self.events_since(n_events):
             self._send(self.topics.events, dump(event), b"wych")  # One key keeps them in order.
         self.journal.append(dump(self._remember()[1]))
 
-    def _label_of(self, record: dict[str, Any]) -> dict[str, Any]:
-        """Keep what a label needs, so that no other field makes it a row."""
-        form = self.form
+    def _read_alike(self, stamped: list[Stamped]) -> Records | None:
+        try:
+            values = [
+                dump(self._read(m, True)) if is_label else m.value() or b"" for _, is_label, m in stamped
+            ]
+            sample = [from_json(value) for value in values[::_SAMPLING]]
+        except ValueError:
+            return None
+        records = self.form.read_alike(self.job, b"[%b]" % b",".join(values), sample)
+        return records if records and len(records.rows) == len(values) else None
+
+    def _read_each(self, stamped: list[Stamped]) -> tuple[Records, list[Stamped]]:
+        rows, readable = [], []
+        for entry in stamped:
+            _, is_label, message = entry
+            try:
+                rows.append(self._read(message, is_label))
+                readable.append(entry)
+            except DataError as error:
+                self._bury(message, error)
+        return self.form.take_apart(self.job, rows), readable
+
+    def _read(self, message: Any, is_label: bool) -> dict[str, Any]:
+        """Of a label, keep only what it needs, so that no other field makes it a row."""
+        record, form = parse(message.value() or b""), self.form
+        if type(record) is not dict:
+            raise DataError("this is a list", cure="Send each object as a message of its own.")
+        if not is_label:
+            return record
         if form.presence(self.job)[record.get(form.target)] != 0:
             cure = "If it has another name, start with --target NAME."
             raise DataError("the label is missing", cure=cure, column=form.target)
-        return {
-            name: record[name] for name in (form.id, form.target, form.time, form.weight) if name in record
-        }
+        return {name: record[name] for name in form.names if name in record}
 
     def _play(self, records: Records, messages: list[Any]) -> None:
         """Apply the records. If they are refused, halve them until each fault stands alone."""
         try:
             outcome = self.form.play(self.job, records, self.options.probabilities)
+        except TaskInDoubt as error:
+            raise UsageError(f"{error.cause}. {error.cure}") from None
         except DataError as error:
             if len(messages) == 1:
                 self._bury(messages[0], error)
@@ -162,8 +182,7 @@ def run(options: LiveOptions, topics: KafkaOptions, say: Callable[[str], None]) 
             bridge.run(signals)
     except KafkaException as error:
         raise WychError(f"Kafka refused: {bridge.clients.hide(error.args[0].str())}.") from None
-    counts = {
-        fate: n for fate, n in bridge.job.summary().get("labels", {}).items() if n and fate != "waiting_limit"
-    }
-    fates = "".join(f", {n:,} {fate.replace('_', ' ')}" for fate, n in counts.items())
+    summary = bridge.job.summary()
+    counts = {"scored": summary["scored"], **summary.get("labels", {}), "waiting_limit": 0}
+    fates = "".join(f", {n:,} {fate.replace('_', ' ')}" for fate, n in counts.items() if n)
     say(f"Saved after {bridge.job.n_rows:,} rows{fates}. This run sent {bridge.n_dead:,} dead letters.")

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ _SETTING = re.compile(
     r"([a-z][a-z0-9_]*(?:\.[a-z0-9_]+)+|debug|acks|retries|partitioner|log_level)\s*=\s*(.*)"
 )
 _SECRET = re.compile("password|passphrase|secret|username|token|pem|config|key$")
-_PATIENCE = 15  # seconds
+PATIENCE = 15  # seconds
 # The promises rest on these.
 _CONSUMER = {"enable.auto.commit": False, "enable.partition.eof": True}
 _PRODUCER = {"enable.idempotence": True, "delivery.report.only.error": True}
@@ -80,16 +81,19 @@ class Clients(logging.Handler):
                 f"the Kafka settings cannot work: {cause}. They are librdkafka's, not Java's."
             ) from None
 
-    def partitions(self, client: Any, topic: str, patience: float = _PATIENCE) -> list[int]:
-        try:
-            found = client.list_topics(topic, timeout=patience).topics[topic]
-        except KafkaException as error:
-            cause = self.hide(error.args[0].str())
-            raise WychError(f"cannot reach Kafka: {cause}. Check the brokers and the settings.") from None
-        if found.error is not None and not (
-            found.error.retriable() or found.error.name() == "LEADER_NOT_AVAILABLE"
-        ):
-            raise WychError(
-                f"cannot use the topic {topic!r}: {found.error.str()}. Create it, or allow access."
-            )
-        return list(found.partitions)
+    def partitions(self, client: Any, topic: str, patience: float = PATIENCE) -> list[int]:
+        """List a topic's partitions, waiting a little for one that the cluster is just making."""
+        deadline = time.monotonic() + patience / 3
+        while True:
+            try:
+                found = client.list_topics(topic, timeout=patience).topics[topic]
+            except KafkaException as error:
+                cause = self.hide(error.args[0].str())
+                raise WychError(f"cannot reach Kafka: {cause}. Check the brokers and the settings.") from None
+            if found.error is None:
+                return list(found.partitions)
+            if time.monotonic() > deadline:
+                raise WychError(
+                    f"cannot use the topic {topic!r}: {found.error.str()}. Create it, or allow access."
+                )
+            time.sleep(0.2)

@@ -14,7 +14,7 @@ from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
 
-from wych.connect.kafka.clients import Clients
+from wych.connect.kafka.clients import PATIENCE, Clients
 from wych.errors import WychError
 
 Offsets = dict[tuple[str, int], int]
@@ -46,8 +46,9 @@ class Inputs:
         self._consumer = clients.consumer()
         self._partitions: dict[tuple[str, int], _Partition] = {}
         self._next_look = time.monotonic() + _LOOK_SECONDS
+        self._now = 0.0
 
-    def assign(self, patience: float = 15) -> None:
+    def assign(self, patience: float = PATIENCE) -> None:
         """Take up the partitions that are not yet being read."""
         skips = not self._offsets and self._clients.settings.get("auto.offset.reset") in _FROM_THE_END
         for topic in self._topics:
@@ -91,16 +92,16 @@ class Inputs:
         return ready
 
     def _hold(self, messages: list[Any]) -> None:
-        now, partitions = time.time(), self._partitions
+        partitions = self._partitions
+        now = self._now = max(self._now, time.time())
         for message in messages:
             if message.error():
                 self._note(message)
                 continue
             partition = partitions[message.topic(), message.partition()]
-            if (moment := message.timestamp()[1] / 1000) > partition.time:
-                partition.time = max(
-                    partition.time, min(moment, now)
-                )  # A wrong clock must not end every wait.
+            moment = message.timestamp()[1] / 1000
+            if moment > partition.time:
+                partition.time = moment if moment < now else now  # A wrong clock must not end every wait.
             partition.held.append((partition.time, partition.of_labels, message))
             partition.at_end = False
 
