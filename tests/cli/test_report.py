@@ -25,3 +25,8 @@ def test_missing_shares_are_of_all_the_rows_that_a_loaded_model_has_seen():
     write("rows.csv", [x | {"b": ""} if n % 4 == 1 else x for n, x in enumerate(plain_records(400))])
     assert "b number 25.0%" in report("--target y --save model.wych", "data")
     assert "b number 25.0%" in report("--target y --load model.wych", "data")
+
+
+def test_the_verdict_warns_of_a_column_that_gives_the_target_away():
+    write("rows.csv", [x | {"refund": x["y"] == "hi"} for x in plain_records(400)])
+    assert "Take care: 'refund' alone gives the target away" in report("--target y", "verdict")

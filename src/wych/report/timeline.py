@@ -14,7 +14,7 @@ from wych.report.verdict import Score
 from wych.report.words import name
 
 _DATES = (1e8, 1e11)  # in seconds. Any other time is a plain number, such as seconds since the start.
-_STEADY_ROWS = 300  # that a rolling mean should span
+_STEADY_ROWS = 300  # scored, that a rolling mean should span
 _MOST_PARTS = 8  # as many as there are colours
 
 
@@ -26,7 +26,8 @@ class Timeline:
         width = starts[1] - starts[0] if len(starts) > 1 else result.summary["rows"]
         self.edges = np.append(starts, min(starts[0] + result.summary["rows"], starts[-1] + width))
         n_bends = 64 if n_models < 3 else 20  # Many lines must be smoother, to be told apart.
-        self._reach = max(min(math.ceil(_STEADY_ROWS / width), len(starts) // 8), len(starts) // n_bends, 1)
+        steady = math.ceil(_STEADY_ROWS / max(result.history["scored"].mean(), 1))
+        self._reach = max(min(steady, len(starts) // 8), len(starts) // n_bends, 1)
         self.span = int(self._reach * width)
         clock = _clock(self.edges, result.history["time"])
         self._known: Ints

@@ -92,7 +92,9 @@ def verdict_on(result: Result, score: Score) -> Verdict:
         f"It was {own} {'on average, over' if score.in_amounts else 'of'} {count(score.scored, 'row')}. "
         f"The best simple rule, {best.method}, was {rival}."
     )
-    return Verdict(score.standing, _headline(score), [facts, *_lately(result, score), *_missed(summary)])
+    leaks = [f"Take care: {note}." for note in summary.get("notes", ()) if "gives the target away" in note]
+    sentences = [facts, *leaks, *_lately(result, score), *_missed(summary)]
+    return Verdict(score.standing, _headline(score), sentences)
 
 
 def _headline(score: Score) -> str:
