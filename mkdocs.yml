@@ -18,6 +18,8 @@ nav:
   - tutorial.md
   - How to:
       - how-to/report.md
+      - how-to/drift.md
+      - how-to/novel-classes.md
       - how-to/late-labels.md
       - how-to/production.md
       - how-to/serve.md
@@ -30,9 +32,12 @@ nav:
       - reference/python.md
       - reference/input-files.md
       - reference/columns.md
+      - reference/events.md
       - reference/saved-files.md
+  - model.md
   - The papers:
       - papers/index.md
       - papers/elm.md
       - papers/delm.md
+      - papers/cncbm.md
       - papers/selm.md
