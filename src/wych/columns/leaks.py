@@ -35,6 +35,6 @@ def find_leaks(
     chance = roughness(shuffled) - n_borders
     # Where the target seldom changes from row to row, any clock would seem to give it away.
     allowed = n_borders + min(0.05 * chance, 0.5 * (roughness(rows) - n_borders))
-    leaking = roughness(shuffled[np.argsort(values, axis=0, kind="stable")]) < allowed
+    leaking = roughness(shuffled[np.argsort(values, axis=0)]) < allowed
     found = (feature.column for feature, leaks in zip(columns.layout, leaking, strict=True) if leaks)
     return list(dict.fromkeys(found)) if chance >= 20 else []

@@ -24,6 +24,10 @@ _BLOCK_ROWS = 4096
 _BLOCK_BYTES = 1 << 24
 _LAZY_ROWS = 512  # how far the watchers may lag behind single rows
 
+# Freeing one large block makes glibc keep such blocks for reuse. Otherwise it hands each batch's
+# memory back, and faulting it in again takes up to a third of a wide stream's time.
+np.empty(30 << 20, np.uint8)
+
 
 class Loop:
     """The job below its checks, where rows are floats and labels are numbers."""

@@ -28,6 +28,7 @@ from wych.models.protocol import OLDEST, Event, Learner, Support, Task
 
 _DOUBLING_UNTIL = 48.0  # labels between rebuilds
 _LONGEST_WAIT = 2.5  # times the usual wait for a rebuild, while nothing surprises
+_SMALL = 512  # rows
 _TABLE_GROWTH = 1.0
 _TABLE_ROOM = 8  # times the store's usual bound in bytes
 
@@ -155,8 +156,9 @@ class _Mixture(Learner):
         rng = np.random.default_rng([self._seed, self._clock[N_LABELS], 1])
         n_rows = thin(rows, n_recent, n_old, not self._amounts, rng)
         capacity = n_rows + max(int(wait * (_LONGEST_WAIT if n_rows > _DOUBLING_UNTIL else 1)), 1)
-        if capacity > len(self._store.targets):  # Leave room to grow, as fresh memory is slow to fill.
-            self._store = resized(self._store, n_rows, capacity * (3 if n_rows > 256 else 1), n_features)
+        if capacity > len(self._store.targets):  # Fresh memory is slow to fill, so a large store moves once.
+            full = n_recent + n_old + int(self._preset.period * _LONGEST_WAIT)
+            self._store = resized(self._store, n_rows, max(capacity, full * (n_rows > _SMALL)), n_features)
         self._clock[[N_STORED, CREDIT]] = (
             n_rows,
             max(wait, min(n_rows, _DOUBLING_UNTIL) * 2) * state.FULL_CREDIT,

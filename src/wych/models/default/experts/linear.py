@@ -54,6 +54,10 @@ def linear_scores(weights: Singles, z: Singles, n_outputs: int, scores: Singles)
 @kernel()
 def softmax(scores: Singles, n_scores: int, shares: Singles) -> None:
     """Fill `shares`, with zeros to the end of the last lanes. The two arrays may be one."""
+    if n_scores == 2:  # The usual case, which needs no sum across lanes.
+        lanes, lead = convert(ramp()), splat(scores[0] - scores[1])
+        store(shares, 0, if_less(lanes, 2.0, 1.0 / (1.0 + exp(lead * (2.0 * lanes - 1.0))), 0.0))
+        return
     top = scores[0]
     for place in range(1, n_scores):
         top = max(top, scores[place])
