@@ -86,9 +86,15 @@ def _phrase(summary: dict[str, Any], before: Floats, after: Floats) -> str:
         return f"{name} has a different mix of values"
     old, new = summary["quantiles"]["before"], summary["quantiles"]["after"]
     old_width, new_width, shift = old[4] - old[0], new[4] - new[0], abs(new[2] - old[2])
-    if min(old_width, new_width) > 0 and abs(new_width - old_width) > max(4 * shift, 0.3 * old_width):
+    overlap = max(old[1], new[1]) <= min(old[3], new[3])
+    if (
+        overlap
+        and min(old_width, new_width) > 0
+        and abs(new_width - old_width) > max(4 * shift, 0.3 * old_width)
+    ):
         return f"{name} is {'more' if new_width > old_width else 'less'} spread out"
-    if shift and min(old[0], new[0]) > 0 and new[2] >= 1.5 * old[2]:
+    is_small_count = old[2] < 13 and old[2] % 1 == new[2] % 1 == 0
+    if min(old[0], new[0]) > 0 and 1.5 * old[2] <= new[2] < 1e6 * old[2] and not is_small_count:
         return f"{name} is {amount(round(new[2] / old[2], 1))} times higher"
     if shift:
         return f"{name} is typically {amount(new[2], old[2])}, against {amount(old[2], new[2])}"

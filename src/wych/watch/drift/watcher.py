@@ -17,8 +17,8 @@ from wych.watch.drift.incident import Incident, Sighting
 from wych.watch.drift.monitor import NEVER, Monitor, Pace, Shift
 from wych.watch.drift.shifts import LEVEL, push
 
-_INPUTS = Pace(32, 128, thresholds=((18.5, 18.5), (21, 27), (30, 55)), least_shift=0.03, warm_up=512)
-_TARGETS = Pace(16, 256, thresholds=((16.5, 16.5), (21, 27), (30, 55)), least_shift=0.01, warm_up=512)
+_INPUTS = Pace(32, 128, thresholds=((18.5, 18.5), (21, 38), (30, 140)), least_shift=0.03, warm_up=512)
+_TARGETS = Pace(16, 256, thresholds=((16.8, 16.8), (21, 38), (30, 140)), least_shift=0.01, warm_up=512)
 # A fall in the error is no incident. It only brings the reference up to date.
 _ERROR = Pace(
     8, 256, thresholds=((12, 15.5), (np.inf, 27), (np.inf, 55)), least_shift=0.0, warm_up=256, rises_only=True

@@ -19,7 +19,7 @@ from wych.watch.novelty.space import locate
 
 FIRST_FIT = 32  # labels, before which every row has a novelty of 0
 FEW_WAITING = 24  # Below this no group can form, and the search is short.
-SUSPECT = 0.4  # the odds from which a waiting row may be put in a group
+SUSPECT = 0.25  # the odds from which a waiting row may be put in a group
 
 _SHORT_SEARCH = 64  # rows of a class
 _FLOOR = 0.008  # Squared distances below this tell nothing.

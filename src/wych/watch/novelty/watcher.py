@@ -38,12 +38,15 @@ class NoveltyWatcher(Watcher):
         return self._pinned.state
 
     def _fit_shape(self, new_layout: bool) -> None:
+        old_dims = len(self._state.space.metric)
         if new_layout or len(self.classes) > len(self._state.known.count):
             self._resize()
-        clock = self._state.clock
+        space, clock = self._state.space, self._state.clock
         clock[s.N_CLASSES] = len(self.classes)
         if new_layout and clock[s.N_LABELS] >= scoring.FIRST_FIT:
-            self._relocate()
+            # A new feature is left out until the next fit, so the points move only if the cells do.
+            if len(space.metric) != old_dims or len(space.categories):
+                self._relocate()
             clock[s.REFIT_AT] = min(clock[s.REFIT_AT], clock[s.N_LABELS] + 512)
 
     def _resize(self) -> None:
