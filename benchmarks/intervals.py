@@ -17,6 +17,5 @@ if __name__ == "__main__":
             result = wych.evaluate(wych.Regressor(), table.drop_columns("target"), y, delay)
             lower, upper = result.answers.lower[delay + 1 :], result.answers.upper[delay + 1 :]
             coverage = np.mean((lower <= y[delay + 1 :]) & (y[delay + 1 :] <= upper))
-            print(
-                f"| {name} | {delay} | {coverage:.1%} | 88–92% | {np.nanmean(upper - lower) / result.mae:.1f} |"
-            )
+            width = np.nanmean(upper - lower) / result.mae
+            print(f"| {name} | {delay} | {coverage:.1%} | 88–92% | {width:.1f} |")

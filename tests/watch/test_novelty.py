@@ -130,7 +130,7 @@ def test_the_kernels_against_numpy(n_features):
     np.testing.assert_allclose(points, expected, atol=1e-4)
 
     state.scratch.point[:n_dims] = points[0]
-    stored = state.known.points[0, :, : state.known.count[0]].T
+    stored = state.known.points[0, :, : state.known.size[0]].T
     nearest = np.sort(((stored - points[0]) ** 2).sum(axis=1))
     assert (
         nearest[:2].mean() * 0.9999

@@ -95,9 +95,7 @@ def _end_block(pinned: Any) -> bool:
         change = 0
         for habit in range(2):
             time = _BLOCK if habit == _PRESENT else fresh[_PRESENT, column]
-            news = _advance(
-                state.habits, (np.int64(habit), column), time, state.n_rows[0] >= state.hush[habit, 0]
-            )
+            news = _advance(state.habits, (habit, column), time, state.n_rows[0] >= state.hush[habit, 0])
             if news < 0 or (news > 0 and habit == _PRESENT):
                 change = _APPEARED if news > 0 else _VANISHED + habit
                 state.length[column], any_change = abs(news), True

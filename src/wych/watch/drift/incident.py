@@ -1,6 +1,6 @@
 """One change, from its first alarm to its end: which alarms belong to it, and what its events say."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from wych.kernels.state import Tree
@@ -94,4 +94,4 @@ class Incident:
 
     @classmethod
     def restore(cls, tree: Tree) -> Self:
-        return cls(**tree | {"sighting": Sighting(*tree["sighting"])})
+        return replace(cls(**tree), sighting=Sighting(*tree["sighting"]))

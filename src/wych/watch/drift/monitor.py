@@ -169,9 +169,8 @@ class Monitor:
             old_part[at[stale]] = new_part[stale]
         self._restart(at[stale])
         if self.count <= _HORIZONS[-1]:  # So early, values off the scale were the ruler's fault.
-            series.evidence.observed[:, OFF_SCALE, at[stale]] = series.evidence.expected[
-                :, OFF_SCALE, at[stale]
-            ] = 0
+            for evidence in (series.evidence.observed, series.evidence.expected):
+                evidence[:, OFF_SCALE, at[stale]] = 0
 
     def _restart(self, features: Bools | Ints, blocks_ago: int = 0) -> None:
         now = self.count // self._pace.block - blocks_ago

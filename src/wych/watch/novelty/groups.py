@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wych.kernels.jit import Bools, Floats, Ints
+from wych.kernels.jit import Bools, Ints, Singles
 from wych.kernels.ledger import NO_GROUP
 from wych.kernels.pinned import Pinned
 from wych.watch.novelty import scoring
@@ -17,7 +17,7 @@ _PAUSE = 4  # rows between two searches for a group, for each row that a group n
 _SHYNESS = 24  # further rows after an announcement, for each row that false groups have added to that need
 
 
-def _odds(waiting: s.Waiting) -> Floats:
+def _odds(waiting: s.Waiting) -> Singles:
     return waiting.prior * (1.0 + waiting.degree) ** 2
 
 

@@ -57,7 +57,7 @@ def _search(pinned: Any, code: int, most: int, enough: float) -> float:
     """
     state = pinned.state
     points, point, lanes = state.known.points[code], state.scratch.point, state.scratch.lanes
-    n_rows, nearest, radius = min(state.known.count[code], most), splat(np.inf), np.inf
+    n_rows, nearest, radius = min(state.known.size[code], most), splat(np.inf), np.inf
     for start in range(0, n_rows, 8 * LANES):
         for first in range(start, min(start + 8 * LANES, n_rows), LANES):
             sums = splat(0.0)
@@ -69,7 +69,7 @@ def _search(pinned: Any, code: int, most: int, enough: float) -> float:
         least = second = np.float32(np.inf)
         for lane in range(LANES):
             least, second = min(least, lanes[lane]), min(second, max(least, lanes[lane]))
-        radius = (least + min(second, 4 * least)) / 2
+        radius = float(least + min(second, 4 * least)) / 2
         if radius < enough:
             break
     age = state.clock[s.ROW] - state.known.since[code] + 50
@@ -92,7 +92,7 @@ def _radius(pinned: Any, said: int, short: bool) -> tuple[float, int]:
     if log_radius <= usual[s.UPPER] + short * width / 2:
         return log_radius, said
     for code in range(state.clock[s.N_CLASSES]):
-        other = _search(pinned, code, np.int64(_SHORT_SEARCH), 0.0) if code != said else np.inf
+        other = _search(pinned, code, min(most, _SHORT_SEARCH), 0.0) if code != said else np.inf
         if other < radius:
             radius, nearest = other, code
     if radius < 4 * own and not short:
@@ -128,7 +128,7 @@ def _tie(pinned: Any, closeness: float, n_rows: int) -> tuple[float, float]:
         support += tie * odds / (one + odds)
     for place in range(n_rows):
         waiting.degree[place] += ties[place]
-    return degree, support
+    return float(degree), float(support)
 
 
 @kernel()
@@ -186,7 +186,7 @@ def _arrive(pinned: Any, sheets: Any, slot: int) -> None:
     state, slots = pinned.state, sheets.state.slots
     waiting, clock = state.waiting, state.clock
     answers, short = slots.answers[slot, : clock[s.N_CLASSES]], state.gauges[s.N_WAITING] < FEW_WAITING
-    said, usual = np.argmax(answers), state.usual[int(short)]
+    said, usual = int(np.argmax(answers)), state.usual[int(short)]
     locate(state.space, slots.values[slot], said, state.scratch.point)
     log_radius, nearest = _radius(pinned, said, short)
     if nearest != said and state.known.named[nearest] and state.known.n_labels[nearest] < _YOUNG:
@@ -223,17 +223,15 @@ def remember(pinned: Any, values: Floats, code: int, key: int, surely: bool) -> 
     state = pinned.state
     known, clock, capacity = state.known, state.clock, state.known.values.shape[1]
     place = (
-        known.count[code]
-        if known.count[code] < capacity
-        else mix(key, 0) & (capacity << 2 * (not surely)) - 1
+        known.size[code] if known.size[code] < capacity else mix(key, 0) & (capacity << 2 * (not surely)) - 1
     )
     if place < capacity:
         locate(state.space, values, code, state.scratch.point)
         _keep(pinned, values, known.values[code], known.points[code], place)
-    if known.count[code] < capacity:
-        known.count[code] += 1
+    if known.size[code] < capacity:
+        known.size[code] += 1
         clock[s.N_STORED] += 1
-        if known.count[code] == capacity < clock[s.MOST_STORED]:
+        if known.size[code] == capacity < clock[s.MOST_STORED]:
             clock[s.NEEDS] |= s.ROOM
 
 

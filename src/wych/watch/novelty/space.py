@@ -33,7 +33,9 @@ def blank_space(layout: Layout, n_classes: int) -> Space:
     n_cells = len(layout) + (_CATEGORY_DIMS - 1) * len(categories)
     n_dims = min(n_cells, _MOST_DIMS)
     return Space(
-        *np.zeros((3, len(layout))),
+        centre=np.zeros(len(layout)),
+        gain=np.zeros(len(layout)),
+        limit=np.zeros(len(layout)),
         categories=categories,
         fill=np.zeros((n_classes, len(layout)), np.float32),
         metric=np.eye(n_dims, padded(n_dims), dtype=np.float32),

@@ -50,7 +50,7 @@ class Known(NamedTuple):
 
     values: Floats  # (classes, capacity, features)
     points: Singles  # (classes, dims, capacity and more)
-    count: Ints  # (classes,) stored
+    size: Ints  # (classes,) rows stored
     n_labels: Ints  # (classes,)
     since: Ints  # (classes,) the newest row when its first label came
     named: Ints  # (classes,) 1 if it began as a group

@@ -39,7 +39,7 @@ class NoveltyWatcher(Watcher):
 
     def _fit_shape(self, new_layout: bool) -> None:
         old_dims = len(self._state.space.metric)
-        if new_layout or len(self.classes) > len(self._state.known.count):
+        if new_layout or len(self.classes) > len(self._state.known.size):
             self._resize()
         space, clock = self._state.space, self._state.clock
         clock[s.N_CLASSES] = len(self.classes)
@@ -55,17 +55,17 @@ class NoveltyWatcher(Watcher):
         n_classes = 1 << max(len(self.classes) - 1, 1).bit_length()
         in_all = min(_MOST_STORED, _MOST_STORED_CELLS // width)
         most = _doubled(min(_MOST_OF_A_CLASS, _MOST_STORED // min(width, 64), in_all // n_classes) // 2)
-        n_stored = min(_doubled(old.known.count.max(initial=0)), most)
+        n_stored = min(_doubled(old.known.size.max(initial=0)), most)
         state = s.blank(self.layout, n_classes, n_stored, min(_doubled(old.clock[s.N_WAITED]), _MOST_WAITING))
         copy_into(state, old)
-        state.known.count[:] = np.minimum(state.known.count, n_stored)
-        state.clock[[s.MOST_STORED, s.N_STORED]] = most, state.known.count.sum()
+        state.known.size[:] = np.minimum(state.known.size, n_stored)
+        state.clock[[s.MOST_STORED, s.N_STORED]] = most, state.known.size.sum()
         self._pinned = Pinned(state)
 
     def _stored(self, most: int) -> tuple[Ints, Ints]:
         """Give the classes and places of stored rows, spread evenly."""
         known = self._state.known
-        codes, places = np.nonzero(np.arange(known.values.shape[1]) < known.count[:, None])
+        codes, places = np.nonzero(np.arange(known.values.shape[1]) < known.size[:, None])
         step = -(-len(codes) // most)
         return codes[::step].copy(), places[::step]
 
