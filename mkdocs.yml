@@ -35,9 +35,11 @@ nav:
       - reference/events.md
       - reference/saved-files.md
   - model.md
+  - benchmarks.md
   - The papers:
       - papers/index.md
       - papers/elm.md
       - papers/delm.md
       - papers/cncbm.md
       - papers/selm.md
+  - architecture.md

@@ -31,7 +31,7 @@ from benchmarks.protocol import (
 )
 from benchmarks.timed_command import measure, stream
 
-PRESETS = ["default", "fast", "accurate"]
+PRESETS = ["default", "fast"]
 TARGETS = {"now": "≤ 0.65, none above 1.0", "late": "≤ 0.92, none above 1.1", "few": "≤ 0.85"}
 
 
@@ -103,8 +103,6 @@ def main():
     ratios = {
         "fast: speed ÷ VW's (≥ 3)": rates["fast"] / rates["Vowpal Wabbit"],
         "fast: error ÷ VW's (≤ 0.7)": errors["fast"] / by_peer["now"]["Vowpal Wabbit"],
-        "accurate: speed ÷ ARF-100's (≥ 10)": rates["accurate"] / rates["ARF-100"],
-        "accurate: error ÷ the default's (≤ 0.93)": errors["accurate"] / errors["default"],
         "two threads ÷ one (≥ 1.4)": rates["two threads"] / rates["default"],
     }
     show("Presets and threads.", pd.DataFrame(ratios), list(ratios))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from wych.job.result import Result
 
 _USUAL = ("default", "fast", "oselm", "delm", "knn")
-_PRESETS = ("fast", "accurate")
+_PRESETS = ("fast",)
 _MOST_MODELS = 8  # that one plot can tell apart
 
 
@@ -41,7 +41,7 @@ def compare(
     target
         The column to predict: its name, or its position (-1 is the last).
     models
-        Up to 8, separated by commas: fast, accurate, or names from `wych models`. Parameters follow
+        Up to 8, separated by commas: fast, or names from `wych models`. Parameters follow
         colons, as in oselm:n_hidden=200. The default is default,fast,oselm,delm,knn.
     report
         The page with the table and the plot. The default is wych-comparison.html.

@@ -39,7 +39,7 @@ class Classifier(_Face, base.Classifier):
     Parameters
     ----------
     preset
-        "default", "fast" or "accurate".
+        "default" or "fast".
     balance
         Decide as if all classes were equally common.
     seed
@@ -75,7 +75,7 @@ class Regressor(_Face, base.Regressor):
     Parameters
     ----------
     preset
-        "default", "fast" or "accurate".
+        "default" or "fast".
     seed
         The same as `wych run --seed`.
     """

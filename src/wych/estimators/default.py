@@ -14,7 +14,7 @@ from wych.estimators.explanation import Explanation, explain
 from wych.estimators.stream import Row, StreamClassifier, StreamEstimator, StreamRegressor
 from wych.kernels.jit import Floats
 
-Preset = Literal["default", "fast", "accurate"]
+Preset = Literal["default", "fast"]
 Names = Sequence[str | int]
 
 
@@ -84,7 +84,7 @@ class Classifier(_DefaultModel, StreamClassifier):
 
     Parameters
     ----------
-    preset : {"default", "fast", "accurate"}, default="default"
+    preset : {"default", "fast"}, default="default"
         Trades speed against error.
     class_weight : "balanced" or dict, optional
         "balanced" decides as if all classes were equally common, and leaves the probabilities

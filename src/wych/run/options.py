@@ -43,7 +43,7 @@ class ModelOptions:
 
     task: Literal["classification", "regression"] | None = None
     model: str | None = None
-    preset: Literal["default", "fast", "accurate"] | None = None
+    preset: Literal["default", "fast"] | None = None
     set: tuple[str, ...] = ()
     seed: int | None = None
     threads: int | None = None

@@ -21,9 +21,21 @@ class Preset(NamedTuple):
 
 
 PRESETS = {
-    "fast": Preset(8192, 3.0, 2048, 128, 4, 1024, 256, 16, 0, 0, 1500, 256),
+    "fast": Preset(
+        period=8192,
+        growth=6.0,
+        recent_rows=1536,
+        old_rows=128,
+        trees=4,
+        tree_rows=768,
+        neighbour_rows=64,
+        point_dims=12,
+        elm_nodes=0,
+        elm_rows=0,
+        linear_steps=800,
+        warm_rows=96,
+    ),
     "default": Preset(),
-    "accurate": Preset(1024, 0.15, 24576, 4096, 96, 6144, 16384, 32, 512, 6144, 18000, 2048),
 }
 
 # For `fit`, once the whole table is in.
