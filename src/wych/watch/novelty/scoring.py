@@ -205,7 +205,7 @@ def _arrive(pinned: Any, sheets: Any, slot: int) -> None:
     alert = clock[s.ROW] < clock[s.ALERT_UNTIL] and not short
     evidence = _log_odds(rank, degree, support, alert) - state.gauges[s.BAR]
     if not short:  # Sparse labels leave gaps in the known classes, and are slow to correct the bar.
-        evidence -= 0.28 * np.log1p(state.gauges[s.SKIPPED])
+        evidence -= 0.4 * np.log1p(state.gauges[s.SKIPPED])
     slots.novelty[slot], slots.novel[slot] = 1 / (1 + np.exp(-evidence)), evidence > 0
     if not is_copy:
         _calibrate(usual, log_radius, 0.5 if evidence > 0 else 1.0)
