@@ -111,6 +111,8 @@ def move_on(
         context.row[feature] = row[feature]
     for pair in range(len(point)):
         context.point[pair] = point[pair]
+    if jump == 0:  # A repeat says nothing of how rows follow each other.
+        return
     gauges = context.gauges
     gauges[N_ROWS] += 1
     slow, log_jump = max(1 / gauges[N_ROWS], 0.002), np.log(jump + 100)
