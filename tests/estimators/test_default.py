@@ -1,5 +1,7 @@
 """`Classifier` and `Regressor` on data as users hold it."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -147,3 +149,9 @@ def test_column_names_may_come_in_any_container(names, tmp_path):
 def test_what_is_not_a_table_or_a_column_is_named(X, y, message):
     with pytest.raises(wych.DataError, match=message):
         wych.evaluate(wych.Classifier(), X, y)
+
+
+def test_dates_are_labels_too():
+    days = [date(2027, 1, 1 + (side == "hi")) for side in plain_stream(300)[1]]
+    model = wych.Classifier().fit(plain_stream(300)[0], days)
+    assert model.predict([{"a": 0.9, "b": 0.1}]).tolist() == [date(2027, 1, 2)]
