@@ -30,4 +30,4 @@ def test_grid_search_over_a_pipeline():
     X, y = load_diabetes(return_X_y=True, as_frame=True)
     pipeline = make_pipeline(StandardScaler(), wych.Regressor())
     search = GridSearchCV(pipeline, {"regressor__random_state": np.arange(2)}, cv=3, error_score="raise")
-    assert search.fit(X, y).best_score_ > 0.35
+    assert search.fit(X, y).best_score_ > 0.4

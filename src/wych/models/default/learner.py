@@ -28,7 +28,7 @@ from wych.models.protocol import OLDEST, Event, Learner, Support, Task
 
 _DOUBLING_UNTIL = 48.0  # labels between rebuilds
 _LONGEST_WAIT = 2.5  # times the usual wait for a rebuild, while nothing surprises
-_SMALL = 512  # rows
+_SMALL = 2048  # rows
 _TABLE_GROWTH = 1.0
 _TABLE_ROOM = 8  # times the store's usual bound in bytes
 
