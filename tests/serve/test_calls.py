@@ -1,5 +1,6 @@
 import asyncio
 import json
+import shutil
 import time
 from pathlib import Path
 
@@ -116,7 +117,6 @@ GOOD = '{"id": "new", "a": 1, "fresh": 2, "y": "new class"}'
         (f'[{GOOD}, {{"id": "{"7" * 300}", "y": "hi"}}]', 422, "over 256", 1),
         (f"[{GOOD}, 7]", 422, "not a JSON object", 1),
         (f"[{GOOD}," + '{"a":' * 40 + "1" + "}" * 40 + "]", 422, "nested", 1),
-        ('{"y": "hi"}', 422, "id is missing", 0),
         ('{"a": 1, "y": 17.5}', 422, "class or an amount", 0),
         (f"[{GOOD}", 422, "not JSON", None),
         ("", 422, "not JSON", None),
@@ -152,6 +152,24 @@ def test_json_as_programs_write_it():
     with inside() as client:
         assert client.desk.job.columns.names == ["user.age", "user.tags.0", "size"]
         assert learn(client, {"id": name, "y": "yes "}) == {"duplicate": 1}
+
+
+def test_a_row_of_missing_values_is_still_a_row():
+    with inside(model={"model": "majority"}) as client:
+        assert learn(client, [{"a": 1, "y": "hi"}, {"a": None, "y": "lo"}]) == {"learned": 2}
+
+
+def test_long_batches_give_the_same_job_as_short_ones():
+    records = [r | {"id": n, "kind": {"of": "abc"[n % 3]}} for n, r in enumerate(plain_records())]
+    jobs = []
+    for size in (50, 1000):
+        shutil.rmtree("state", ignore_errors=True)
+        with inside(kill=True) as client:
+            for start in range(0, 2000, size):
+                learn(client, records[start : start + size])
+        with inside() as client:
+            jobs.append((client.desk.job.summary(), client.desk.job.columns.describe()))
+    assert jobs[0] == jobs[1]
 
 
 def test_numbers_in_quotes_are_numbers():

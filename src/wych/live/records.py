@@ -45,6 +45,10 @@ class Records(NamedTuple):
     weights: list[Any]
     times: list[Any]
 
+    @property
+    def has_ids(self) -> bool:
+        return self.ids.count(None) < len(self.ids)
+
     @classmethod
     def joined(cls, parts: Sequence["Records"]) -> "Records":
         """Put several end to end, which cannot be done once their rows are tables."""
@@ -90,11 +94,8 @@ class Form:
         """Move the fields that are no features out of `rows`. The time stays, as its hour may matter."""
 
         def cells(name: str) -> list[Any]:
-            return (
-                [row.get(name) for row in rows]
-                if name == self.time
-                else [row.pop(name, None) for row in rows]
-            )
+            take = dict.get if name == self.time else dict.pop
+            return [take(row, name, None) for row in rows]
 
         return self._records(job, rows, cells)
 
@@ -123,10 +124,10 @@ class Form:
         table, n_records = self._table(records), len(records.rows)
         self._check_labels(job, records.labels)
         has_label = np.array([label is not None for label in records.labels])
-        is_row = is_new = table.without([self.time]).has_values() | ~has_label
+        is_row = is_new = np.ones(n_records, np.bool_)
         keys, fates = None, ["learned" if label else None for label in has_label.tolist()]
-        if records.ids.count(None) < n_records or not is_row.all() or job.settings.needs_times:
-            keys = self._keys(records.ids)
+        if records.has_ids or job.settings.needs_times:
+            keys, is_row = self._keys(records.ids), table.without([self.time]).has_values() | ~has_label
             is_new = _sort_out(job, keys, is_row, fates)
         weights = None
         if self.weight:

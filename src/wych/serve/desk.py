@@ -143,8 +143,8 @@ class Desk(Keeper):
                 overlapping.append(call)
             else:
                 keys.add(call.key)
-                has_ids = call.records.ids.count(None) < len(call.records.ids)
-                alike[call.learns, has_ids, 0 if type(call.records.rows) is list else id(call)].append(call)
+                alone = 0 if type(call.records.rows) is list else id(call)
+                alike[call.learns, call.records.has_ids, alone].append(call)
         for (learns, has_ids, _), group in alike.items():
             self._commit(group, journalled=learns or has_ids)
         if overlapping:

@@ -128,6 +128,9 @@ class Bridge(Keeper):
             raise DataError("this is a list", cure="Send each object as a message of its own.")
         if not is_label:
             return record
+        if record.get(form.id) is None:
+            cure = "If it has another name, start with --id NAME."
+            raise DataError("the id is missing", cure=cure, column=form.id)
         if form.presence(self.job)[record.get(form.target)] != 0:
             cure = "If it has another name, start with --target NAME."
             raise DataError("the label is missing", cure=cure, column=form.target)

@@ -36,6 +36,7 @@ class Clients(logging.Handler):
     def __init__(self, options: KafkaOptions, say: Callable[[str], None]) -> None:
         super().__init__()
         self._options, self._say = options, say
+        self._quiet_until = 0.0
         self.settings = read_settings(options.config) if options.config else {}
         if options.brokers:
             self.settings["bootstrap.servers"] = options.brokers
@@ -52,9 +53,14 @@ class Clients(logging.Handler):
         return text
 
     def emit(self, record: logging.LogRecord) -> None:
-        # Both clients get all the settings, and each remarks on the other's.
-        if not (message := record.getMessage()).startswith("CONFWARN"):
-            self._say(f"kafka: {self.hide(message)}")
+        message = record.getMessage()
+        kind = message.partition(" ")[0]
+        # Each client remarks on the other's settings, and an outage fails many times a second.
+        if kind == "CONFWARN" or (kind == "FAIL" and time.monotonic() < self._quiet_until):
+            return
+        if kind == "FAIL":
+            self._quiet_until = time.monotonic() + 10
+        self._say(f"kafka: {self.hide(message)}")
 
     def consumer(self) -> Any:
         defaults = {
@@ -62,6 +68,7 @@ class Clients(logging.Handler):
             "auto.offset.reset": "error",
             "fetch.queue.backoff.ms": 10,
             "fetch.wait.max.ms": 100,
+            "session.timeout.ms": 6000,  # Only this ends the wait for a last commit during an outage.
         }
         return self._make(Consumer, defaults | self.settings | _CONSUMER)
 
