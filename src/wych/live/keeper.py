@@ -135,6 +135,7 @@ class Keeper(ABC):
         job.replay(rows, rows[:, 0].round()).to_arrow()
         job.predict(rows[:2])
         gc.freeze()  # A full collection would take tens of milliseconds to walk the imported modules.
+        gc.set_threshold(50_000)  # A batch's records are freed together, without being walked first.
 
     @property
     def unsaved(self) -> bool:

@@ -1,8 +1,9 @@
 """From the input topics through the job to the output topics."""
 
 from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 from confluent_kafka import KafkaException
@@ -19,6 +20,7 @@ from wych.live.records import Records, TaskInDoubt
 from wych.live.wire import dump, parse
 from wych.run.signals import Signals
 
+_PART = 1500  # messages
 _SAMPLING = 97  # A prime, so that rows and labels that take turns are both sampled.
 _LETTER_BYTES = 500_000  # With its headers, a message near the broker's limit would not fit again.
 
@@ -65,7 +67,10 @@ class Bridge(Keeper):
             raise WychError(f"cannot write to {cause}. The same command goes on from the last checkpoint.")
 
     def run(self, signals: Signals) -> None:
-        with closing(Inputs(self.clients, self.topics.inputs, self.offsets)) as inputs:
+        with (
+            closing(Inputs(self.clients, self.topics.inputs, self.offsets)) as inputs,
+            ThreadPoolExecutor(1) as reader,
+        ):
             known = dict(self.offsets)
             try:
                 for topic in self.topics.outputs:
@@ -79,7 +84,7 @@ class Bridge(Keeper):
             ending = False
             while not ending:
                 if messages := inputs.read():
-                    self._take(messages)
+                    self._take(messages, reader)
                 self._producer.poll(0)
                 self._check_deliveries()
                 ending = bool(signals.received) or (self.topics.exit_at_end and inputs.at_end)
@@ -87,14 +92,16 @@ class Bridge(Keeper):
                     self.save()
                     inputs.commit()
 
-    def _take(self, stamped: list[Stamped]) -> None:
+    def _take(self, stamped: list[Stamped], reader: Executor) -> None:
         n_events = self.job.n_events
-        records = self._read_alike(stamped)
-        if records is None:
-            records, stamped = self._read_each(stamped)
-        if stamped:
-            arrivals, _, messages = map(list, zip(*stamped, strict=True))
-            self._play(self.form.stamped(records, arrivals), messages)
+        parts = [stamped[start : start + _PART] for start in range(0, len(stamped), _PART)]
+        ahead = reader.map(self._read_alike, parts[1:])  # Arrow and the model both release the GIL.
+        for part, records in zip(parts, chain([self._read_alike(parts[0])], ahead), strict=True):
+            if records is None:
+                records, part = self._read_each(part)
+            if part:
+                arrivals, _, messages = map(list, zip(*part, strict=True))
+                self._play(self.form.stamped(records, arrivals), messages)
         for event in self.events_since(n_events):
             self._send(self.topics.events, dump(event), b"wych")  # One key keeps them in order.
         self.journal.append(dump(self._remember()[1]))

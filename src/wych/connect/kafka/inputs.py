@@ -23,7 +23,7 @@ Offsets = dict[tuple[str, int], int]
 Stamped = tuple[float, bool, Any]
 """A message's time in seconds, whether it is from the labels topic, and the message."""
 
-_BATCH = 4000
+_BATCH = 9000
 _HELD = 20_000  # messages of a partition that is ahead of the others
 _LOOK_SECONDS = 60  # for new partitions
 _FROM_THE_END = ("latest", "largest", "end")
