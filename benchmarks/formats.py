@@ -35,8 +35,8 @@ def main():
             frame = load(name, n_rows)
             for path, write in zip(paths, WRITERS.values(), strict=True):
                 write(frame, path)
-            # A second thread parses ahead.
-            for threads, options in {"default": (), "2": ("--threads", "2")}.items():
+            # By default, a second thread parses ahead.
+            for threads, options in {"default": (), "1": ("--threads", "1")}.items():
                 rounds = [[run(path, *options)["seconds"] for path in paths] for _ in range(3)]
                 parquet, *others = map(min, zip(*rounds, strict=True))
                 ratios = " | ".join(f"{seconds / parquet:.2f} ×" for seconds in others)

@@ -104,7 +104,7 @@ def _lines(summary: Mapping[str, Any], events: Sequence[Mapping[str, Any]]) -> I
         for event in events:
             key = "" if event.get("key") is None else f" of {event['key']!r} (its row {event['key_row']:,})"
             yield f"  row {event['row']:,}, {event['kind']}{key}: {event['message']}"
-    notes = [note[0].upper() + note[1:].removesuffix(".") + "." for note in summary["notes"]]
+    notes = [note.removesuffix(".") + "." for note in summary["notes"]]
     if counts := {fate: n for fate, n in summary.get("labels", {}).items() if n and fate != "waiting_limit"}:
         notes.insert(
             0, f"Labels by id: {', '.join(f'{n:,} {fate}' for fate, n in counts.items())}.".replace("_", " ")

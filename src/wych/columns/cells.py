@@ -44,7 +44,8 @@ _DAYS = (
     r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
 )
 _TIMES = [re.compile(rf"(?:[a-z]{{3,9}}, )?{day}(?:(?:[t:]|,? +){_CLOCK})?", re.I) for day in _DAYS]
-_TIMES.append(re.compile(_CLOCK, re.I))
+_CTIME = rf"[a-z]{{3}} (?P<month>[a-z]{{3}}) +(?P<day>\d\d?) {_CLOCK} (?P<year>\d{{4}})"
+_TIMES += [re.compile(_CLOCK, re.I), re.compile(_CTIME, re.I)]
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -131,7 +132,7 @@ def parse_time(text: str) -> float:
     (86400.0, 86400.0, 48600.0)
     """
     try:
-        if text[4:5] == text[7:8] == "-" and text[13:14] in ("", ":"):
+        if (text[4:5] == text[7:8] == "-" and text[13:14] in ("", ":")) or (text[8:9] == "T" and text[14:]):
             moment = datetime.fromisoformat(text)
             return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
     except ValueError:

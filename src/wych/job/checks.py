@@ -13,6 +13,7 @@ from wych.kernels.jit import Bools, Floats
 
 MAX_WEIGHT = 1e30
 _DISORDER = 86_400  # seconds
+_LATEST = 1e11  # seconds, in the year 5138. A larger number counts a smaller unit.
 
 
 def check_length(what: str, cells: Sized, n_rows: int) -> None:
@@ -61,6 +62,8 @@ def as_weights(cells: Any, n_rows: int, optional: Bools | None = None) -> Floats
 def as_times(cells: Any, n_rows: int, optional: Bools | None = None) -> Floats:
     check_length("times", cells, n_rows)
     times = to_amounts(cells) if getattr(cells, "dtype", None) is np.dtype(float) else to_seconds(cells)
+    for _ in ("ns", "µs", "ms"):
+        times = np.where(times >= _LATEST, times / 1000, times)
     for row in np.flatnonzero(np.isnan(times) if optional is None else np.isnan(times) & ~optional)[
         :1
     ].tolist():
@@ -69,7 +72,7 @@ def as_times(cells: Any, n_rows: int, optional: Bools | None = None) -> Floats:
 
 
 def as_keys(ids: Any, n_rows: int | None = None) -> list[str]:
-    """Make ids into text, so that 7, 7.0 and "7" name one row."""
+    """Make ids into text, so that 7, 7.0, "7" and "7.0" name one row."""
     if isinstance(ids, str | bytes) or not isinstance(ids, Sized):
         raise DataError("ids come as a list", cure="Put a single id in brackets.")
     check_length("ids", ids, len(ids) if n_rows is None else n_rows)
@@ -82,7 +85,8 @@ def as_keys(ids: Any, n_rows: int | None = None) -> list[str]:
 def as_key(cell: Any) -> str:
     """Name a row or a stream. A missing cell gives the empty name."""
     if isinstance(cell, str | int):
-        return str(cell).strip()
+        key = str(cell).strip()
+        return key[:-2] if key[-2:] == ".0" and key[:-2].isdigit() else key  # as pandas writes beside gaps
     if isinstance(cell, float):
         return "" if math.isnan(cell) else str(int(cell) if cell.is_integer() else float(cell))
     return "" if cell is None or str(cell) == "<NA>" else str(cell).strip()

@@ -8,7 +8,10 @@ from typing import Any, Literal
 
 from wych.errors import UsageError
 
-_SECONDS = {"ms": 0.001, "s": 1, "min": 60, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+# There is no "m", which to some is a minute and to others a month.
+_SECONDS = {"ms": 0.001, "s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_WORDS = {"second": "s", "minute": "min", "hour": "h", "day": "d", "week": "w"}
+_SECONDS |= {word + ending: _SECONDS[unit] for word, unit in _WORDS.items() for ending in ("", "s")}
 
 
 def seconds(duration: str | timedelta) -> float:
@@ -58,7 +61,9 @@ class Settings:
                 seconds(duration)
         self._require("task", self.task in ("classification", "regression"), "classification or regression")
         self._require(
-            "seed", isinstance(self.seed, Integral) and 0 <= self.seed < 2**63, "0 or more, and whole"
+            "seed",
+            isinstance(self.seed, Integral) and 0 <= self.seed < 2**63,
+            "a whole number from 0 to 2**63 - 1",
         )
         in_rows = isinstance(self.delay, Integral) and self.delay >= 0
         self._require("delay", in_rows or isinstance(self.delay, str), "0 or more rows, or a duration")

@@ -17,13 +17,17 @@ from pyarrow import csv as arrow_csv
 from wych.columns.cells import BLANKS
 from wych.columns.frames import of_arrow
 from wych.columns.table import Table
+from wych.errors import DataError
 from wych.read.dialect import split_cells
 from wych.read.feed import MAX_LINE, Chunk, Feed
 from wych.read.reader import MAX_CELL, BadRow, Block, Dialect, LineReader
 from wych.read.spellings import read_numbers
 
 _END = "\x1e"  # Parsed after the last line, it shows whether a quote is still open.
+_UNCLOSED = "a quote is never closed"
 _TOTAL = re.compile(rb'[" ]*(?:grand )?(totals?|sum):?[" ]*(?:[,;|\t]|$)', re.I)
+_OPEN_IN_TSV = re.compile(r'(?:^|\t) *"(?:[^"\t]|"")*+(?:\t|$)')
+_PADDING = re.compile(r'" +(?=[,;|\t]|$)')
 
 csv.field_size_limit(2 * MAX_LINE)
 
@@ -52,9 +56,15 @@ class DelimitedReader(LineReader):
             kept = [at for at, line in enumerate(split) if not self._no_row.match(b"\n" + line + b"\n")]
             data, lines = b"".join(split[at] + b"\n" for at in kept), lines[kept]
         table = self._parse_clean(data, len(lines), written)
-        if table is None:
+        if table is None or self._may_hold_header(table):
             return self._parse_with_care(chunk, written)
         return self._block(table, written, lines, chunk.line + chunk.n_lines)
+
+    def _may_hold_header(self, table: pa.Table) -> bool:
+        """Whether a row may be the header again, as where files were joined, in other quotes or order."""
+        if self.dialect["header"] is None or len(self.names) < 2 or pa.float64() in table.schema.types:
+            return False
+        return pc.any(pc.is_in(table.column(0), pa.array(self.names))).as_py()
 
     def _without_totals(self, chunk: Chunk) -> Chunk:
         """Blank a last row that begins with the word Total, unless other rows have that word too."""
@@ -111,13 +121,20 @@ class DelimitedReader(LineReader):
         return None
 
     def _parse_with_care(self, chunk: Chunk, written: Collection[str]) -> Block:
-        texts = chunk.lines()
-        *rows, (open_at, open_cells) = split_cells([*texts, _END], self.dialect["delimiter"], **self.quoting)
+        texts, delimiter = chunk.lines(), self.dialect["delimiter"]
+        quoted = self._with_literal_quotes(texts, self.feed.is_last(chunk)) if delimiter == "\t" else texts
+        *rows, (open_at, open_cells) = split_cells([*quoted, _END], delimiter, **self.quoting)
         ends = [at for at, _ in rows[1:]] + [open_at]
         good, lines, bad = [], [], []
         last = self._first + len(self.names)
         for (at, cells), end in zip(rows, ends, strict=False):
             if not any(cells) or texts[at] == self.dialect["header"]:
+                continue
+            if end > at + 1 and not self._is_well_quoted(quoted[at:end]):
+                bad.append(BadRow(self.name, chunk.line + at, _UNCLOSED, texts[at]))
+                open_at, open_cells = at + 1, []  # The lines that it swallowed are read again.
+                break
+            if self._is_header(cells[self._first : last], chunk.line + at):
                 continue
             if len(cells) >= last and not any(cells[last:]):
                 good.append(cells[self._first : last])
@@ -125,15 +142,45 @@ class DelimitedReader(LineReader):
             else:
                 cause = f"expected {last} cells, found {len(cells)}"
                 bad.append(BadRow(self.name, chunk.line + at, cause, "\n".join(texts[at:end])))
-        if open_at < len(texts) and (self.feed.is_last(chunk) or len(open_cells[-1]) > MAX_CELL):
+        if (
+            open_cells
+            and open_at < len(texts)
+            and (self.feed.is_last(chunk) or len(open_cells[-1]) > MAX_CELL)
+        ):
             if self.feed.holds_last_line and len(open_cells[-1]) <= MAX_CELL:
                 self.feed.hold(chunk.line + open_at)
             else:
-                bad.append(BadRow(self.name, chunk.line + open_at, "a quote is never closed", texts[open_at]))
+                bad.append(BadRow(self.name, chunk.line + open_at, _UNCLOSED, texts[open_at]))
                 open_at += 1
         columns = zip(*good, strict=True) if good else [()] * len(self.names)
         table = pa.table([pa.array(column, pa.string()) for column in columns], self.names)
         return replace(self._block(table, written, np.array(lines, np.int64), chunk.line + open_at), bad=bad)
+
+    def _with_literal_quotes(self, texts: list[str], is_last: bool) -> list[str]:
+        """Most TSV is written without quoting. A quote left open above another whole row is only text."""
+        whole = [text.count("\t") + 1 == len(self._fields) > 1 for text in texts] + [is_last]
+        return [
+            "\t".join('"' + cell.replace('"', '""') + '"' for cell in text.split("\t"))
+            if whole[at] and whole[at + 1] and _OPEN_IN_TSV.search(text)
+            else text
+            for at, text in enumerate(texts)
+        ]
+
+    def _is_well_quoted(self, lines: list[str]) -> bool:
+        """Whether a row of several lines is meant so, and not all that lies between two stray quotes."""
+        try:
+            unpadded = (_PADDING.sub('"', line) for line in lines)
+            return bool(list(split_cells(unpadded, self.dialect["delimiter"], strict=True, **self.quoting)))
+        except csv.Error:
+            return False
+
+    def _is_header(self, cells: list[str], line: int) -> bool:
+        if self.dialect["header"] is None or len(cells) < 2 or cells[0] not in self.names:
+            return False
+        if tuple(cells) != self.names and sorted(cells) == sorted(self.names):
+            cause = "the header comes again, with its columns in another order"
+            raise DataError(cause, row=line, cure="Pass the parts as separate files, which match by name.")
+        return tuple(cells) == self.names
 
     def _block(self, cells: pa.Table, written: Collection[str], lines: NDArray[np.int64], end: int) -> Block:
         """Finish typing: what Arrow left as text may hold numbers in other spellings."""

@@ -65,7 +65,8 @@ def settle_table(
     lines: list[str], options: ReadOptions, target: str | None, verbatim: Sequence[str]
 ) -> tuple[Dialect, list[str]]:
     """Find the delimiter, the header and the columns of numbers. Also gives notes on what it assumed."""
-    top = options.skip_lines or 0
+    if (top := options.skip_lines or 0) < 0:
+        raise UsageError("--skip-lines cannot be negative.")
     hint = re.fullmatch(r'"?sep=(.)"?', "".join(lines[top : top + 1]))  # Excel's
     top += bool(hint)
     delimiter = options.delimiter or (hint[1] if hint else _choose_delimiter(lines[top:]))

@@ -184,6 +184,8 @@ class Feed:
         # A final \r waits, as \n may follow it.
         end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
         data, self.tail = data[:end], data[end:]
+        if not data.isascii():
+            data = data.replace(codecs.BOM_UTF8, b"")  # Files that were joined with cat each bring one.
         if len(self.tail) > MAX_LINE:
             cause = f"the line is longer than {MAX_LINE >> 20} MB, which is the limit"
             raise DataError(cause, source=self.name, row=line, cure="Write one row a line.")

@@ -12,13 +12,14 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
-from wych.columns.cells import MAX_DEPTH, flatten, parse_number
+from wych.columns.cells import MAX_DEPTH, check_width, flatten, parse_number
 from wych.columns.frames import flat_arrow, of_arrow, of_records
 from wych.errors import DataError
 from wych.read.feed import Chunk, Feed
 from wych.read.reader import BadRow, Block, Dialect, LineReader
 
 _FEW_LINES = 32  # Fewer are quicker without Arrow.
+_MAX_CELLS = 1 << 22  # of a block, in which every row has a cell for every key
 _ARROW_TYPES = {
     frozenset(kinds): kind
     for kinds, kind in [
@@ -59,6 +60,11 @@ class JsonReader(LineReader):
             table = replace(of_arrow(cells), untyped=self.dialect["untyped"])
             return Block(self.name, table, as_written, np.arange(chunk.line, end), end)
         objects, records, lines, bad = self._load(chunk)
+        if (n_keys := len(set().union(*records))) * len(records) > _MAX_CELLS:
+            # Keys keep coming. If they soon pass the limit, say so before any slow work on them.
+            ahead = self._load(self.feed.look(_MAX_CELLS, at_least=0))[1]
+            check_width(max(len(set(self.names).union(*ahead)), n_keys))
+            return self.parse(chunk.head(_MAX_CELLS // 4 // n_keys), written)
         table = replace(of_records(records), untyped=self.dialect["untyped"])
         self._unlearned = objects
         if not set(table.names) <= set(self.names):

@@ -13,7 +13,7 @@ class ReadOptions:
     Parameters
     ----------
     format
-        The format, if the file's name and content mislead.
+        The format, if the file's content misleads.
     encoding
         The text encoding, such as cp1252 or utf-16.
     delimiter

@@ -110,7 +110,7 @@ class LineReader(Reader):
 
     @abstractmethod
     def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
-        """Parse whole rows. The block may end early, before a row that goes on past the chunk."""
+        """Parse whole rows. The block may end early, as before a row that goes on past the chunk."""
 
     def blocks(self, written: Collection[str]) -> Iterator[Block]:
         chunk = self.feed.look(PREFIX_ROWS)
@@ -119,7 +119,7 @@ class LineReader(Reader):
             block.chunk = chunk.head(block.end - chunk.line)
             self.feed.advance(block.chunk)
             yield block
-            unfinished = chunk.n_lines - block.chunk.n_lines
+            unfinished = 0 if block.chunk.n_lines else chunk.n_lines  # One row goes on past the chunk.
             chunk = self.feed.look(
                 2 * unfinished + self.rows_per_block(len(self.names)), at_least=unfinished + 1
             )

@@ -23,7 +23,7 @@ from wych.read.formats import open_reader
 from wych.read.names import find_target, is_misspelt, remarks, some, split_lists, unknown
 from wych.read.options import ReadOptions
 from wych.read.reader import BadRow, Block, Dialect, LineReader
-from wych.read.spellings import settle_date_order, with_iso_dates
+from wych.read.spellings import find_short_dates, settle_date_order, with_iso_dates
 from wych.read.target import Target
 
 Position = dict[str, Any]
@@ -67,6 +67,8 @@ class Source:
         Whether input without a target is refused.
     written
         Columns that are also wanted as the user wrote them.
+    not_features
+        Columns that no model will see, such as weights, and that so cannot give the target away.
     resume
         A batch's position. Input that has changed before it is refused.
     growing
@@ -89,6 +91,7 @@ class Source:
         needs_target: bool = True,
         task: str | None = None,
         written: Iterable[str] = (),
+        not_features: Iterable[str] = (),
         resume: Position | None = None,
         growing: bool = False,
         skip_bad: bool = False,
@@ -105,7 +108,7 @@ class Source:
         self._options, self._written = options or ReadOptions(), list(written)
         self._needs_target, self._growing, self._skip_bad = needs_target, growing, skip_bad
         self._read_ahead, self._long_batches = read_ahead, long_batches
-        self._checksum = cache(file_checksum)
+        self._checksum, self._not_features = cache(file_checksum), tuple(not_features)
         self._index = len(resume["finished"]) if resume else 0
         self._unseen: set[str] = set()
         with self._naming_the_file():
@@ -153,7 +156,7 @@ class Source:
                     break
         if self.target and self.target in self._unseen and not self.live:
             raise unknown(self._reader, self.target)
-        self.notes += [f"no row had a column {name!r}" for name in sorted(self._unseen)]
+        self.notes += [f"No row had a column {name!r}" for name in sorted(self._unseen)]
 
     def _open(self, dialect: Dialect) -> None:
         path, is_last = self.files[self._index], self._index + 1 == len(self.files)
@@ -176,9 +179,11 @@ class Source:
         with self._feed:
             for block in self._reader.blocks(wanted):
                 block.written |= dict.fromkeys(wanted - block.written.keys(), pa.nulls(len(block.lines)))
-                if "date_order" not in self.dialect and len(block.lines):
+                if "short_dates" not in self.dialect and len(block.lines):
                     table = block.table.without([*self._verbatim, *block.table.declared, self.target])
-                    self.dialect["date_order"] = self._options.date_order or settle_date_order(table)
+                    order = self.dialect.get("date_order") or self._options.date_order
+                    self.dialect["date_order"] = order or settle_date_order(table)
+                    self.dialect["short_dates"] = find_short_dates(table)
                 yield block
 
     def _resume(self, position: Position) -> None:
@@ -211,7 +216,10 @@ class Source:
         self._unseen = set(wanted) - set(self.names)
         self._take_notes()
         if self.target is not None:
+            task = task or ("classification" if self.target in options.categorical else None)
+            task = task or ("regression" if self.target in options.numeric else None)
             self._target = Target.settle(self.target, task, options.missing, prefix, self.live)
+            options = replace(options, ignore=(*options.ignore, *self._not_features))
             for name in self._target.leaks(prefix, options)[:5] if len(prefix.lines) else []:
                 self.notes.append(
                     f"{name!r} alone gives the target away; if it is not known in time, --ignore it"
@@ -249,8 +257,9 @@ class Source:
             good = block.lines < bad[0].line if stops else ~np.isin(block.lines, [row.line for row in bad])
             block = replace(block[good], end=bad[0].line if stops else block.end)
             cells = self._target.take(block)[0] if self._target else None
-        order = self.dialect.get("date_order")
-        whole = with_iso_dates(block.table, order) if order else block.table
+        whole = with_iso_dates(
+            block.table, self.dialect.get("date_order"), self.dialect.get("short_dates", ())
+        )
         table = whole.without([self.target])
         finished, reader, target = self.files[: self._index], self._reader, self._target
 

@@ -28,6 +28,7 @@ _WITH_MARK = {
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(?!(?:\.\d+){3}$)(?:[.' ’]\d{3})+)(?:,(\d*))?"),
 }
 _DATE = re.compile(r"\s*(\d\d?)([-/.])(\d\d?)\2(\d{4}|(?<!\.)\d\d)(?![\d/-])(,? .*|T.*)?")
+_SHORT_DATE = re.compile(r"\s*(0[1-9]|[12]\d|3[01])(\.)(0[1-9]|1[0-2])\.(\d\d)(,? .*)?")
 
 
 def readings(text: str) -> tuple[dict[Mark, float], str]:
@@ -75,7 +76,7 @@ def settle_numbers(
         for name, cells in numeric.items()
     }
     usual = decimal or _only(set().union(*shown.values()))
-    marks = dict.fromkeys(empty, usual) if usual == "," else {}
+    marks = dict.fromkeys(empty, usual) if usual == "," or not likes_points else {}
     for name, cells in numeric.items():
         marks[name] = decimal or _only(shown[name]) or usual
         doubts = [cell for cell in cells if len(set(known[cell][0].values())) == 2]
@@ -147,16 +148,36 @@ def settle_date_order(table: Table) -> str | None:
     return min(orders, default=None)
 
 
+def find_short_dates(table: Table) -> list[str]:
+    """The columns of dates such as 13.01.27. One such cell could be a time of day, but not all of them."""
+    dates = {word for word in table.words if isinstance(word, str) and _SHORT_DATE.fullmatch(word)}
+    found = []
+    for at in table.coded.tolist() if dates else []:
+        cells = {cell for cell in table.column(at) if isinstance(cell, str) and not is_gap(cell.strip())}
+        found += [table.names[at]] if len(cells & dates) > 0.9 * len(cells) else []
+    return found
+
+
 def _fits(matches: Iterable[re.Match[str]], order: str) -> bool:
     return all(_as_iso(match, order) for match in matches)
 
 
-def with_iso_dates(table: Table, order: str) -> Table:
-    words = [
-        (isinstance(word, str) and (match := _DATE.fullmatch(word)) and _as_iso(match, order)) or word
-        for word in table.words
+def with_iso_dates(table: Table, order: str | None, short: Collection[str]) -> Table:
+    """Respell dates in the given order, and those in the columns that `find_short_dates` gave."""
+    if order:
+        table = replace(table, words=_respelt(table.words, _DATE, order))
+    if not short:
+        return table
+    shift = len(table.words) * np.isin(table.names, list(short))[table.coded]
+    codes = np.where(table.codes, table.codes + shift, 0).astype(table.codes.dtype)
+    return replace(table, codes=codes, words=[*table.words, *_respelt(table.words, _SHORT_DATE, "dmy")])
+
+
+def _respelt(words: Iterable[Cell], date: re.Pattern[str], order: str) -> list[Cell]:
+    return [
+        (isinstance(word, str) and (match := date.fullmatch(word)) and _as_iso(match, order)) or word
+        for word in words
     ]
-    return replace(table, words=words)
 
 
 def _as_iso(match: re.Match[str], order: str) -> str | None:

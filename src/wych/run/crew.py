@@ -109,14 +109,18 @@ class OneJob(Crew):
     def _renumbered(self, events: list[Event], n_rows: int) -> list[Event]:
         """The job's count differs from the input's after --load, a rollback, or rows of weight 0."""
         offset = n_rows - self.job.n_rows
+
+        def moved(row: int) -> int:
+            return max(row + offset, 0)  # What began before this input is dated to its first row.
+
         for event in (events := deepcopy(events) if offset else events):
             event.update(
-                {name: event[name] + offset for name in ("row", "onset") if event.get(name) is not None}
+                {name: moved(event[name]) for name in ("row", "onset") if event.get(name) is not None}
             )
             if isinstance(event.get("rows"), list):
-                event["rows"] = [row + offset for row in event["rows"]]
+                event["rows"] = [row + offset for row in event["rows"] if row + offset >= 0]
             event["message"] = _ROW.sub(
-                lambda row: f"{int(row[0].replace(',', '')) + offset:,}", event["message"]
+                lambda row: f"{moved(int(row[0].replace(',', ''))):,}", event["message"]
             )
         return events
 

@@ -2,12 +2,14 @@
 
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
+from wych.columns.cells import parse_time
 from wych.columns.options import ColumnOptions
 from wych.columns.targets import as_list
 from wych.errors import DataError, UsageError
@@ -15,8 +17,9 @@ from wych.job import checks
 from wych.job.engine import Job
 from wych.job.keyed import Records
 from wych.kernels.state import Tree
+from wych.read.names import some
 from wych.read.reader import BadRow
-from wych.read.source import open_source
+from wych.read.source import Batch, open_source
 from wych.run.feed import is_given, objects
 from wych.run.options import Request
 
@@ -34,16 +37,24 @@ class LabelFile:
             target=request.target,
             task=task,
             written=[options.id],
+            growing=request.outputs.checkpoint is not None,
             skip_bad=request.outputs.bad_rows is not None,
         )
-        self.timed = options.time in self.source.names
-        if self.timed and (request.by or options.delay.strip() != "0"):
+        batches, delayed = self.source.batches(), bool(request.by) or options.delay.strip() != "0"
+        first = list(islice(batches, 1))
+        self.notes: list[str] = []
+        time_name = options.time if options.time in self.source.names else None
+        if options.time and not (time_name or delayed) and first:
+            time_name = self._find_times(first[0], options.id, options.time)
+        self.timed = time_name is not None
+        if self.timed and delayed:
             raise UsageError(
                 f"the labels in {options.labels} come at their own times, which rules out --delay and --by. "
                 f"Drop those, or take {options.time!r} out of that file."
             )
         self.bad: list[BadRow] = []
-        self._read(options.id, options.time if self.timed else None)
+        self._read(chain(first, batches), options.id, time_name)
+        self.notes += self.source.notes
         # An earlier run knew the first `_known` labels, and gave its job those up to `_fed_until`.
         self._known: int = position["known"] if position else 0
         self._fed_until = float(position["fed_until"][0]) if position else -math.inf
@@ -63,11 +74,26 @@ class LabelFile:
         else:
             self._first = dict(zip(self._ids[::-1].tolist(), self._labels[::-1].tolist(), strict=True))
 
-    def _read(self, id_name: str, time_name: str | None) -> None:
+    def _find_times(self, batch: Batch, id_name: str, rows_time: str) -> str | None:
+        """Find times under another name. Without them, each label would be learned before it was known."""
+        table = batch.table[:100].without([id_name])
+        names = [
+            name
+            for name in table.names
+            if table.declared.get(name) == "time"
+            or any(type(cell) is str and not math.isnan(parse_time(cell)) for cell in table.cells(name))
+        ]
+        if len(names) > 1:
+            cure = f"Name the one that says when each label came {rows_time!r}."
+            raise DataError(f"{some(names)} all hold times", cure=cure, source=batch.source)
+        self.notes += [f"Took each label's time from {name!r}." for name in names]
+        return names[0] if names else None
+
+    def _read(self, batches: Iterable[Batch], id_name: str, time_name: str | None) -> None:
         ids: list[str] = []
         labels: list[Any] = []
         times = [np.zeros(0)]
-        for batch in self.source.batches():
+        for batch in batches:
             self.bad += batch.bad
             cells = objects(as_list(batch.target))
             given = np.flatnonzero(is_given(cells))

@@ -28,7 +28,8 @@ class ModelOptions:
     seed
         Seeds every random draw. The default is 0.
     threads
-        Cores to use, which never changes a result. The default is 1, or all with --by.
+        Cores to use, which never changes a result. By default the model has one (all with --by), and
+        another reads text files ahead.
     load
         Go on from a saved model.
     positive

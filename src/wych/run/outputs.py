@@ -7,9 +7,19 @@ from typing import Any, Self
 
 from wych.errors import UsageError, WychError
 from wych.kernels.state import Tree
+from wych.read.files import lies_in
 from wych.read.reader import BadRow
-from wych.run.options import OutputOptions
-from wych.run.output import Output, check_paths, is_stream
+from wych.run.options import OutputOptions, PredictionOptions
+from wych.run.output import STDOUT, Output, check_paths, is_stream
+
+
+def check_outside(inputs: Iterable[str], options: PredictionOptions) -> None:
+    """Refuse outputs in a folder that is read, where the next run would take them for input."""
+    for folder in filter(Path.is_dir, map(Path, inputs)):
+        for name, path in vars(options).items():
+            if isinstance(path, Path) and path != STDOUT and lies_in(path, folder):
+                option = f"--{name.replace('_', '-')}"
+                raise UsageError(f"{option} {path} is in the input folder {folder}. Put it elsewhere.")
 
 
 class Outputs:

@@ -21,7 +21,7 @@ from wych.run.compiling import Stopwatch
 from wych.run.feed import prediction_rows, read_keys
 from wych.run.notes import some
 from wych.run.options import OutputOptions, PredictionOptions
-from wych.run.outputs import Outputs
+from wych.run.outputs import Outputs, check_outside
 from wych.run.starting import columns_to_read, read_model
 
 _KEYS_CHECKED = 100  # whose columns are looked for in the input
@@ -33,6 +33,7 @@ def predict_files(
     """Write the predictions, and return a summary."""
     if options.predictions is None:
         raise UsageError("say where the predictions go: --predictions FILE, or - for standard output.")
+    check_outside(files, options)
     tree = read_model(load)
     model, by = revive(tree, str(load)), tree.get("by")
     if isinstance(model, KeyedJobs) and not by:
@@ -79,6 +80,10 @@ def predict_files(
 def _check_columns(jobs: Sequence[Job], source: Source) -> list[str]:
     used = {feature.column for job in jobs for feature in job.columns.layout if not feature.retired}
     absent = sorted(used - set(source.names))
+    if absent and source.dialect.get("header", "") is None:  # Columns then match by position alone.
+        cause = f"it has no header and lacks the model's column {absent[0]!r}, so the others may have moved"
+        cure = "Keep every column in its place, with empty cells for the target."
+        raise DataError(cause, cure=cure, source=str(source.files[0]))
     if used and len(absent) == len(used):
         cause = f"it has none of the model's columns, such as {absent[0]!r}"
         raise DataError(cause, cure="Check its header, and the model.", source=str(source.files[0]))

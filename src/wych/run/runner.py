@@ -26,7 +26,7 @@ from wych.run.crew import Outcome
 from wych.run.feed import Piece, prediction_rows, to_piece
 from wych.run.notes import summary_notes
 from wych.run.options import Request
-from wych.run.outputs import Outputs
+from wych.run.outputs import Outputs, check_outside
 from wych.run.signals import Signals
 
 _BULKY = ("rows", "summaries", "examples")  # of an event, which every checkpoint would otherwise hold twice
@@ -54,6 +54,7 @@ class Run:
 
     def _open(self, stack: ExitStack) -> None:
         request, options, checkpoint = self.request, self.request.outputs, None
+        check_outside(request.files, options)
         if options.checkpoint:
             self._checkpoints = stack.enter_context(Checkpoints(options.checkpoint, options.checkpoint_every))
             checkpoint = self._checkpoints.latest()
@@ -195,6 +196,7 @@ class Run:
         notes = [*self.source.notes, *self._outputs.notes, *summary.pop("notes")]
         if self._labels:
             summary["labels"] = summary.get("labels", {}) | self._labels.counts()
+            notes += self._labels.notes
             if self.source.target in self.source.names:
                 notes.append(
                     f"Took the labels from --labels alone, not from the rows' {self.source.target!r}."

@@ -1,7 +1,7 @@
 """How a run starts: from its options, a saved model, or a checkpoint."""
 
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -106,11 +106,20 @@ def position_in(checkpoint: Tree | None, request: Request) -> Tree:
     folder, position = request.outputs.checkpoint, checkpoint["position"]
     if "input" not in position:
         raise UsageError(f"{folder} belongs to another command. Use --load {folder} and a new folder.")
+    options, target = position["options"], position["input"]["target"]
+    if target and request.model.task in (None, target["task"]):  # --task may confirm a guess.
+        options["task"] = request.model.task
+        target["in_doubt"] &= request.model.task is None
+    elif target:
+        options["task"] = target["task"]
     for name, value in signature(request).items():
-        if (earlier := position["options"].get(name, value)) != value:
+        if (earlier := options.get(name, value)) != value:
+            option = f"--{name.replace('_', '-')}"
+            made = (
+                f"without {option}" if earlier in (None, []) else f"with {option} {earlier!r}, not {value!r}"
+            )
             raise UsageError(
-                f"{folder} was made with --{name.replace('_', '-')} {earlier!r}, not {value!r}. "
-                "Repeat the earlier command, or use a new checkpoint folder."
+                f"{folder} was made {made}. Repeat the earlier command, or use a new checkpoint folder."
             )
     return position
 
@@ -121,6 +130,7 @@ def open_inputs(request: Request, saved: Tree | None, position: Tree) -> tuple[S
     if saved:
         settings, kept = saved_keywords(saved)
         task, columns = settings["task"], columns_to_read(kept, columns)
+        request = replace(request, target=request.target or saved.get("target"))
     labels = LabelFile(request, task, position.get("labels")) if options.labels else None
     source = open_source(
         request.files,
@@ -130,11 +140,12 @@ def open_inputs(request: Request, saved: Tree | None, position: Tree) -> tuple[S
         needs_target=not labels,
         task=labels.source.task if labels else task,
         written=dict.fromkeys([*request.copied, *filter(None, (options.time, options.weight))]),
+        not_features=filter(None, (options.id, options.weight, request.by)),
         resume=position.get("input"),
         growing=request.outputs.checkpoint is not None,
         skip_bad=request.outputs.bad_rows is not None,
         long_batches=request.by is not None,  # Each batch costs a call for each of its keys.
-        read_ahead=(request.model.threads or 1) > 1,
+        read_ahead=request.model.threads != 1,
     )
     for option, name in (
         ("by", request.by),
@@ -144,6 +155,12 @@ def open_inputs(request: Request, saved: Tree | None, position: Tree) -> tuple[S
     ):
         if name is not None and name == source.target:
             raise UsageError(f"--{option} and --target both name {name!r}. Choose another column.")
+    # A new name for the same thing is fine. Another column beside it would spoil the model.
+    for option, name in ("target", source.target), ("by", request.by):
+        if saved and name and (earlier := saved.get(option)) in source.names and earlier != name:
+            raise UsageError(
+                f"the model was saved with --{option} {earlier!r}, not {name!r}. Do the same here."
+            )
     return source, labels
 
 
