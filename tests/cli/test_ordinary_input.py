@@ -1,10 +1,12 @@
 """Files and commands as people have them, which a careless reading would get wrong in silence."""
 
+import bz2
 import json
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
+import xlsxwriter
 
 from tests.cli.command import column, plain_records, read, refusal, summary, write, wych
 from tests.read.reading import days
@@ -169,3 +171,26 @@ def test_a_model_of_a_newer_format_is_never_overwritten(line, monkeypatch):
     saved = {path: path.read_bytes() for path in Path().rglob("*.wych")}
     assert "Upgrade wych" in refusal(f"{line} --target y")
     assert saved == {path: path.read_bytes() for path in Path().rglob("*.wych")}
+
+
+def test_codes_that_end_in_letters_are_no_numbers_with_a_unit():
+    rows = "".join(f"{seat},{at} kg,hi\n" for at, seat in enumerate(["1A", "2A", "2B", "3A"] * 9))
+    table = next(Source([put("t.csv", f"seat,load,y\n{rows}")], target="y").batches()).table
+    assert (table.cells("seat")[:3], table.cells("load")[:3]) == (["1A", "2A", "2B"], [0, 1, 2])
+
+
+def test_bzip2_is_unpacked():
+    Path("t.bz2").write_bytes(bz2.compress(b"a,y\n1,hi\n2,lo\n"))
+    assert read_source("t.bz2").labels == ["hi", "lo"]
+
+
+def test_an_empty_first_sheet_points_to_the_others():
+    with xlsxwriter.Workbook("t.xlsx") as book:
+        book.add_worksheet(), book.add_worksheet("Data").write_row(0, 0, ["a", "y"])
+    assert "--sheet picks one of ['Data']" in refusal("run t.xlsx --target y")
+
+
+def test_a_short_file_s_row_names_are_no_classes_unless_the_user_says_so():
+    write("s.csv", [{"a": at % 7, "y": f"u{at}"} for at in range(60)])
+    assert "a new value in nearly every row" in refusal("run s.csv --target y")
+    assert summary("run s.csv --target y --task classification")["rows"] == 60

@@ -21,7 +21,11 @@ MAX_LINE = 16 << 20
 _CHUNK = 4 << 20
 _PIECE = 1 << 18
 _PATIENCE = 1.0  # seconds for which a pipe may lag and still be read just like a file
-_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_CODECS = {
+    b"\x1f\x8b": "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    **{b"BZh%d" % level: "bz2" for level in range(1, 10)},
+}
 
 
 class Chunk(NamedTuple):

@@ -44,6 +44,8 @@ def open_reader(
         feed = Feed(feed.name, text, "utf-8")
     start = feed.look(_PREFIX_LINES)
     if not start.data.strip():
+        if notes:
+            raise DataError("the first sheet is empty", cure=f"Note: {notes[0]}.")
         raise DataError("its only line has no line end yet" if feed.tail.strip() else "the file is empty")
     dialect["format"] = kind = kind or text_format(start.lines())
     if reader_type := _SELF_DESCRIBING.get(kind):

@@ -219,6 +219,9 @@ class Source:
             task = task or ("classification" if self.target in options.categorical else None)
             task = task or ("regression" if self.target in options.numeric else None)
             self._target = Target.settle(self.target, task, options.missing, prefix, self.live)
+            is_all = len(self.files) == 1 and not self._growing and self._reader.share_read() == 1
+            if task is None and is_all:
+                self._target.check_repeats(prefix)
             options = replace(options, ignore=(*options.ignore, *self._not_features))
             for name in self._target.leaks(prefix, options)[:5] if len(prefix.lines) else []:
                 self.notes.append(

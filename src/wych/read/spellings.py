@@ -64,6 +64,9 @@ def settle_numbers(
         for cell in sorted(present):
             by_unit[known[cell][1] if known[cell][0] else None].append(cell)
         unit = max(by_unit, key=lambda unit: len(by_unit[unit]), default=None)
+        if unit and unit.isalpha():  # Seats such as 1A, 2A and 2B are no amperes.
+            n_others = sum(len(by_unit[other]) for other in by_unit if other and other != unit)
+            unit = None if 10 * n_others > len(present) else unit
         if not present:
             empty.append(name)
         elif unit is not None and 2 * len(by_unit[unit]) > len(present) and not any(map(_is_code, present)):

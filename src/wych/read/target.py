@@ -65,6 +65,13 @@ class Target:
                 raise DataError(cause, row=line, column=self.name, cure=_SETTLE)
         return labels, []
 
+    def check_repeats(self, block: Block) -> None:
+        """Refuse names of rows as classes, in a whole input that is too short to reach the limit on those."""
+        labels = self.take(block)[0].drop_null() if self.task == "classification" else ()
+        if len(labels) > FEW_NUMBERS and len(set(labels.to_pylist())) > 0.9 * len(labels):
+            cure = "Pick another target or, if these really are classes, add --task classification."
+            raise DataError("the target has a new value in nearly every row", column=self.name, cure=cure)
+
     def leaks(self, prefix: Block, options: ColumnOptions) -> list[str]:
         """The columns that alone give the target away."""
         cells = replace(self, in_doubt=False).take(prefix)[0][:_LEAK_ROWS]
