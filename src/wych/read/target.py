@@ -67,7 +67,7 @@ class Target:
 
     def check_repeats(self, block: Block) -> None:
         """Refuse names of rows as classes, in a whole input that is too short to reach the limit on those."""
-        labels = self.take(block)[0].drop_null() if self.task == "classification" else ()
+        labels = self.take(block)[0].drop_null() if self.task == "classification" else pa.array([])
         if len(labels) > FEW_NUMBERS and len(set(labels.to_pylist())) > 0.9 * len(labels):
             cure = "Pick another target or, if these really are classes, add --task classification."
             raise DataError("the target has a new value in nearly every row", column=self.name, cure=cure)
