@@ -123,3 +123,31 @@ def test_elec2_has_far_fewer_errors_than_under_the_best_peer(outside, delay, fra
     table, job = pq.read_table(outside / "data/elec2.parquet"), wych.Job(delay=delay, label_fraction=fraction)
     job.replay(table.drop("target"), table["target"])
     assert 1 - job.summary()["accuracy"] < 0.65 * (1 - best_peer)
+
+
+@pytest.mark.parametrize("swap", [5000, 9000, 12_000])
+def test_predict_stays_right_once_it_has_recovered_from_swapped_labels(swap):
+    X = np.random.default_rng(7).random((swap + 8000, 3))
+    y = (X[:, 0] > X[:, 1]) ^ (np.arange(len(X)) >= swap)
+    model, scores = wych.Classifier().partial_fit(X[:swap], y[:swap]), []
+    for start in range(swap, len(X), 500):
+        chunk = X[start : start + 500], y[start : start + 500]
+        scores.append(model.score(*chunk))
+        model.partial_fit(*chunk)
+    assert min(scores[5:]) > 0.9
+
+
+@pytest.mark.parametrize(("large_from", "factor"), [(1, 1e5), (2.7, 100)])
+def test_rare_large_amounts_are_predicted(large_from, factor):
+    X = np.random.default_rng(0).normal(size=(6000, 5))
+    model = wych.Regressor().fit(X, np.where(X[:, 0] > large_from, factor, 1) * (5 + X[:, 1]))
+    assert model.predict([[large_from + 0.5, 0, 0, 0, 0]])[0] == pytest.approx(5 * factor, rel=0.35)
+
+
+def test_garbage_among_the_amounts_leaves_the_usual_answer_alone():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 3))
+    for share in (0.003, 0.01):
+        model = wych.Regressor().fit(X, np.where(rng.random(4000) < share, 1e9, X[:, 0]))
+        fresh = rng.normal(size=(500, 3))
+        assert np.median(np.abs(model.predict(fresh) - fresh[:, 0])) < 0.2

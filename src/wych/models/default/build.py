@@ -83,8 +83,9 @@ def _fit_frame(rows: Store, amounts: bool) -> Floats:
     if not amounts:
         return np.array([0, 1, 0, np.inf, mean_weight])
     (centre,), (unit,) = robust_scales(rows.targets[None])
-    unit = unit if np.isfinite(unit) else 0.0
-    ends = np.quantile(rows.targets, [0.005, 0.995], method="nearest")
+    ends, inner = np.quantile(rows.targets, [[0.001, 0.999], [0.04, 0.96]], method="nearest")
+    # Amounts may come on two scales, such as small payments and large transfers.
+    unit = max(unit, np.ptp(inner / 100)) if np.isfinite(unit) else 0.0
     low, high = np.clip((ends - centre) / (unit or np.inf), -1e3, 1e3)
     return np.array([centre, unit, 2 * low - high - 1, 2 * high - low + 1, mean_weight])
 

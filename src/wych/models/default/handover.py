@@ -5,11 +5,14 @@ import numpy as np
 from wych.kernels.lanes import LANES
 from wych.models.default.build import CENTRE, UNIT, Experts
 from wych.models.default.encoder import squash, unsquash
-from wych.models.default.experts.sheet import MASS, SUM
+from wych.models.default.experts.sheet import FOREST, LINEAR, MASS, SUM
+from wych.models.default.priors import SETTLED
+from wych.models.default.sampling import latest_break
 from wych.models.default.state import N_CLASSES, N_STORED, Mixture
 
 _FOLLOW_FROM = 24  # stored rows
 _FEWEST_VALUES = 5
+_FEWEST_SINCE = 256  # rows since a break
 
 
 def follow_more(model: Mixture, followed: list[int]) -> list[int]:
@@ -21,6 +24,20 @@ def follow_more(model: Mixture, followed: list[int]) -> list[int]:
     numbers = numbers[(newest[1:] > newest[:-1]).sum(axis=0) + 1 >= _FEWEST_VALUES]
     ranked = numbers[np.argsort(-model.experts.gains[numbers], kind="stable")].tolist()
     return list(dict.fromkeys(followed + ranked))[:LANES]
+
+
+def misleading_rows(model: Mixture) -> int:
+    """How many stored rows precede a change that turned the labels round, or made the amounts leap."""
+    n_stored = int(model.clock[N_STORED])
+    start = latest_break(model.store.surprises[:n_stored])
+    if not 0 < start <= n_stored - _FEWEST_SINCE:
+        return 0
+    if model.clock[N_CLASSES]:
+        return start if (model.mixer.weights[SETTLED, [FOREST, LINEAR]] < 0).all() else 0
+    parts = np.split(model.store.targets[:n_stored], [start])
+    before, after = (np.quantile(part, [0.1, 0.9], method="nearest") / 4 for part in parts)
+    gap = max(after[0] - before[1], before[0] - after[1])
+    return start if gap > max(np.ptp(before), np.ptp(after)) else 0
 
 
 @np.errstate(all="ignore")

@@ -17,11 +17,10 @@ from wych.models.default.context import blank_context, with_room
 from wych.models.default.experts.categories import blank_categories, with_outputs
 from wych.models.default.experts.history import blank_history, with_lines
 from wych.models.default.experts.linear import Linear
-from wych.models.default.handover import convert_units, follow_more
+from wych.models.default.handover import convert_units, follow_more, misleading_rows
 from wych.models.default.mixer import blank_mixer
 from wych.models.default.presets import FOR_TABLE, Preset, find_preset
 from wych.models.default.priors import make_priors
-from wych.models.default.sampling import latest_leap
 from wych.models.default.state import CREDIT, N_CLASSES, N_LABELS, N_STORED, NEWEST_LABELLED, Asked, Mixture
 from wych.models.default.store import empty_store, resized, room_for, take, thin
 from wych.models.protocol import OLDEST, Event, Learner, Support, Task
@@ -148,11 +147,9 @@ class _Mixture(Learner):
         n_classes = (
             0 if self._amounts else max(int(rows.targets.max()) + 1, recipe.n_classes if recipe else 0)
         )
-        if self._amounts and not self._in_table and (leap := latest_leap(rows.targets, rows.surprises)):
-            n_recent, n_old = (
-                min(n_recent, len(rows.targets) - leap),
-                0,
-            )  # The old amounts would only mislead.
+        if before and not self._in_table and (n_misleading := misleading_rows(before)):
+            n_recent, n_old = min(n_recent, len(rows.targets) - n_misleading), 0
+            self._mixer = blank_mixer(make_priors(self._amounts))  # It has learned to work around them.
         rng = np.random.default_rng([self._seed, self._clock[N_LABELS], 1])
         n_rows = thin(rows, n_recent, n_old, not self._amounts, rng)
         capacity = n_rows + max(int(wait * (_LONGEST_WAIT if n_rows > _DOUBLING_UNTIL else 1)), 1)

@@ -11,7 +11,6 @@ _BLOCK = 32
 _BREAK_Z = 5.0
 _BREAK_RISE = 0.3
 _BREAK_BEFORE = 32  # blocks
-_LEAP_ROWS = 256
 
 
 def recency(n_rows: int, n_old: int) -> Floats:
@@ -39,18 +38,6 @@ def latest_break(surprises: Singles) -> int:
     last = np.flatnonzero(scores > _BREAK_Z)[-1]
     first = max(last - _BREAK_BEFORE, 0)
     return spare + _BLOCK * int(at[first + scores[first : last + 1].argmax()])
-
-
-def latest_leap(amounts: Floats, surprises: Singles) -> int:
-    """The latest break, if the amounts since then have left the range of those before; else 0."""
-    start = latest_break(surprises)
-    if not 0 < start <= len(amounts) - _LEAP_ROWS:
-        return 0
-    before, after = (
-        np.quantile(part, [0.1, 0.9], method="nearest") / 4 for part in np.split(amounts, [start])
-    )
-    gap = max(after[0] - before[1], before[0] - after[1])
-    return start if gap > max(np.ptp(before), np.ptp(after)) else 0
 
 
 def chances(relevance: Floats, n_wanted: int, n_outdated: int, kept: float) -> Singles:
