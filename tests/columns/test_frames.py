@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse
 
 from tests.columns.floats import typed
+from wych.columns.cells import flatten
 from wych.columns.frames import as_table
 from wych.errors import DataError
 
@@ -120,3 +121,23 @@ def nested(depth):
 def test_refusals(X, message):
     with pytest.raises(DataError, match=message):
         as_table(X)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pd.cut([0, 1, 2, np.nan], 3),
+        pd.PeriodIndex(["2027-01", "2027-02", "2027-03", None], freq="M"),
+        [b"\xf0", b"\xf1", b"\xf2", None],
+    ],
+    ids=["bins", "periods", "bytes"],
+)
+def test_odd_cells_stay_apart_and_read_alike_in_frames_and_dicts(cells):
+    frame = pd.DataFrame({"c": cells})
+    found = as_table(frame).cells("c")
+    assert (len(set(found)), found[3]) == (4, None)
+    assert found[:3] == as_table(frame.to_dict("records")).cells("c")[:3]
+
+
+def test_a_pandas_row_is_a_record():
+    assert flatten(pd.Series({"a": 0.5, "b": "red"})) == {"a": 0.5, "b": "red"}

@@ -68,7 +68,7 @@ def plain(cell: Any) -> Cell:
         return cell.isoformat()
     if isinstance(cell, timedelta):
         return cell.total_seconds()
-    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+    return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
 
 
 def column_name(key: Any) -> str:
@@ -86,6 +86,7 @@ def flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict
         raise DataError(f"values are nested more than {MAX_DEPTH} deep", cure="Flatten the record.")
     if len(prefix) > _LONGEST_PREFIX:  # Each value within would repeat it.
         raise DataError(f"a nested value's name is over {_LONGEST_PREFIX} characters", cure="Shorten it.")
+    record = record if type(record) is dict else dict(record.items())  # A pandas row has no values().
     if SCALARS.issuperset(map(type, record.values())) and not prefix and {str}.issuperset(map(type, record)):
         return dict(record)
     flat = {}

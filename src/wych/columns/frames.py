@@ -152,6 +152,8 @@ def _of_pandas(frame: Any) -> Table:
     typed = {}
     for at in sorted(set(range(len(names))).difference(numeric) | rounded):
         name, series = names[at], frame.iloc[:, at]
+        if str(getattr(series.dtype, "categories", series).dtype).startswith(("interval", "period")):
+            series = series.astype(str).where(series.notna())  # Text, as such a cell is in a dict.
         try:
             typed[name] = pa.array(series)
         except (pa.ArrowException, TypeError, OverflowError):  # Mixed types, or sparse.
