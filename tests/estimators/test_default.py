@@ -124,6 +124,13 @@ def test_bad_parameters_are_refused_by_name(params):
         wych.Classifier(**params).fit(*plain_stream(10))
 
 
+def test_a_misspelt_class_weight_is_refused_but_a_fold_may_lack_a_class():
+    X, y = plain_stream(50)
+    with pytest.raises(wych.UsageError, match="names 'Hi', which y lacks"):
+        wych.Classifier(class_weight={"Hi": 5}).fit(X, y)
+    assert wych.Classifier(class_weight={"hi": 5, "lo": 1, "rare": 9}).fit(X, y).score(X, y) > 0.8
+
+
 @pytest.mark.parametrize("learn", [wych.Classifier.fit, wych.evaluate])
 def test_a_misspelt_column_is_refused_and_not_left_in(learn):
     with pytest.raises(wych.UsageError, match=r"no column 'chanel'.*'channel'"):

@@ -138,6 +138,17 @@ class Classifier(_DefaultModel, StreamClassifier):
             sample_weight *= self.class_weight.get(y, 1.0)
         StreamEstimator.learn_one(self, x, y, sample_weight)
 
+    def _check_fit_targets(self, y: Any, n_rows: int) -> Any:
+        labels = super()._check_fit_targets(y, n_rows)
+        if isinstance(self.class_weight, Mapping):
+            named, found = set(self.class_weight), set(labels.tolist())
+            if named - found and found - named:  # A fold may lack a class, but then all others are named.
+                raise UsageError(
+                    f"class_weight names {min(named - found, key=repr)!r}, which y lacks, "
+                    f"and not {min(found - named, key=repr)!r}. Write the labels as y does."
+                )
+        return labels
+
     def _weigh(self, y: Any, weights: Any) -> Any:
         if not isinstance(self.class_weight, Mapping):
             return weights
