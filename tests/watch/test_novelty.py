@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import wych
 from tests.drive import numeric_layout
 from tests.watch.stubs import blobs, of_kind, watch
 from wych.columns.layout import Feature
@@ -145,3 +146,17 @@ def test_the_kernels_against_numpy(n_features):
     odds = waiting.prior * (1 + waiting.degree) ** 2
     degree, support = scoring._tie(watcher._pinned, 1 / 100, n_rows)
     assert (degree, support) == pytest.approx((ties.sum(), ties @ (odds / (1 + odds))), rel=1e-3)
+
+
+@pytest.mark.parametrize(("direction", "n_fitted"), [(1, 0), (-1, 0), (1, 1000)])
+def test_an_odometer_makes_no_row_novel_and_hides_no_class(direction, n_fitted):
+    random, rows = np.random.default_rng(1), np.arange(6000)
+    y = np.where((rows >= 4000) & (random.random(6000) < 0.1), 2, random.integers(2, size=6000))
+    X = random.normal(size=(6000, 4)) + 8 * (y[:, None] == np.arange(4))
+    X[:, 3] = direction * random.exponential(size=6000).cumsum()
+    model = wych.Classifier().fit(X[:n_fitted], y[:n_fitted]) if n_fitted else wych.Classifier()
+    X, y, rows = X[n_fitted:], y[n_fitted:], rows[n_fitted:]
+    result = wych.evaluate(model, X, y, delay=1000)
+    assert [event["row"] >= 4000 for event in result.events if event["kind"] == "novel_class"] == [True]
+    assert result.answers.novel[y < 2].mean() < 0.02
+    assert result.answers.novel[(y == 2) & (rows < 5000)].mean() > 0.8

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.columns.layout import Layout
-from wych.kernels.jit import Floats, Ints, Singles, kernel
+from wych.kernels.jit import Bools, Floats, Ints, Singles, kernel
 from wych.kernels.lanes import LANES, load, padded, splat, store
 from wych.models.default.encoder import robust_scales
 from wych.watch.base import is_calendar
@@ -16,6 +16,7 @@ _FARTHEST = 8.0  # scales from the centre
 _UNSEEN = 2.0  # scales, for any departure from a constant
 _PAIRED_ROWS = 768
 _SHRINK = 0.2
+_FEWEST_STEPS = 10
 
 
 class Space(NamedTuple):
@@ -103,7 +104,15 @@ def _steps_to_neighbours(points: Singles, codes: Ints) -> Singles:
     return np.concatenate(steps)
 
 
-def fit_space(space: Space, values: Floats, codes: Ints, layout: Layout, *, whiten: bool) -> None:
+def one_way(values: Floats) -> Bools:
+    """Find the features that only rise or only fall, as an odometer does. They make every row new."""
+    rises, falls = (values[1:] > values[:-1]).sum(axis=0), (values[1:] < values[:-1]).sum(axis=0)
+    return (np.minimum(rises, falls) == 0) & (rises + falls >= _FEWEST_STEPS)
+
+
+def fit_space(
+    space: Space, values: Floats, codes: Ints, layout: Layout, unwanted: Bools, *, whiten: bool
+) -> None:
     """Fit in place to labelled rows, so that a class has a variance of about 1 in all.
 
     Whitening shrinks the directions in which neighbours of one class differ. Unlike a metric that
@@ -115,6 +124,7 @@ def fit_space(space: Space, values: Floats, codes: Ints, layout: Layout, *, whit
         # Most stored rows lack a column that has just appeared, which must not make all new rows strange.
         present = np.count_nonzero(values == values, axis=0)
         left_out = (present <= 0.6 * np.median(present)) | [f.retired or is_calendar(f) for f in layout]
+        left_out |= unwanted
         space.centre[:] = np.nan_to_num(centre)
         space.gain[:] = np.nan_to_num(1 / np.where(constant, np.abs(centre) / 100 + 1e-150, scale))
         space.limit[:] = np.where(left_out, 0, np.where(constant, _UNSEEN, _FARTHEST))

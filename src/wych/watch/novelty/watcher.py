@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wych.kernels.jit import Ints
+from wych.kernels.jit import Bools, Ints
 from wych.kernels.lanes import LANES
 from wych.kernels.ledger import Ledger
 from wych.kernels.pinned import Pinned
@@ -12,7 +12,7 @@ from wych.models.protocol import Event
 from wych.watch.base import Watcher, copy_into
 from wych.watch.novelty import groups, scoring
 from wych.watch.novelty import state as s
-from wych.watch.novelty.space import fit_space, locate_all
+from wych.watch.novelty.space import fit_space, locate_all, one_way
 
 _LONGEST_FIT = 32_768  # labels between two fits
 _FIT_CELLS = 1 << 16
@@ -69,12 +69,18 @@ class NoveltyWatcher(Watcher):
         step = -(-len(codes) // most)
         return codes[::step].copy(), places[::step]
 
+    def _one_way(self) -> Bools:
+        waiting = self._state.waiting
+        order = np.argsort(waiting.row)
+        return one_way(waiting.values[order[waiting.row[order] >= 0]])
+
     def _refit(self) -> None:
         state = self._state
         in_full = state.gauges[s.N_WAITING] >= scoring.FEW_WAITING  # Else the score is only a rough guide.
         codes, places = self._stored(min(max(_FIT_CELLS // len(self.layout), 128), 1536 if in_full else 256))
         whiten = in_full and len(codes) >= 100
-        fit_space(state.space, state.known.values[codes, places], codes, self.layout, whiten=whiten)
+        values = state.known.values[codes, places]
+        fit_space(state.space, values, codes, self.layout, self._one_way(), whiten=whiten)
         self._relocate()
         n_labels = state.clock[s.N_LABELS]
         state.clock[s.REFIT_AT] = n_labels + min(n_labels * (2 if in_full else 7), _LONGEST_FIT)
@@ -92,7 +98,10 @@ class NoveltyWatcher(Watcher):
 
     def _attend(self, ledger: Ledger, record: int) -> list[Event]:
         clock, events = self._state.clock, []
-        if clock[s.NEEDS] & s.GATHER:
+        if clock[s.NEEDS] & s.GATHER and self._state.space.limit[self._one_way()].any():
+            self._state.waiting.prior[:] = 0  # They were suspects for no better reason.
+            clock[s.NEEDS] |= s.REFIT
+        elif clock[s.NEEDS] & s.GATHER:
             events += self._gather(ledger, record)
         if clock[s.NEEDS] & s.RESOLVE:
             events += self._resolve(int(ledger.tape.row[record]), int(ledger.tape.target[record]))
