@@ -205,7 +205,7 @@ def test_silence_becomes_the_default_label_by_the_journalled_clock():
 def test_a_time_far_ahead_cannot_end_every_wait():
     with inside(label_timeout="1d", time="at") as client:
         post(client, "/predict", {"id": 1, "at": "2020-01-01", "a": 1})
-        assert post(client, "/predict", {"id": 2, "at": 1.6e12, "a": 1}, status=422)["column"] == "at"
+        assert post(client, "/predict", {"id": 2, "at": 1.6e10, "a": 1}, status=422)["column"] == "at"
         post(client, "/predict", {"id": 2, "at": "2020-01-03", "a": 1})
         assert learn(client, [{"id": n, "y": "hi"} for n in (1, 2)]) == {"learned": 1, "expired": 1}
 
