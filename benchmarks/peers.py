@@ -54,7 +54,7 @@ def command_speed(name, *options):
 def speeds():
     rows = {}
     for name in STREAMS:
-        rows[name] = {preset: command_speed(name, "--preset", preset) for preset in PRESETS}
+        rows[name] = {preset: command_speed(name, "--preset", preset, "--threads", 1) for preset in PRESETS}
         rows[name]["two threads"] = command_speed(name, "--threads", 2)
         rows[name] |= {peer: error_of(PEERS[peer], load(name))[1] for peer in ("ARF-100", "Vowpal Wabbit")}
     return pd.DataFrame(rows).T
