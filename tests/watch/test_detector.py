@@ -115,3 +115,9 @@ def test_what_is_no_number_is_refused_and_changes_nothing(value):
     with pytest.raises(wych.DataError, match="series"):
         detector.update_many([value])
     assert detector.n_rows == 0
+
+
+def test_a_lone_error_of_a_nearly_perfect_model_is_no_drift():
+    random, rates = np.random.default_rng(0), np.maximum(3 / (np.arange(12_000) + 3), 0.001)
+    alarms = [wych.DriftDetector().update_many(random.random(len(rates)) < rates) for _ in range(200)]
+    assert sum(map(len, alarms)) <= 6  # half of the one in 200,000 rows that is allowed

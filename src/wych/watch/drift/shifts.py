@@ -179,7 +179,10 @@ def _estimate(pinned: Any, n_levels: int, channel: int, feature: int) -> float:
     """
     evidence, dispersion = pinned.state.evidence, pinned.state.dispersion[:, :, channel, feature]
     at = (0, channel, feature)
-    factor = shortest = (evidence.observed[at] + 1) / (evidence.expected[at] + 1)
+    low, high = pinned.state.ruler.low[feature], pinned.state.ruler.high[feature]
+    # Values of 0 or 1 vary at least as coins do. A few rare ones may seem not to, and one more would alarm.
+    is_coin = channel == LEVEL and (low == high or (low == 0 and high == 1))
+    factor = shortest = max((evidence.observed[at] + 1) / (evidence.expected[at] + 1), 1.0 * is_coin)
     n_blocks, correlation = evidence.n_windows[at], 0.0
     for level in range(len(evidence.observed)):
         at = (level, channel, feature)
