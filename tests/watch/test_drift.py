@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+import wych
 from tests.watch.stubs import of_kind, watch
 from wych.columns.layout import Feature
 from wych.kernels.hashing import hash_text
@@ -125,3 +126,9 @@ def test_steady_autocorrelated_and_cyclic_columns_raise_hardly_any_incident(rand
     learned = random.random(len(y)) < fraction
     _, events = watch(DriftWatcher(), X, y, with_errors(y, 0.1, random), learned=learned)
     assert len(of_kind(events, "drift")) <= 3
+
+
+def test_wobbles_in_a_negligible_error_are_no_drift():
+    for seed in range(4):
+        X = np.random.default_rng(seed).normal(size=(15_000, 4))
+        assert not of_kind(wych.evaluate(wych.Regressor(), X, 10.0 * (X[:, 0] > 1)).events, "drift")

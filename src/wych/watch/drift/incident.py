@@ -58,7 +58,8 @@ class Incident:
     def announce(self, row: int, error: float | None, phrases: list[str]) -> Event:
         before, worst = self.error_before, self.error_worst
         if before is not None and worst is not None:
-            phrases = [f"{self._error} rose from {self._show(before)} to {self._show(worst)}", *phrases]
+            rise = f"{self._error} rose from {self._show(before)} to {self._show(worst)}"
+            phrases = [rise if worst > before else "large errors became more common", *phrases]
         return {
             "kind": "drift",
             "row": row,

@@ -27,6 +27,7 @@ _ERROR = Pace(
 _CODE_UNIT = 1 << 24
 _GATHER = 64  # rows of further evidence between an alarm and its event
 _CHECK = 256  # rows between looks at whether an incident is over
+_NEGLIGIBLE = 0.002  # of the amounts' spread, for a typical error
 _PATIENCE = 3000  # quiet rows after which a higher error counts as the new normal
 
 _ROW, _LABELLED_ROW, _WAKE, _N_CLASSES, _JUDGE_AT = range(5)
@@ -123,7 +124,10 @@ class DriftWatcher(Watcher):
 
     def _error_rise(self) -> Shift | None:
         shift = self._error.shift()
-        return shift if shift and shift.rose else None
+        if not (shift and shift.rose):
+            return None
+        after = None if self.classes else self._errors_around(shift.onset)[1]
+        return None if after and after < _NEGLIGIBLE * self._targets.series.ruler.reach[0] else shift
 
     def _errors_around(self, row: int) -> tuple[float, float] | tuple[None, None]:
         """Give the share of wrong classes, or the median error in amounts, before `row` and from it on."""
