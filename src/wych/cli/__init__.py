@@ -32,6 +32,8 @@ COMMANDS = {
     "reproduce": ("wych.cli.reproduce:reproduce", "Rerun the experiments of a paper."),
 }
 
+_ROW_COMMANDS = {"run", "predict", "inspect", "demo", "serve", "kafka"}
+
 for _place, (_name, (_home, _help)) in enumerate(COMMANDS.items()):
     app.command(_home, name=_name, help=_help, sort_key=_place)
 
@@ -46,15 +48,10 @@ class _WithoutPandas:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status: 2 for anything that the user can put right."""
-    if arguments is None and sys.argv[1:2] in (
-        ["run"],
-        ["predict"],
-        ["inspect"],
-        ["demo"],
-        ["serve"],
-        ["kafka"],
-    ):
+    if arguments is None and _ROW_COMMANDS.intersection(sys.argv[1:2]):
         sys.meta_path.insert(0, _WithoutPandas())
+        # One heap for Arrow and NumPy lets each reuse the other's pages.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         status = app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()

@@ -1,5 +1,6 @@
 """`wych run`."""
 
+import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,7 @@ def execute(request: Request, json: bool) -> int:
     from wych.run.compiling import announcing_compiles
     from wych.run.runner import Run
 
+    gc.freeze()  # A full collection would take tens of milliseconds to walk the imported modules.
     with announcing_compiles(), Run(request) as running, terminal.progress(running) as show_progress:
         summary = running.execute(show_progress)
     piped = any(str(path) in ("-", "/dev/stdout") for path in vars(request.outputs).values())

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import parquet
 
 from wych.columns.cells import check_width
 from wych.columns.frames import distinct_names, flat_arrow, of_arrow
@@ -61,8 +62,6 @@ class TypedReader(Reader):
         return stream_checksum(self._file.get_stream(0, self._file.size()))
 
     def _open_parquet(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-        from pyarrow import parquet
-
         file = parquet.ParquetFile(self._file, buffer_size=1 << 16, pre_buffer=False)
         check_width(file.metadata.num_columns)
         self._n_rows = file.metadata.num_rows

@@ -151,3 +151,11 @@ def test_garbage_among_the_amounts_leaves_the_usual_answer_alone():
         model = wych.Regressor().fit(X, np.where(rng.random(4000) < share, 1e9, X[:, 0]))
         fresh = rng.normal(size=(500, 3))
         assert np.median(np.abs(model.predict(fresh) - fresh[:, 0])) < 0.2
+
+
+def test_a_column_that_comes_after_fit_is_soon_learned():
+    rng = np.random.default_rng(0)
+    X, later = rng.random((8000, 2)), rng.random((2000, 3))
+    model = wych.Classifier().fit({"a": X[:, 0], "b": X[:, 1]}, X[:, 0] > X[:, 1])
+    rows, y = [dict(zip("abz", row, strict=True)) for row in later], later[:, 2] > 0.5
+    assert model.partial_fit(rows[:1500], y[:1500]).score(rows[1500:], y[1500:]) > 0.9

@@ -15,9 +15,10 @@ from wych.models.default.experts import sheet as v
 seeds = st.integers(0, 2**32)
 
 
-def fitted(values, layout=None):
+def fitted(values, layout=None, targets=None):
+    targets = np.zeros(len(values)) if targets is None else targets
     layout = layout or numeric_layout(values.shape[1])
-    return encoder.fit_encoder(values, np.zeros(len(values)), layout, np.random.default_rng(0))
+    return encoder.fit_encoder(values, targets, layout, np.random.default_rng(0))
 
 
 @given(seeds)
@@ -42,12 +43,13 @@ def test_no_cell_makes_a_column_non_finite(values):
     assert np.isfinite(encoder.encode_all(fitted(values[:20]), values)).all()
 
 
-def test_a_gap_is_flagged_and_filled_from_a_correlated_column():
+def test_a_gap_is_filled_from_a_correlated_column_and_flagged_if_it_tells():
     rng = np.random.default_rng(0)
     values = rng.normal(size=(700, 1)) + 0.1 * rng.normal(size=(700, 2))
     whole = values.copy()
     values[::5, 0] = np.nan
-    scaler = fitted(values)
+    assert len(fitted(values, targets=rng.integers(2, size=700)).gaps) == 0
+    scaler = fitted(values, targets=1.0 * np.isnan(values[:, 0]))
     Z, truth = encoder.encode_all(scaler, values), encoder.encode_all(scaler, whole)
     assert np.abs(Z - truth)[::5, 0].mean() < 0.3 * np.abs(truth[::5, 0]).mean()
     np.testing.assert_array_equal(Z[:, 2] > 0, np.isnan(values[:, 0]))
@@ -77,7 +79,7 @@ def deviations_of(Z):
     trends = context.Trends(np.arange(16), np.zeros(0, int), np.zeros(0, "f4"), np.zeros(16, "f4"))
     past, deviations = context.blank_context(2), np.zeros((len(Z), context.N_TRENDS), "f4")
     for z, out in zip(Z, deviations, strict=True):
-        context.measure_trends(trends, past, z, out)
+        context.measure_trends(trends, past, z, np.zeros(0, "u4"), out)
         context.move_on(past, np.zeros(0), past.point, out, 1.0, 0.0, True)
     return deviations
 

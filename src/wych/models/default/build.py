@@ -79,7 +79,7 @@ class Experts(NamedTuple):
 
 
 def _fit_frame(rows: Store, amounts: bool) -> Floats:
-    mean_weight = (rows.weights / len(rows.weights)).sum()
+    mean_weight = max((rows.weights / len(rows.weights)).sum(), 1e-300)
     if not amounts:
         return np.array([0, 1, 0, np.inf, mean_weight])
     (centre,), (unit,) = robust_scales(rows.targets[None])

@@ -7,6 +7,7 @@ import numpy as np
 from wych.kernels.jit import Floats, Ints, Singles, kernel
 from wych.kernels.lanes import LANES, load, store
 from wych.kernels.state import grown
+from wych.models.default.experts.growth import Indices
 from wych.models.default.experts.metric import MAX_DIMS, Pairs
 from wych.models.default.experts.sheet import N_VIEWS
 
@@ -66,9 +67,14 @@ def choose_trends(columns: Ints, deviations: Singles, Z: Singles) -> Trends:
 
 
 @kernel()
-def measure_trends(trends: Trends, context: Context, z: Singles, deviations: Singles) -> None:
+def measure_trends(
+    trends: Trends, context: Context, z: Singles, absent: Indices, deviations: Singles
+) -> None:
     for lane in range(LANES):
         trends.now[lane] = z[trends.columns[lane]] if trends.columns[lane] >= 0 else 0
+        for column in absent:  # A gap is no movement.
+            if column == trends.columns[lane]:
+                trends.now[lane] = context.levels[0, lane]
     for pace in range(len(_PACES)):
         store(deviations, pace * LANES, load(trends.now, 0) - load(context.levels, (pace, 0)))
 

@@ -24,6 +24,7 @@ _FLAGS_EACH = 20
 _FLAGS_SHARED = 64  # among the categorical features, if that gives each more
 _MOST_COLUMNS = 1024
 _MOST_FILLED = 128
+_TELLING = 3.0
 _FILL_SHRINK = 0.1
 _FILL_SWEEPS = 3
 
@@ -39,7 +40,7 @@ class Encoder(NamedTuple):
     gaps: Indices  # the numbers whose gaps are flagged, by column
     fill: Singles  # (n_numbers or 0, width) a number from the others and the constant
     open_ended: Indices  # features with more categories than get a column
-    absent: Indices  # working space
+    absent: Indices  # the last row's gaps by column, and at the end their number
 
 
 def column_features(encoder: Encoder) -> Ints:
@@ -106,19 +107,26 @@ def fit_encoder(values: Floats, targets: Floats, layout: Layout, rng: np.random.
     )
     if len(numbers) + len(encoder.categories) > _MOST_COLUMNS:
         encoder = _narrowed(encoder, values[-4 * _SAMPLE :], targets[-4 * _SAMPLE :])
-    return _with_fill(encoder, values[:: len(values) // (2 * _SAMPLE) + 1])
+    spaced = slice(None, None, len(values) // (2 * _SAMPLE) + 1)
+    return _with_fill(encoder, values[spaced], targets[spaced])
+
+
+def _association(Z: Singles, targets: Floats) -> Floats:
+    """How much each column's mean differs between groups of targets, in standard deviations above chance."""
+    centred = Z - Z.mean(axis=0)
+    groups = np.searchsorted(np.unique(np.quantile(targets, np.linspace(0, 1, 17), method="lower")), targets)
+    members = (groups == np.arange(groups.max() + 1)[:, None]).astype(np.float32)
+    between = ((members @ centred) ** 2 / (members.sum(axis=1, keepdims=True) + 1)).sum(axis=0)
+    freedom = max(len(members) - 1, 1)
+    return (between / (centred.var(axis=0) + 1e-6) - freedom) / np.sqrt(2 * freedom)
 
 
 def _narrowed(encoder: Encoder, values: Floats, targets: Floats) -> Encoder:
     """Keep the columns whose mean differs most between groups of targets."""
     encoder = encoder._replace(gaps=np.zeros(0, np.uint32))
     Z = encode_all(encoder, values)[:, : len(column_features(encoder))]
-    Z -= Z.mean(axis=0)
-    groups = np.searchsorted(np.unique(np.quantile(targets, np.linspace(0, 1, 17), method="lower")), targets)
-    members = (groups == np.arange(groups.max() + 1)[:, None]).astype(np.float32)
-    between = ((members @ Z) ** 2 / (members.sum(axis=1, keepdims=True) + 1)).sum(axis=0)
     kept = np.zeros(Z.shape[1], bool)
-    kept[np.argsort(-between / (np.einsum("ij,ij->j", Z, Z) + 1), kind="stable")[: _MOST_COLUMNS // 2]] = True
+    kept[np.argsort(-_association(Z, targets), kind="stable")[: _MOST_COLUMNS // 2]] = True
     numbers, categories = np.split(kept, [len(encoder.numbers)])
     return encoder._replace(
         numbers=encoder.numbers[numbers],
@@ -130,13 +138,16 @@ def _narrowed(encoder: Encoder, values: Floats, targets: Floats) -> Encoder:
     )
 
 
-def _with_fill(encoder: Encoder, sample: Floats) -> Encoder:
-    """Given an encoder that flags every gap, keep the flags that occur, and learn to fill gaps."""
+def _with_fill(encoder: Encoder, sample: Floats, targets: Floats) -> Encoder:
+    """Of flags for every gap, keep those that tell of the target. Then learn to fill gaps."""
     n_numbers, n_flags = len(encoder.numbers), len(encoder.categories)
     Z = encode_all(encoder, sample)
     present = Z[:, n_numbers + n_flags : 2 * n_numbers + n_flags] == 0
     counts = present.sum(axis=0)
-    encoder = encoder._replace(gaps=np.flatnonzero(counts < len(Z) * 0.98).astype(np.uint32))
+    telling = counts < len(Z) * 0.98
+    if telling.any():
+        telling &= _association(present.astype(np.float32), targets) > _TELLING
+    encoder = encoder._replace(gaps=np.flatnonzero(telling).astype(np.uint32))
     if not 0 < n_numbers <= _MOST_FILLED:
         return encoder
     means = Z[:, :n_numbers].sum(axis=0) / np.maximum(counts, 1)
@@ -188,7 +199,7 @@ def encode(encoder: Encoder, row: Floats, z: Singles) -> None:
     for column in range(n_categories):
         cell = row[encoder.categories[column]]
         flags[column] = _FLAG * ((cell if cell == cell else -1) == encoder.category_values[column])
-    z[constant] = 1
+    z[constant], encoder.absent[-1] = 1, n_absent
     if n_absent == 0:
         return
     gap = 0

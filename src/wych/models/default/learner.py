@@ -29,6 +29,7 @@ _DOUBLING_UNTIL = 48.0  # labels between rebuilds
 _LONGEST_WAIT = 2.5  # times the usual wait for a rebuild, while nothing surprises
 _SMALL = 2048  # rows
 _TABLE_GROWTH = 1.0
+_TABLE_REVIEW = 512  # labels between looks at whether the experts from `fit` still suit
 _TABLE_ROOM = 8  # times the store's usual bound in bytes
 
 
@@ -76,7 +77,10 @@ class _Mixture(Learner):
             start = learning.fold(self._pinned, ledger.pinned, start, stop)
             if start < 0:
                 start = -start
-                self._rebuild(self._preset)
+                if self._table_holds():
+                    self._clock[CREDIT] = _TABLE_REVIEW * state.FULL_CREDIT
+                else:
+                    self._rebuild(self._preset)
         return ()
 
     def answer(self, values: Floats, age: int = OLDEST) -> Floats:
@@ -93,6 +97,7 @@ class _Mixture(Learner):
     def end_table(self) -> None:
         if self._pinned:
             self._rebuild(self._preset if self._preset_name == "fast" else FOR_TABLE)
+            self._clock[CREDIT] = min(self._clock[CREDIT], _TABLE_REVIEW * state.FULL_CREDIT)
         self._in_table = False
 
     def importances(self) -> Floats | None:
@@ -121,6 +126,15 @@ class _Mixture(Learner):
         self._clock[[N_LABELS, N_STORED, NEWEST_LABELLED]] = 1, 1, tape.row[first]
         self._rebuild(self._preset)
         return first + 1
+
+    def _table_holds(self) -> bool:
+        """Whether the experts that `fit` built, which are larger than a stream's, still suit the rows."""
+        recipe, n_stored, surprises = self._recipe, self._clock[N_STORED], self._store.surprises
+        if self._in_table or not recipe or recipe.ordered or n_stored == recipe.capacity:
+            return False
+        then, now = (surprises[:end][-_TABLE_REVIEW:].mean() for end in (recipe.n_rows, n_stored))
+        same = (recipe.n_features, recipe.n_classes) == (len(self._layout), self._clock[N_CLASSES])
+        return bool(same and now < 1.3 * then + 0.01)
 
     def _schedule(self) -> tuple[int, int, float]:
         """How many recent and old rows to keep, and how many ordinary labels to wait for."""

@@ -32,7 +32,9 @@ def locate(
     n_outputs = max(clock[N_CLASSES], 1)
     encode(experts.encoder, row, desk.z)
     if measure:
-        measure_trends(experts.trends, context, desk.z, deviations)
+        measure_trends(
+            experts.trends, context, desk.z, experts.encoder.absent[: experts.encoder.absent[-1]], deviations
+        )
     show_trends(experts.trends, deviations, desk.z[experts.linear.shape[1] :])
     descend(experts.forest, desk.z)
     embed(experts.metric, desk.z)
