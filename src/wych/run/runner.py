@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import numpy.ma  # noqa: F401  NumPy would load it amid the first rows, which are timed.
+import numpy.ma  # NumPy would load it amid the first rows, which are timed.
 from threadpoolctl import threadpool_limits
 
 from wych.errors import DataError
