@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from wych.columns.layout import Layout
 from wych.kernels.lanes import LANES
 from wych.models.default.build import CENTRE, UNIT, Experts
 from wych.models.default.encoder import squash, unsquash
@@ -15,7 +16,7 @@ _FEWEST_VALUES = 5
 _FEWEST_SINCE = 256  # rows since a break
 
 
-def follow_more(model: Mixture, followed: list[int]) -> list[int]:
+def follow_more(model: Mixture, layout: Layout, followed: list[int]) -> list[int]:
     """Free lanes of trends go, for good, to the numbers that matter most among those with several values."""
     n_stored, numbers = model.clock[N_STORED], model.experts.encoder.numbers
     if n_stored < _FOLLOW_FROM or len(followed) == LANES:
@@ -23,7 +24,10 @@ def follow_more(model: Mixture, followed: list[int]) -> list[int]:
     newest = np.sort(model.store.values[:n_stored][-128:, numbers], axis=0)
     numbers = numbers[(newest[1:] > newest[:-1]).sum(axis=0) + 1 >= _FEWEST_VALUES]
     ranked = numbers[np.argsort(-model.experts.gains[numbers], kind="stable")].tolist()
-    return list(dict.fromkeys(followed + ranked))[:LANES]
+    measured = [
+        feature for feature in ranked if layout[feature].name == layout[feature].column
+    ]  # Not clocks.
+    return list(dict.fromkeys(followed + measured))[:LANES]
 
 
 def misleading_rows(model: Mixture) -> int:

@@ -155,7 +155,7 @@ class _Mixture(Learner):
         before, recipe, n_features = self._pinned and self._pinned.state, self._recipe, len(self._layout)
         followed = recipe.followed if recipe else []
         if before and not self._in_table:
-            followed = follow_more(before, followed)
+            followed = follow_more(before, self._layout, followed)
         n_recent, n_old, wait = self._schedule()
         rows = take(self._store, slice(self._clock[N_STORED]))
         n_classes = (
