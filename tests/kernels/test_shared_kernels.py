@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from wych.errors import DataError
 from wych.kernels import lanes
-from wych.kernels.distances import select_nearest, squared_distances
+from wych.kernels.distances import squared_distances
 from wych.kernels.hashing import hash_text, mix
 from wych.kernels.jit import kernel
 from wych.kernels.pinned import Pinned
@@ -56,16 +56,17 @@ def test_integer_lanes_match_numpy(seed):
     assert smallest == (((packed >> 2) & -16) | np.arange(16)).min()
 
 
-@given(seeds, st.integers(1, 64), st.integers(1, 9), st.integers(1, 12))
-def test_nearest_rows_match_a_full_sort(seed, n_rows, n_dims, k):
-    rng = np.random.default_rng(seed)
-    columns, query = rng.integers(0, 4, (n_dims, 64)).astype("f4"), np.ones(n_dims, "f4")
-    out, nearest = np.zeros(64, "f4"), np.zeros(k, np.int64)
-    squared_distances(columns, query, n_rows, out)
-    expected = cdist([query], columns.T[:n_rows], "sqeuclidean")[0]
-    np.testing.assert_allclose(out[:n_rows], expected)
-    found = select_nearest(out, n_rows, nearest)
-    np.testing.assert_array_equal(nearest[:found], np.argsort(expected, kind="stable")[:k])
+@given(seeds, st.integers(17, 192), st.integers(1, 9))
+def test_distances_match_scipy(seed, stop, n_dims):
+    columns, query = (
+        np.random.default_rng(seed).normal(size=(n_dims, 192)).astype("f4"),
+        np.ones(n_dims, "f4"),
+    )
+    out = np.zeros(192, "f4")
+    squared_distances(columns, query, 16, stop, out)
+    np.testing.assert_allclose(
+        out[: stop - 16], cdist([query], columns.T[16:stop], "sqeuclidean")[0], rtol=1e-5
+    )
 
 
 class Inner(NamedTuple):

@@ -58,13 +58,11 @@ def _search(pinned: Any, code: int, most: int, enough: float) -> float:
     state = pinned.state
     points, point, lanes = state.known.points[code], state.scratch.point, state.scratch.lanes
     n_rows, nearest, radius = min(state.known.size[code], most), splat(np.inf), np.inf
-    for start in range(0, n_rows, 8 * LANES):
-        for first in range(start, min(start + 8 * LANES, n_rows), LANES):
-            sums = splat(0.0)
-            for dim in range(len(points)):
-                gap = load(points, (dim, first)) - point[dim]
-                sums += gap * gap
-            nearest = lesser(nearest, sums)
+    for start in range(0, n_rows, s.STRETCH):
+        stop = min(start + s.STRETCH, n_rows)
+        squared_distances(points, point, start, stop, lanes)
+        for first in range(0, stop - start, LANES):
+            nearest = lesser(nearest, load(lanes, first))
         store(lanes, 0, nearest)
         least = second = np.float32(np.inf)
         for lane in range(LANES):
@@ -115,7 +113,7 @@ def _tie(pinned: Any, closeness: float, n_rows: int) -> tuple[float, float]:
     """Tie the newest row to the waiting ones. Give the sum of its ties, and of those to novel rows."""
     state = pinned.state
     waiting, gaps, ties = state.waiting, state.scratch.gaps, state.scratch.ties
-    squared_distances(waiting.points, state.scratch.point, n_rows, gaps)
+    squared_distances(waiting.points, state.scratch.point, 0, n_rows, gaps)
     # Where labelled rows are few beside the waiting ones, ties come cheap.
     worth = np.float32(min(0.25 * state.clock[s.N_STORED] / state.gauges[s.N_WAITING], 1.0))
     one, own = np.float32(1), np.float32(closeness)

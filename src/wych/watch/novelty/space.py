@@ -44,7 +44,7 @@ def blank_space(layout: Layout, n_classes: int) -> Space:
     )
 
 
-@kernel()
+@kernel(reorder=True)
 def locate(space: Space, values: Floats, code: int, point: Singles) -> None:
     """Write a row's coordinates. Its gaps are filled as is usual for class `code`."""
     cells, fill, n_features, n_dims = space.cells, space.fill[code], len(space.centre), len(space.metric)
@@ -64,10 +64,10 @@ def locate(space: Space, values: Floats, code: int, point: Singles) -> None:
             folded += load(cells, first)
         store(cells, lane, folded)
     for lane in range(0, n_dims, LANES):
-        sums = splat(0.0)
-        for dim in range(n_dims):
-            sums += load(space.metric, (dim, lane)) * cells[dim]
-        store(point, lane, sums)
+        a = b = c = splat(0.0)
+        for dim in range(n_dims):  # Sums in turn, since each step of one must wait for the last.
+            a, b, c = b, c, a + load(space.metric, (dim, lane)) * cells[dim]
+        store(point, lane, a + b + c)
 
 
 @kernel()

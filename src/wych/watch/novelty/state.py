@@ -13,6 +13,7 @@ from wych.watch.novelty.space import Space, blank_space
 FAR = 1e7  # the coordinates of an empty place
 MOST_GROUPS = 16  # open at once
 FOUNDERS = 64
+STRETCH = 8 * LANES  # rows that are searched between two chances to stop
 
 # Places in `Watch.clock`.
 (
@@ -124,7 +125,7 @@ def blank(layout: Layout, n_classes: int, n_stored: int, n_waiting: int) -> Watc
             np.zeros(MOST_GROUPS, np.int64),
             np.full((MOST_GROUPS, FOUNDERS), -1),
         ),
-        Scratch(*(np.zeros(size, np.float32) for size in (padded_dims, LANES, n_waiting, n_waiting))),
+        Scratch(*(np.zeros(size, np.float32) for size in (padded_dims, STRETCH, n_waiting, n_waiting))),
         clock=np.zeros(PLACE + 1, np.int64),
         gauges=np.zeros(4),
         usual=np.zeros((2, 3)),
