@@ -13,6 +13,7 @@ from wych.kernels.jit import Bools, Floats
 
 MAX_WEIGHT = 1e30
 _DISORDER = 86_400  # seconds
+_ENOUGH_TIMES = 10
 _LATEST = 1e11  # seconds, in the year 5138. A larger number counts a smaller unit.
 
 
@@ -59,9 +60,20 @@ def as_weights(cells: Any, n_rows: int, optional: Bools | None = None) -> Floats
     return weights
 
 
+def _are_packed_dates(times: Floats) -> bool:
+    """Whether all are like 20270131. Only one count of seconds in 27 is, even in that range."""
+    times = times[times == times]
+    if len(times) < _ENOUGH_TIMES or not 19e6 < times.min() <= times.max() < 21e6:
+        return False
+    return bool(np.isin(times // 100 % 100, range(1, 13)).all() and np.isin(times % 100, range(1, 32)).all())
+
+
 def as_times(cells: Any, n_rows: int, optional: Bools | None = None) -> Floats:
     check_length("times", cells, n_rows)
     times = to_amounts(cells) if getattr(cells, "dtype", None) is np.dtype(float) else to_seconds(cells)
+    if _are_packed_dates(times):
+        cause = f"times such as {np.nanmin(times):.0f} look like dates, and would be counted as seconds"
+        raise DataError(cause, cure="Write them as 2027-01-31.")
     for _ in ("ns", "µs", "ms"):
         times = np.where(times >= _LATEST, times / 1000, times)
     for row in np.flatnonzero(np.isnan(times) if optional is None else np.isnan(times) & ~optional)[
