@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.row_methods import STREAMS
+from benchmarks.protocol import STREAMS
 from benchmarks.timed_command import stream
 from wych.cli import main as wych
 

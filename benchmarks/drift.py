@@ -1,18 +1,16 @@
 """Drift: false incidents, changes found, delay, the column named, and incidents on real streams."""
 
-import os
-from pathlib import Path
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.signal import lfilter
 
 import wych
+from benchmarks.protocol import STREAMS
+from benchmarks.timed_command import stream as stream_path
 
 # (error rate before, after): the mean delay of River's best detector at its defaults.
 RIVER_DELAYS = {(0.10, 0.30): 112, (0.10, 0.15): 870, (0.02, 0.10): 218}
-REAL = ["elec2", "weather", "outdoor", "occupancy", "phishing", "covertype", "kdd99_tenth", "nomao", "spam"]
 
 
 def independent(random, shape):
@@ -100,8 +98,8 @@ def named_first(n_runs=40):
 
 
 def real():
-    for name in REAL:
-        table = pq.read_table(Path(os.environ["WYCH_DATA"], "data", f"{name}.parquet"))[:50_000]
+    for name in STREAMS:
+        table = pq.read_table(stream_path(name))[:50_000]
         found = incidents(table.drop_columns("target"), table["target"].to_numpy().astype(str))
         yield f"incidents on {len(table):,} rows of {name}", str(len(found)), "≤ 25"
 

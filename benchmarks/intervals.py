@@ -1,17 +1,15 @@
 """The coverage of the regressor's 90% interval."""
 
-import os
-from pathlib import Path
-
 import numpy as np
 import pyarrow.parquet as pq
 
 import wych
+from benchmarks.timed_command import stream
 
 if __name__ == "__main__":
     print("| stream | delay | coverage | target | mean width ÷ MAE |\n|---|---|---|---|---|")
     for name in ("bike_hourly", "beijing_pm25", "metro_traffic", "california"):
-        table = pq.read_table(Path(os.environ["WYCH_DATA"], "data", f"{name}.parquet"))
+        table = pq.read_table(stream(name))
         y = table["target"].to_numpy()
         for delay in (0, 1000):
             result = wych.evaluate(wych.Regressor(), table.drop_columns("target"), y, delay)

@@ -1,10 +1,9 @@
 """Streams in which classes appear one at a time, and how a novelty detector is scored on them."""
 
-import os
-from pathlib import Path
-
 import numpy as np
 import pyarrow.parquet as pq
+
+from benchmarks.timed_command import stream
 
 DELAY = 1000  # rows by which each label is late
 WAIT = 400  # rows within which an event may still flag a row
@@ -37,7 +36,7 @@ def stagger(y, seed=0):
 
 def build(name, seed=0):
     """Give a stream as an Arrow table whose last column is `target`."""
-    table = pq.read_table(Path(os.environ["WYCH_DATA"], "data", f"{name}.parquet"))
+    table = pq.read_table(stream(name))
     if name == "kdd99_tenth":  # Its attacks come in turn as it is.
         return table
     if name == "covertype":  # The part in which the seven classes are equally common.

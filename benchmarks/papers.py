@@ -6,11 +6,9 @@
 Times are CPU seconds on one thread. The novelty protocol is in `benchmarks.novelty`.
 """
 
-import os
 import sys
 import time
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -19,10 +17,11 @@ from sklearn.model_selection import KFold, cross_val_score
 from threadpoolctl import threadpool_limits
 
 import wych
+from benchmarks.timed_command import stream as stream_path
 
 
 def load(name):
-    table = pq.read_table(Path(os.environ["WYCH_DATA"], "data", f"{name}.parquet"))
+    table = pq.read_table(stream_path(name))
     return table.drop("target"), table["target"].to_numpy()
 
 

@@ -1,14 +1,13 @@
 """What the watchers cost, as a share of the job's speed."""
 
-import os
-from pathlib import Path
 from time import process_time
 
 import numpy as np
 import pyarrow.parquet as pq
 
 import wych
-from benchmarks.drift import REAL
+from benchmarks.protocol import STREAMS
+from benchmarks.timed_command import stream
 
 
 def seconds(table, delay, watch):
@@ -19,8 +18,8 @@ def seconds(table, delay, watch):
 
 if __name__ == "__main__":
     print("| stream | speed lost, delay 0 | delay 1,000 | target |\n|---|---|---|---|")
-    for name in REAL:
-        table = pq.read_table(Path(os.environ["WYCH_DATA"], "data", f"{name}.parquet"))[:50_000]
+    for name in STREAMS:
+        table = pq.read_table(stream(name))[:50_000]
         cells = []
         for delay in (0, 1000):
             bare, watched = np.min(

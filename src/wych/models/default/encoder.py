@@ -7,14 +7,12 @@ number is filled with what the row's other numbers imply.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wych.columns.layout import Layout
 from wych.kernels.hashing import mix
 from wych.kernels.jit import Floats, Ints, Singles, kernel
 from wych.kernels.lanes import LANES, greater, if_less, load, log, padded, root, splat, store, total
-
-Indices = NDArray[np.uint32]
+from wych.models.default.experts.growth import Indices
 
 _ABSURD = 1e10  # scales from the centre, past which a number counts as missing
 _SAMPLE = 384
