@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from wych.errors import DataError
 from wych.read.arff import ArffReader
-from wych.read.binary import TypedReader, sheet_as_text
+from wych.read.binary import TypedReader
 from wych.read.delimited import DelimitedReader
 from wych.read.dialect import binary_format, settle_table, text_format
 from wych.read.feed import Feed
@@ -17,6 +17,7 @@ from wych.read.jsonl import JsonReader
 from wych.read.libsvm import LibsvmReader
 from wych.read.options import ReadOptions
 from wych.read.reader import PREFIX_ROWS, Dialect, Reader
+from wych.read.workbook import sheet_as_text
 
 _SELF_DESCRIBING: dict[str, Callable[[Feed, Dialect], Reader]] = {
     "jsonl": JsonReader,
