@@ -52,6 +52,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.meta_path.insert(0, _WithoutPandas())
         # One heap for Arrow and NumPy lets each reuse the other's pages.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+        # Stores are sized ahead, and a huge page is paid for in full at its first byte.
+        os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     try:
         status = app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()

@@ -23,7 +23,7 @@ class Rule(NamedTuple):
     balance: bool
 
 
-@kernel(inline=True)
+@kernel()
 def _choose(probabilities: Floats, row: int, rule: Rule) -> float:
     best, most = np.nan, 0.0
     for number in range(len(rule.seen)):

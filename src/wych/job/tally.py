@@ -70,7 +70,7 @@ def merged(total: Tally, part: Tally, codes: list[int]) -> Tally:
     return total
 
 
-@kernel(inline=True)
+@kernel()
 def _rank(one: float, zero: float) -> int:
     """Bin by log odds, finely near even odds and still apart near certainty."""
     odds = np.log(max(one, _LEAST_PROBABILITY) / max(zero, _LEAST_PROBABILITY))

@@ -12,7 +12,7 @@ def hash_text(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=6).digest())
 
 
-@kernel(inline=True)
+@kernel()
 def mix(key: int, salt: int) -> int:
     """Hash two integers to 63 well-spread bits, with the SplitMix64 finaliser."""
     bits = (np.uint64(key) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15) ^ np.uint64(salt)

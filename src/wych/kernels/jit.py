@@ -10,9 +10,11 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core import caching
+from numba.core import caching, entrypoints
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
+
+entrypoints.init_all()  # Numba would do so amid the first rows.
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
@@ -53,7 +55,7 @@ class _Cache(caching.FunctionCache):
     _impl_class = _CacheImpl
 
 
-def kernel(*, reorder: bool = False, inline: bool = False) -> Callable[[Function], Function]:
+def kernel(*, reorder: bool = False, inline: bool = True) -> Callable[[Function], Function]:
     """Compile a function that works in place on arrays that its caller owns.
 
     A kernel cannot allocate or return an array. That spares it all reference counting, which
@@ -64,7 +66,8 @@ def kernel(*, reorder: bool = False, inline: bool = False) -> Callable[[Function
     reorder : bool
         Let sums be reordered, so that they vectorise. NaN stays NaN.
     inline : bool
-        Always compile the body into its callers.
+        Compile the body into its callers, where a call would pass each array as seven words. Turn it
+        off for a large kernel that takes few arrays and has several callers, to compile sooner.
     """
 
     def compile_lazily(function: Function) -> Function:

@@ -5,19 +5,24 @@ so one source serves AVX-512, AVX2 and NEON. Lanes exist inside kernels alone. T
 `+ - * /` (floats) and `+ & | >>` (integers), with a scalar on either side.
 """
 
+import math
 import operator
 from collections.abc import Callable
+from ctypes import addressof, c_char
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
+from numpy.typing import DTypeLike, NDArray
 
 from wych.kernels.jit import kernel
 
 LANES = 16
 Lanes = Any
 
+_CACHE_LINE = 64  # bytes
 _INT = ir.IntType(32)
 
 
@@ -40,6 +45,20 @@ class _Model(extending.models.PrimitiveModel):
 def padded(size: int) -> int:
     """Round up to whole lanes."""
     return -(-max(size, 1) // LANES) * LANES
+
+
+def zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    """An array that starts on a cache line. NumPy's do not, and then every load of lanes touches two."""
+    n_bytes = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(n_bytes + 2 * _CACHE_LINE, np.uint8)  # Its last line is its own too, for threads' sake.
+    return np.ndarray(shape, dtype, memory, -addressof(c_char.from_buffer(memory)) % _CACHE_LINE)
+
+
+def aligned(array: NDArray[Any], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    """A C-ordered copy that starts on a cache line."""
+    copy = zeros(array.shape, dtype)
+    copy[...] = array
+    return copy
 
 
 def _pick(builder: Any, vector: Any, order: Any) -> Any:
@@ -217,7 +236,7 @@ def squared_gaps(_context: Any, left: Any, right: Any) -> Any:
     return _INTS(left, right), _lanewise(emit)
 
 
-@kernel(inline=True)
+@kernel()
 def log(lanes: Lanes) -> Lanes:
     """The natural logarithm of positive floats, to about 1e-6."""
     exponent = (bits(lanes) - 0x3F3504F3) >> 23  # Leaves a mantissa between 0.707 and 1.414.
@@ -227,7 +246,7 @@ def log(lanes: Lanes) -> Lanes:
     return convert(exponent) * 0.69314718 + ratio * (2.0 + square * (0.66655 + square * 0.41202))
 
 
-@kernel(inline=True)
+@kernel()
 def exp(lanes: Lanes) -> Lanes:
     """The exponential, to a relative 1e-5, of floats held within ±30."""
     power = lesser(greater(lanes, -30.0), 30.0) * 1.44269504
@@ -235,3 +254,19 @@ def exp(lanes: Lanes) -> Lanes:
     rest = (power + 127.0 - convert(whole)) * 0.69314718
     series = 1.0 + rest * (1.0 + rest * (0.5 + rest * (0.166667 + rest * (0.041917 + rest * 0.008333))))
     return series * bits(whole * (1 << 23))
+
+
+@kernel()
+def copy(source: NDArray[Any], target: NDArray[Any]) -> None:
+    for place in range(len(source)):
+        target[place] = source[place]
+
+
+@kernel()
+def same(one: NDArray[Any], other: NDArray[Any]) -> bool:
+    """Whether two rows are equal, with NaN equal to NaN."""
+    differences = 0
+    for place in range(len(one)):
+        left, right = one[place], other[place]
+        differences += (left != right) & ((left == left) | (right == right))
+    return differences == 0

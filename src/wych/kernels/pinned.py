@@ -10,6 +10,7 @@ import numba
 import numpy as np
 from numba import extending
 from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 
 State = TypeVar("State", bound=tuple[Any, ...])
@@ -50,7 +51,8 @@ class Pinned(Generic[State]):
         self._words = np.array(words, np.intp)
         self._address, key = self._words.ctypes.data, tuple(kinds)
         if key not in _TYPES:
-            _TYPES[key] = _PinnedType(numba.typeof(state))
+            with global_compiler_lock:  # Numba's registry of types is not safe between threads.
+                _TYPES[key] = _PinnedType(numba.typeof(state))
         self._numba_type_ = _TYPES[key]
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wych.errors import DataError
+from wych.kernels.lanes import zeros
 
 Tree = dict[str, Any]
 """Nested dicts and lists whose leaves are numeric arrays or JSON values."""
@@ -57,6 +58,8 @@ def grown(array: Array, shape: tuple[int, ...], fill: float = 0) -> Array:
     """Return `array` padded to `shape`, or itself if it already has that shape."""
     if array.shape == shape:
         return array
-    larger: Any = np.full(shape, fill, array.dtype)
+    larger: Any = zeros(shape, array.dtype)
+    if fill:
+        larger[...] = fill
     larger[tuple(slice(size) for size in array.shape)] = array
     return larger

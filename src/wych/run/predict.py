@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from wych.columns.options import ColumnOptions
 from wych.columns.table import Table
@@ -15,6 +14,7 @@ from wych.job.answers import Answers
 from wych.job.engine import Job
 from wych.job.keyed import KeyedJobs
 from wych.job.saving import revive
+from wych.models.blas import one_blas_thread
 from wych.read.options import ReadOptions
 from wych.read.source import Source, open_source
 from wych.run.compiling import Stopwatch
@@ -52,7 +52,7 @@ def predict_files(
         0,
         0,
     )
-    with outputs, threadpool_limits(1):
+    with outputs, one_blas_thread():
         assert outputs.predictions
         for batch in source.batches():
             n_bad_rows += outputs.set_aside(batch.bad)

@@ -11,7 +11,6 @@ from typing import Any, Self
 
 import numpy as np
 import numpy.ma  # NumPy would load it amid the first rows, which are timed.
-from threadpoolctl import threadpool_limits
 
 from wych.errors import DataError
 from wych.job.checkpoints import Checkpoints
@@ -19,6 +18,7 @@ from wych.job.result import Result
 from wych.job.saving import encode, write_atomically
 from wych.job.stages import KEPT_EVENTS
 from wych.kernels.state import Tree
+from wych.models.blas import one_blas_thread
 from wych.models.protocol import Event
 from wych.read.source import Batch
 from wych.run import starting
@@ -71,7 +71,7 @@ class Run:
         inputs = [*self.source.files, *(self._labels.source.files if self._labels else ())]
         self._outputs = Outputs(options, inputs, request.model.load, position.get("outputs"))
         self.crew = starting.hire(request, self.source, self._labels, saved, checkpoint is not None, stack)
-        stack.enter_context(threadpool_limits(1))
+        stack.enter_context(one_blas_thread())
         stack.enter_context(self._outputs)
 
     def execute(self, on_progress: Callable[[], None] = lambda: None) -> dict[str, Any]:

@@ -34,7 +34,7 @@ class _State(NamedTuple):
     log_stretch: Floats  # (1,)
 
 
-@kernel(inline=True)
+@kernel()
 def _zone(state: _State, prediction: float) -> int:
     n_kept, below = min(state.clock[0], _WINDOW), 0
     for index in range(n_kept):

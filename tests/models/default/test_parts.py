@@ -79,8 +79,8 @@ def deviations_of(Z):
     trends = context.Trends(np.arange(16), np.zeros(0, int), np.zeros(0, "f4"), np.zeros(16, "f4"))
     past, deviations = context.blank_context(2), np.zeros((len(Z), context.N_TRENDS), "f4")
     for z, out in zip(Z, deviations, strict=True):
-        context.measure_trends(trends, past, z, np.zeros(0, "u4"), out)
-        context.move_on(past, np.zeros(0), past.point, out, 1.0, 0.0, True)
+        context.measure_trends(trends, past.levels, z, np.zeros(0, "u4"), out)
+        context.move_on(past, np.zeros(0), past.point, out)
     return deviations
 
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wych.columns.layout import Layout
-from wych.kernels.jit import Floats, Singles
-from wych.kernels.lanes import LANES, padded
+from wych.kernels.jit import Floats, Singles, kernel
+from wych.kernels.lanes import LANES, aligned, padded
 from wych.kernels.state import grown
 from wych.models.blas import one_blas_thread
 from wych.models.default.context import Trends, choose_trends, show_all_trends
@@ -88,6 +88,18 @@ def _fit_frame(rows: Store, amounts: bool) -> Floats:
     unit = max(unit, np.ptp(inner / 100)) if np.isfinite(unit) else 0.0
     low, high = np.clip((ends - centre) / (unit or np.inf), -1e3, 1e3)
     return np.array([centre, unit, 2 * low - high - 1, 2 * high - low + 1, mean_weight])
+
+
+@kernel()
+def scaled_target(frame: Floats, target: float, reach: float) -> np.float32:
+    """A label as the experts learn it, held within `reach` times their range."""
+    scaled = (target - frame[CENTRE]) / frame[UNIT] if frame[UNIT] > 0 else 0.0
+    return np.float32(min(max(scaled, reach * frame[LOWEST]), reach * frame[HIGHEST]))
+
+
+@kernel()
+def scaled_weight(frame: Floats, weight: float) -> np.float32:
+    return np.float32(min(max(weight / frame[MEAN_WEIGHT], 1e-6), HEAVIEST))
 
 
 class _Site:
@@ -197,7 +209,7 @@ def build(store: Store, layout: Layout, recipe: Recipe, threads: int) -> Experts
         elm=elm,
         linear=linears[0].weights,
         trend_linear=linears[-1].weights,
-        live_linear=Linear(linears[-1].weights.copy(), linears[-1].energy * np.float32(_LIVE_ENERGY)),
+        live_linear=Linear(aligned(linears[-1].weights), aligned(linears[-1].energy * _LIVE_ENERGY)),
         booster=blank_table(booster_lines, max(recipe.n_classes, 1)),
         priors=site.priors(),
         gains=np.bincount(site.features, gains, recipe.n_features).astype(np.float64),

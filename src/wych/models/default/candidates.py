@@ -28,13 +28,13 @@ class Verdict(NamedTuple):
     said: Singles  # ((N_MEMBERS + 1) * N_CANDIDATES,) by each member, then by their blend
 
 
-@kernel(inline=True)
+@kernel()
 def verdict_in(note: Singles) -> Verdict:
     end = N_CANDIDATES * N_VIEWS
     return Verdict(note[:end], note[end : end + N_CANDIDATES], note[end + N_CANDIDATES : VERDICT_WIDTH])
 
 
-@kernel(inline=True)
+@kernel()
 def count(verdict: Verdict) -> int:
     found = 0
     while found < N_CANDIDATES and verdict.candidates[found] >= 0:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.kernels.jit import Floats, Ints, Singles, kernel
-from wych.kernels.lanes import LANES, load, store
+from wych.kernels.lanes import LANES, copy, load, store, zeros
 from wych.kernels.state import grown
 from wych.models.default.experts.growth import Indices
 from wych.models.default.experts.metric import MAX_DIMS, Pairs
@@ -41,11 +41,11 @@ class Trends(NamedTuple):
 
 def blank_context(n_lines: int) -> Context:
     return Context(
-        levels=np.zeros((len(_PACES), LANES), np.float32),
-        echo=np.zeros((n_lines, N_VIEWS), np.float32),
-        gauges=np.zeros(5),
+        levels=zeros((len(_PACES), LANES)),
+        echo=zeros((n_lines, N_VIEWS)),
+        gauges=zeros(5, np.float64),
         row=np.zeros(0),
-        point=np.zeros(MAX_DIMS // 2, np.int32),
+        point=zeros(MAX_DIMS // 2, np.int32),
     )
 
 
@@ -63,20 +63,18 @@ def choose_trends(columns: Ints, deviations: Singles, Z: Singles) -> Trends:
     shown = np.flatnonzero(
         (spreads > 1e-8) & (spreads < (_MOST_LEFT - 3 / len(Z) ** 0.5) * by_chance * variances)
     )
-    return Trends(columns, shown, (spreads[shown] ** -0.5).astype(np.float32), np.zeros(LANES, np.float32))
+    return Trends(columns, shown, (spreads[shown] ** -0.5).astype(np.float32), zeros(LANES))
 
 
 @kernel()
-def measure_trends(
-    trends: Trends, context: Context, z: Singles, absent: Indices, deviations: Singles
-) -> None:
+def measure_trends(trends: Trends, levels: Singles, z: Singles, absent: Indices, deviations: Singles) -> None:
     for lane in range(LANES):
         trends.now[lane] = z[trends.columns[lane]] if trends.columns[lane] >= 0 else 0
         for column in absent:  # A gap is no movement.
             if column == trends.columns[lane]:
-                trends.now[lane] = context.levels[0, lane]
+                trends.now[lane] = levels[0, lane]
     for pace in range(len(_PACES)):
-        store(deviations, pace * LANES, load(trends.now, 0) - load(context.levels, (pace, 0)))
+        store(deviations, pace * LANES, load(trends.now, 0) - load(levels, (pace, 0)))
 
 
 @kernel()
@@ -91,13 +89,13 @@ def show_all_trends(trends: Trends, deviations: Singles, Z: Singles, first: int)
         show_trends(trends, deviations[row], Z[row, first:])
 
 
-@kernel(inline=True)
+@kernel()
 def closeness(context: Context, squared_distance: float) -> float:
     """Near 1 for a step that is short, as steps between successive rows go."""
     return 1 / (1 + squared_distance / (_CLOSE * np.exp(context.gauges[USUAL_JUMP])))
 
 
-@kernel(inline=True)
+@kernel()
 def order_is_lost(context: Context) -> bool:
     """Whether the latest rows jump about far more than the stream's used to, as shuffled rows would."""
     gauges = context.gauges
@@ -106,17 +104,18 @@ def order_is_lost(context: Context) -> bool:
 
 
 @kernel()
-def move_on(
-    context: Context, row: Floats, point: Pairs, deviations: Singles, jump: float, flip: float, taught: bool
-) -> None:
-    """Make `row` the previous row. `jump` and `flip` say how it and its answer differed from that."""
+def move_on(context: Context, row: Floats, point: Pairs, deviations: Singles) -> None:
+    """Make `row` the previous row."""
     for pace in range(len(_PACES)):
         level = load(context.levels, (pace, 0)) + load(deviations, pace * LANES) * _PACES[pace]
         store(context.levels, (pace, 0), level + 1e-20)  # Keeps clear of slow, denormal floats.
-    for feature in range(len(row)):
-        context.row[feature] = row[feature]
-    for pair in range(len(point)):
-        context.point[pair] = point[pair]
+    copy(row, context.row)
+    copy(point, context.point)
+
+
+@kernel()
+def gauge_step(context: Context, jump: float, flip: float, taught: bool) -> None:
+    """Note how far a row, and its answer, were from the previous ones."""
     if jump == 0:  # A repeat says nothing of how rows follow each other.
         return
     gauges = context.gauges

@@ -11,7 +11,19 @@ import numpy as np
 from wych.columns.layout import Layout
 from wych.kernels.hashing import mix
 from wych.kernels.jit import Floats, Ints, Singles, kernel
-from wych.kernels.lanes import LANES, greater, if_less, load, log, padded, root, splat, store, total
+from wych.kernels.lanes import (
+    LANES,
+    greater,
+    if_less,
+    load,
+    log,
+    padded,
+    root,
+    splat,
+    store,
+    total,
+    zeros,
+)
 from wych.models.default.experts.growth import Indices
 
 _ABSURD = 1e10  # scales from the centre, past which a number counts as missing
@@ -99,7 +111,7 @@ def fit_encoder(values: Floats, targets: Floats, layout: Layout, rng: np.random.
         categories=np.repeat(np.array(list(found), np.uint32), [len(common) for common, _ in found.values()]),
         category_values=np.concatenate([np.zeros(0), *(common for common, _ in found.values())]),
         gaps=np.arange(len(numbers), dtype=np.uint32),
-        fill=np.zeros((0, LANES), np.float32),
+        fill=zeros((0, LANES)),
         open_ended=np.array([feature for feature, (_, more) in found.items() if more], np.uint32),
         absent=np.zeros(len(numbers) + 1, np.uint32),
     )

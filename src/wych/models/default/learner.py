@@ -8,10 +8,11 @@ import numpy as np
 from wych.columns.layout import Feature, Layout
 from wych.errors import DataError
 from wych.kernels.jit import Floats
+from wych.kernels.lanes import zeros
 from wych.kernels.ledger import Ledger
 from wych.kernels.pinned import Pinned
 from wych.kernels.state import Tree, as_tree, from_tree, grown
-from wych.models.default import answering, insight, learning, state
+from wych.models.default import asking, folding, insight, state, teaching
 from wych.models.default.build import Experts, Recipe, build
 from wych.models.default.context import blank_context, with_room
 from wych.models.default.experts.categories import blank_categories, with_outputs
@@ -42,11 +43,11 @@ class _Mixture(Learner):
         self._layout: Layout = ()
         self._recipe: Recipe | None = None
         self._in_table = False
-        self._clock = np.zeros(state.CLOCK_SIZE, np.int64)
+        self._clock = zeros(state.CLOCK_SIZE, np.int64)
         self._store = empty_store()
         n_lines = 2 * self._amounts
         self._history, self._seen = blank_history(n_lines), blank_context(n_lines)
-        note = np.zeros(state.NOTE_WIDTH, np.float32)
+        note = zeros(state.NOTE_WIDTH)
         self._asked = Asked(blank_context(n_lines), np.zeros(0), note, self._seen.point.copy())
         self._categories = blank_categories(False, 0)
         self._mixer = blank_mixer(make_priors(self._amounts))
@@ -74,7 +75,7 @@ class _Mixture(Learner):
         if not self._pinned:
             start = self._await_label(ledger, start, stop)
         while self._pinned and start < stop:
-            start = learning.fold(self._pinned, ledger.pinned, start, stop)
+            start = folding.fold(self._pinned, ledger.pinned, start, stop)
             if start < 0:
                 start = -start
                 if self._table_holds():
@@ -86,7 +87,7 @@ class _Mixture(Learner):
     def answer(self, values: Floats, age: int = OLDEST) -> Floats:
         out = np.empty((len(values), 1 if self._amounts else len(self._history.labels)))
         if self._pinned:
-            answering.answer(self._pinned, values, age, out)
+            asking.answer(self._pinned, values, age, out)
         else:
             out[:] = np.nan if self._amounts else 0
         return out
@@ -116,7 +117,7 @@ class _Mixture(Learner):
         """There are no experts before the first label. Returns the record after it, or `stop`."""
         tape, slots = ledger.tape, ledger.slots
         first = start + int(np.argmax(np.append(~np.isnan(tape.target[start:stop]), True)))
-        answering.leave_unanswered(slots, tape.slot[start:first], self._amounts)
+        folding.leave_unanswered(slots, tape.slot[start:first], self._amounts)
         if first == stop:
             return stop
         self._store = store = resized(self._store, 0, 1, len(self._layout))
@@ -185,7 +186,7 @@ class _Mixture(Learner):
         """Make all the state that is not saved."""
         self._recipe = recipe
         pinned = self._pin(build(self._store, self._layout, recipe, self.threads))
-        learning.catch_up(pinned, max(recipe.n_rows - recipe.preset.warm_rows, 0), recipe.n_rows)
+        teaching.catch_up(pinned, max(recipe.n_rows - recipe.preset.warm_rows, 0))
         return pinned.state
 
     def _pin(self, experts: Experts) -> Pinned[Mixture]:
@@ -197,13 +198,21 @@ class _Mixture(Learner):
             live_linear=Linear(*(grown(array, (n_outputs, width)) for array in experts.live_linear)),
             booster=grown(experts.booster, (len(experts.booster), n_outputs)),
         )
-        desk = state.blank_desk(experts, len(self._layout), n_lines)
+        desk = state.blank_desk(experts, len(self._layout), n_lines, int(self._clock[N_STORED]))
         if self._pinned:
             desk.labelled_point[:] = self._pinned.state.desk.labelled_point
         self._clock[[state.LOCATED, state.ASKED_AGE]] = -1
         learned = (self._clock, self._store, self._history, self._categories, self._mixer)
         self._pinned = Pinned(
-            Mixture(*learned, make_priors(self._amounts), self._seen, self._asked, experts, desk)
+            Mixture(
+                *learned,
+                make_priors(self._amounts),
+                self._seen,
+                self._asked,
+                experts,
+                desk,
+                state.blank_pad(n_lines),
+            )
         )
         return self._pinned
 

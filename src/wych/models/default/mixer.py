@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.kernels.jit import Floats, Singles, kernel
-from wych.kernels.lanes import LANES, load, splat, store, total
+from wych.kernels.lanes import LANES, aligned, load, splat, store, total, zeros
 from wych.models.default.candidates import BLEND, N_CANDIDATES, Verdict, count
 from wych.models.default.experts.linear import softmax
 from wych.models.default.experts.sheet import N_VIEWS
@@ -49,16 +49,16 @@ class Mixer(NamedTuple):
 
 def blank_mixer(priors: Priors) -> Mixer:
     return Mixer(
-        weights=priors.weights.copy(),
-        covariances=priors.variances[:, :, None] * np.eye(N_VIEWS, dtype=np.float32),
-        losses=np.zeros((N_RANGES, LANES), np.float32),
-        error_runs=np.zeros((len(priors.weights), 2)),
-        neglect=np.zeros(N_RANGES),
-        error_sizes=np.zeros((N_RANGES + 1, 2)),
+        weights=aligned(priors.weights),
+        covariances=aligned(priors.variances[:, :, None] * np.eye(N_VIEWS)),
+        losses=zeros((N_RANGES, LANES)),
+        error_runs=zeros((len(priors.weights), 2), np.float64),
+        neglect=zeros(N_RANGES, np.float64),
+        error_sizes=zeros((N_RANGES + 1, 2), np.float64),
     )
 
 
-@kernel(inline=True)
+@kernel()
 def age_range(age: int) -> int:
     ages = 0
     for end in RANGE_ENDS:
@@ -66,12 +66,12 @@ def age_range(age: int) -> int:
     return ages
 
 
-@kernel(inline=True)
+@kernel()
 def stacker(member: int, ages: int) -> int:
     return member if member < STEADY else member + 2 * ages
 
 
-@kernel(inline=True)
+@kernel()
 def _stack(weights: Singles, features: Singles, found: int, amounts: bool, out: Singles) -> None:
     low, high = load(weights, 0), load(weights, LANES)
     for place in range(found):
@@ -82,7 +82,7 @@ def _stack(weights: Singles, features: Singles, found: int, amounts: bool, out: 
         softmax(out, found, out)
 
 
-@kernel(inline=True)
+@kernel()
 def member_shares(mixer: Mixer, priors: Priors, ages: int, out: Singles) -> None:
     store(out, 0, load(mixer.losses, (ages, 0)) * -priors.sharpness[ages] - load(priors.handicaps, (ages, 0)))
     out[BLIND] += _NEGLECT_BONUS * mixer.neglect[ages]
@@ -144,7 +144,7 @@ def kalman_step(mixer: Mixer, priors: Priors, which: int, u: Singles, pull: floa
         covariance[view, view] += (1 - kept) * priors.variances[which, view]
 
 
-@kernel(inline=True)
+@kernel()
 def _independence(mixer: Mixer, which: int, error: float) -> float:
     """How much of a row's error is news. A burst of errors is nearer to one event than to many."""
     runs = mixer.error_runs[which]
@@ -206,7 +206,7 @@ def learn_class(
     return 1 - verdict.said[true]
 
 
-@kernel(inline=True)
+@kernel()
 def _error_size(sizes: Floats, error: float, unit: float) -> float:
     """Follow the mean error in the target's own units, such that one wild error cannot ruin it."""
     sizes[1] += 1

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.kernels.jit import Singles
-from wych.kernels.lanes import LANES
+from wych.kernels.lanes import LANES, aligned
 from wych.models.default.experts import sheet as v
 from wych.models.default.experts.sheet import by_view
 
@@ -78,12 +78,13 @@ def make_priors(amounts: bool) -> Priors:
     handicaps[:, :N_MEMBERS] = np.linspace([4, 1.5, 0, 0.3], [4, 1.2, 0, 1.8], N_RANGES)
     unordered = by_view({v.FOREST: 1, v.FAR: 0.5, v.FAR_BROAD: 0.5, v.LINEAR: 0.2})
     fresh = {v.ALL: 1, v.NEAR: 0.5, v.LEAF_RECENT: 0.5, v.LABELS_FAST: 0.3, v.SUCCESSOR: 0.5, v.ECHO_RUN: 0.3}
-    return Priors(
-        weights=weights.astype(np.float32),
-        variances=(np.array([*shared, *(by_view({}, size) for size in own)]) * scales).astype(np.float32),
+    priors = Priors(
+        weights=weights,
+        variances=np.array([*shared, *(by_view({}, size) for size in own)]) * scales,
         drifts=np.array(_DRIFTS[:STEADY] + _DRIFTS[STEADY:] * N_RANGES, np.float32),
         handicaps=handicaps,
-        sharpness=(_SHARPNESS * _OLD_SHARPNESS ** np.linspace(0, 1, N_RANGES)).astype(np.float32),
-        floors=by_view({v.MIDDLE: _WINDOW_FLOOR, v.NEAR: _WINDOW_FLOOR}, _VOTE_FLOOR)[:LANES].copy(),
-        proposers=np.array([unordered + by_view(fresh), unordered])[:, :LANES].copy(),
+        sharpness=_SHARPNESS * _OLD_SHARPNESS ** np.linspace(0, 1, N_RANGES),
+        floors=by_view({v.MIDDLE: _WINDOW_FLOOR, v.NEAR: _WINDOW_FLOOR}, _VOTE_FLOOR)[:LANES],
+        proposers=np.array([unordered + by_view(fresh), unordered])[:, :LANES],
     )
+    return Priors._make(map(aligned, priors))

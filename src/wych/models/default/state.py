@@ -1,11 +1,14 @@
-"""All of the default model's state, as its kernels see it."""
+"""All of the default model's state, as its kernels see it.
+
+The experts and the mixer write to separate arrays, so each side may run on a thread of its own.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from wych.kernels.jit import Floats, Ints, Singles
-from wych.kernels.lanes import padded
+from wych.kernels.lanes import padded, zeros
 from wych.models.default.build import Experts
 from wych.models.default.candidates import VERDICT_WIDTH
 from wych.models.default.context import N_TRENDS, Context
@@ -31,20 +34,28 @@ FULL_CREDIT = 100  # what an ordinary label spends towards the next rebuild
 
 LIVE, BOOSTED, FROZEN, SPARE = range(4)  # lines of scores
 
+_TRAY_LINES = 128
+
 
 class Desk(NamedTuple):
-    """Working space, which still describes the last row."""
+    """The experts' working space, which still describes the last row."""
 
     row: Floats
     note: Singles
-    answer: Floats
     z: Singles  # the row's columns, then its trends
-    sheet: Singles
     scores: Singles
     keys: Indices  # of its rare categories
+    labelled_point: Pairs  # the last labelled row
+    tray: Singles  # (n_rows, n_lines, N_VIEWS) sheets on their way to the mixer
+
+
+class Pad(NamedTuple):
+    """The mixer's working space."""
+
+    sheet: Singles
+    shares: Singles
     work: Singles
     rates: Singles
-    labelled_point: Pairs  # the last labelled row
 
 
 class Asked(NamedTuple):
@@ -68,19 +79,21 @@ class Mixture(NamedTuple):
     asked: Asked
     experts: Experts
     desk: Desk
+    pad: Pad
 
 
-def blank_desk(experts: Experts, n_features: int, n_lines: int) -> Desk:
+def blank_desk(experts: Experts, n_features: int, n_lines: int, n_rows: int) -> Desk:
     n_outputs, width = experts.live_linear.weights.shape
     return Desk(
         row=np.zeros(n_features),
-        note=np.zeros(NOTE_WIDTH, np.float32),
-        answer=np.zeros(n_outputs),
-        z=np.zeros(width, np.float32),
-        sheet=np.zeros((n_lines, N_VIEWS), np.float32),
-        scores=np.zeros((4, padded(n_outputs)), np.float32),
-        keys=np.zeros(len(experts.encoder.open_ended), np.uint32),
-        work=np.zeros(WORK_WIDTH, np.float32),
-        rates=make_rates(),
-        labelled_point=np.zeros(MAX_DIMS // 2, np.int32),
+        note=zeros(NOTE_WIDTH),
+        z=zeros(width),
+        scores=zeros((4, padded(n_outputs))),
+        keys=zeros(len(experts.encoder.open_ended), np.uint32),
+        labelled_point=zeros(MAX_DIMS // 2, np.int32),
+        tray=zeros((max(min(_TRAY_LINES, n_rows // 8) // n_lines, 1), n_lines, N_VIEWS)),
     )
+
+
+def blank_pad(n_lines: int) -> Pad:
+    return Pad(zeros((n_lines, N_VIEWS)), zeros(padded(n_lines)), zeros(WORK_WIDTH), make_rates())

@@ -1,39 +1,52 @@
-"""Gather every expert's view of one row on the sheet."""
+"""The experts' side of a row: gather every view of it on a sheet."""
 
 import numpy as np
 
 from wych.kernels.jit import Floats, Singles, kernel
-from wych.kernels.lanes import LANES, load, store
+from wych.kernels.lanes import LANES, splat, store
 from wych.kernels.pinned import Pinned
-from wych.models.default.context import Context, closeness, measure_trends, show_trends
+from wych.models.default.candidates import VERDICT_WIDTH
+from wych.models.default.context import measure_trends, show_trends
 from wych.models.default.encoder import encode, rare_categories
 from wych.models.default.experts import sheet as v
 from wych.models.default.experts.elm import activate
 from wych.models.default.experts.forest import descend, forest_median, forest_votes
-from wych.models.default.experts.history import sequence_votes
 from wych.models.default.experts.linear import linear_scores, softmax, table_scores
-from wych.models.default.experts.metric import distance, embed
+from wych.models.default.experts.metric import Pairs, distance, embed
 from wych.models.default.experts.neighbours import neighbour_votes
 from wych.models.default.experts.sheet import MASS, N_VIEWS, SUM
-from wych.models.default.mixer import UNORDERED
-from wych.models.default.state import BOOSTED, FROZEN, JUMP, LIVE, N_CLASSES, N_KEYS, N_STORED, SPARE, Mixture
+from wych.models.default.mixer import UNORDERED, age_range
+from wych.models.default.state import (
+    AGES,
+    BOOSTED,
+    FROZEN,
+    JUMP,
+    LIVE,
+    N_CLASSES,
+    N_KEYS,
+    N_STORED,
+    SPARE,
+    Mixture,
+)
+from wych.models.protocol import OLDEST
 
 _LOGIT_REACH = 8.0
 _CLEAR_FROM = 256.0  # stored rows
 _CLEAR_SHARE = 0.99
 
 
-@kernel()
-def locate(
-    pinned: Pinned[Mixture], row: Floats, deviations: Singles, context: Context, measure: bool
-) -> None:
-    """Do the work that answering a row and learning from it share. Its trends are given, or measured."""
+@kernel(inline=False)
+def locate(pinned: Pinned[Mixture], row: Floats, deviations: Singles, levels: Singles) -> None:
+    """Do the work that answering a row and learning from it share.
+
+    Its `deviations` from recent rows are measured against `levels`, or taken as given if that is empty.
+    """
     experts, desk, clock = pinned.state.experts, pinned.state.desk, pinned.state.clock
     n_outputs = max(clock[N_CLASSES], 1)
     encode(experts.encoder, row, desk.z)
-    if measure:
+    if len(levels):
         measure_trends(
-            experts.trends, context, desk.z, experts.encoder.absent[: experts.encoder.absent[-1]], deviations
+            experts.trends, levels, desk.z, experts.encoder.absent[: experts.encoder.absent[-1]], deviations
         )
     show_trends(experts.trends, deviations, desk.z[experts.linear.shape[1] :])
     descend(experts.forest, desk.z)
@@ -47,7 +60,7 @@ def locate(
     clock[N_KEYS] = rare_categories(experts.encoder, row, desk.keys)
 
 
-@kernel(inline=True)
+@kernel()
 def _write_scores(sheet: Singles, view: int, scores: Singles, n_outputs: int, amounts: bool) -> None:
     top = scores[0]
     if amounts:
@@ -60,17 +73,14 @@ def _write_scores(sheet: Singles, view: int, scores: Singles, n_outputs: int, am
 
 
 @kernel()
-def _agree_if_clear(sheet: Singles, n_classes: int) -> bool:
-    """Where all trees and the last label agree, so would the costly experts. Say it for them."""
-    for line in range(n_classes):
-        views = sheet[line]
-        if views[v.LAST] > 0.5 and min(views[v.FOREST], views[v.RECENT_FOREST]) > _CLEAR_SHARE:
-            for view in (v.FAR, v.FAR_BROAD, v.ALL, v.ELM):
-                views[view] = 1
-            views[v.MIDDLE] = views[v.NEAR] = 0.3
-            views[v.FAR_GAP] = views[v.ALL_GAP] = views[v.MIDDLE_GAP] = 1
-            return True
-    return False
+def _agree_if_clear(views: Singles) -> bool:
+    """Where all trees agree with the last label, whose `views` these are, so would the costly experts."""
+    if not min(views[v.FOREST], views[v.RECENT_FOREST]) > _CLEAR_SHARE:
+        return False
+    for view in (v.FAR, v.FAR_BROAD, v.ALL, v.ELM, v.FAR_GAP, v.ALL_GAP, v.MIDDLE_GAP):
+        views[view] = 1
+    views[v.MIDDLE] = views[v.NEAR] = 0.3
+    return True
 
 
 @kernel()
@@ -90,33 +100,38 @@ def _speak_for_newcomers(sheet: Singles, n_built: int, n_classes: int) -> None:
         views[v.PRIOR] = -3 if new else views[v.PRIOR]
 
 
-@kernel()
-def gather(pinned: Pinned[Mixture], context: Context, ages: int) -> None:
-    """Fill the sheet for the row that has just been located."""
+@kernel(inline=False)
+def consult(
+    pinned: Pinned[Mixture],
+    row: Floats,
+    levels: Singles,
+    previous: Pairs,
+    age: int,
+    note: Singles,
+    sheet: Singles,
+) -> None:
+    """Fill a sheet, and begin the row's note. `levels` and `previous` are those of its context."""
     model = pinned.state
-    experts, desk, n_classes, n_stored = (
-        model.experts,
-        model.desk,
-        model.clock[N_CLASSES],
-        model.clock[N_STORED],
+    experts, desk, clock = model.experts, model.desk, model.clock
+    n_classes, n_stored, point, spare = (
+        clock[N_CLASSES],
+        clock[N_STORED],
+        experts.metric.point,
+        desk.scores[SPARE],
     )
-    sheet, point, spare, amounts = desk.sheet, experts.metric.point, desk.scores[SPARE], n_classes == 0
-    n_lines, n_outputs, n_built = n_classes or 2, n_classes or 1, len(experts.priors)
+    amounts, n_lines, n_outputs, n_built = n_classes == 0, n_classes or 2, n_classes or 1, len(experts.priors)
 
-    desk.note[JUMP] = distance(point, context.point)
-    near_previous = closeness(context, desk.note[JUMP])
-    near_labelled = closeness(context, distance(point, desk.labelled_point))
+    locate(pinned, row, note[VERDICT_WIDTH:], levels)
     for line in range(n_lines):
         for first in range(0, N_VIEWS, LANES):
-            place = (line, first)
-            store(sheet, place, load(model.history.labels, place) + load(context.echo, place))
-        sheet[line, v.ECHO_LAST] *= near_previous
-        sheet[line, v.ECHO_RUN] *= near_previous
-        sheet[line, v.LAST_IF_CLOSE] *= near_labelled
+            store(sheet, (line, first), splat(0.0))
+    note[AGES] = ages = UNORDERED if age >= OLDEST else age_range(age)
+    note[JUMP] = distance(point, previous)
+    sheet[0, v.LAST_IF_CLOSE] = distance(point, desk.labelled_point)  # The mixer makes a view of it.
 
     forest_votes(experts.forest, n_stored, sheet, n_lines, amounts)
     may_skip = ages < UNORDERED and n_classes == n_built and n_stored >= _CLEAR_FROM
-    if not (may_skip and _agree_if_clear(sheet, n_classes)):
+    if not (may_skip and _agree_if_clear(sheet[int(experts.targets.values[n_stored - 1])])):
         neighbour_votes(
             experts.neighbours, point, n_stored, ages >= UNORDERED - 1, experts.targets, sheet, amounts
         )
@@ -131,8 +146,8 @@ def gather(pinned: Pinned[Mixture], context: Context, ages: int) -> None:
     if has_trends:
         linear_scores(experts.trend_linear, desk.z, n_built, spare)
     _write_scores(sheet, v.TREND_LINEAR, spare if has_trends else desk.scores[FROZEN], n_built, amounts)
-    if model.clock[N_KEYS]:
-        table_scores(model.categories.weights, desk.keys[: model.clock[N_KEYS]], n_outputs, spare)
+    if clock[N_KEYS]:
+        table_scores(model.categories.weights, desk.keys[: clock[N_KEYS]], n_outputs, spare)
         for output in range(n_outputs):
             sheet[output, v.CATEGORIES] = spare[output]
     if amounts:
@@ -140,7 +155,6 @@ def gather(pinned: Pinned[Mixture], context: Context, ages: int) -> None:
         sheet[SUM, v.FOREST_SHARE], sheet[MASS, v.FOREST_SHARE] = forest_median(experts.forest), 1
         return
 
-    sequence_votes(model.history, n_classes, sheet)
     softmax(desk.scores[FROZEN], n_built, spare)
     for line in range(n_built):
         sheet[line, v.LINEAR], sheet[line, v.PRIOR] = spare[line], experts.priors[line]

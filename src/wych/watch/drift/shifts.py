@@ -108,14 +108,14 @@ def _measure(pinned: Any, now: int) -> None:
             series.totals[head, channel, feature] = series.totals[head - 1, channel, feature] + added
 
 
-@kernel(inline=True)
+@kernel()
 def _divergence(share: float, pooled: float) -> float:
     """Kullback and Leibler's, between two coins."""
     heads = share * np.log(share / pooled) if share > 0 else 0.0
     return heads + ((1 - share) * np.log((1 - share) / (1 - pooled)) if share < 1 else 0.0)
 
 
-@kernel(inline=True)
+@kernel()
 def _may_pass(new: float, inside: float, old: float, before: float, bar: float) -> bool:
     """Try Pearson's statistic, which bounds the likelihood ratio and needs no logarithm."""
     gap, both, n_rows = new * before - old * inside, new + old, inside + before

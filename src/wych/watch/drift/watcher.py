@@ -38,7 +38,7 @@ class _Desk(NamedTuple):
     cells: Floats  # (2,) scratch for a target and its error
 
 
-@kernel(inline=True)
+@kernel()
 def _as_category(code: int) -> float:
     """Give a class number a hash in the bits that tell categories apart, keeping it in those above."""
     return float(code * _CODE_UNIT + mix(code, 0) % _CODE_UNIT)

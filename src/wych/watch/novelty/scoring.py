@@ -37,13 +37,13 @@ _HIGHEST_BAR = 4.0
 _ORDINARY, _HIGHEST_RANK = -0.5, 4.0
 
 
-@kernel(inline=True)
+@kernel()
 def _log_odds(rank: float, degree: float, support: float, alert: bool) -> float:
     """A logistic regression's weights, rounded, from streams whose classes appear one at a time."""
     return 1.4 * rank + 1.5 * np.log1p(degree) + 0.55 * np.log1p(10 * support) - 4.1 + 0.7 * alert
 
 
-@kernel(inline=True)
+@kernel()
 def _odds(waiting: s.Waiting, place: int) -> float:
     grown = np.float32(1) + waiting.degree[place]
     return waiting.prior[place] * grown * grown
@@ -98,7 +98,7 @@ def _radius(pinned: Any, said: int, short: bool) -> tuple[float, int]:
     return np.log(min(radius, own, s.FAR) + _FLOOR), nearest if 2 * radius < own else said
 
 
-@kernel(inline=True)
+@kernel()
 def _calibrate(usual: Floats, log_radius: float, weight: float) -> None:
     if usual[s.SEEN] == 0:
         usual[s.MEDIAN], usual[s.UPPER] = log_radius, log_radius + 1

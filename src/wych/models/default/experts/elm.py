@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.kernels.jit import Ints, Singles, kernel
-from wych.kernels.lanes import LANES, exp, root, store
+from wych.kernels.lanes import LANES, aligned, exp, root, store, zeros
 from wych.kernels.ridge import solve_ridge
 from wych.models.default.experts.metric import SPREAD, Pairs, block_distances, take_points
 from wych.models.default.experts.sheet import Targets
@@ -40,12 +40,12 @@ def fit_elm(
 ) -> Elm:
     """Fit by ridge regression on `rows`, with a node at each of `centre_rows` (a multiple of 16)."""
     n_nodes = len(centre_rows)
-    centres = take_points(points, centre_rows).reshape(-1, LANES, points.shape[1]).transpose(0, 2, 1).copy()
+    centres = aligned(take_points(points, centre_rows).reshape(-1, LANES, points.shape[1]).mT, np.int32)
     if n_nodes == 0:
-        return Elm(centres, np.zeros((0, LANES), np.float32), np.zeros(LANES, np.float32))
+        return Elm(centres, zeros((0, LANES)), zeros(LANES))
     gram, moment = np.zeros((n_nodes + 1, n_nodes + 1)), np.zeros((n_nodes + 1, max(n_classes, 1)))
     H = np.empty((min(len(rows), _CHUNK), n_nodes + 1), np.float32)
-    shift = np.zeros(n_nodes, np.float32)
+    shift = zeros(n_nodes)
     for start in range(0, len(rows), _CHUNK):
         chunk = rows[start : start + _CHUNK]
         block, values = H[: len(chunk)], targets.values[chunk, None]
@@ -61,6 +61,6 @@ def fit_elm(
         gram += block.T @ block
         moment += block.T @ wanted
     solved = solve_ridge(gram, moment, ridge + 1e-6 * float(np.trace(gram[:-1, :-1])) / LANES)
-    weights = np.zeros((solved.shape[1], n_nodes + LANES), np.float32)
+    weights = zeros((solved.shape[1], n_nodes + LANES))
     weights[:, :n_nodes], weights[:, n_nodes] = solved[:-1].T, solved[-1] - shift @ solved[:-1]
-    return Elm(centres, weights, (np.arange(n_nodes + LANES) == n_nodes).astype(np.float32))
+    return Elm(centres, weights, aligned(np.arange(n_nodes + LANES) == n_nodes))

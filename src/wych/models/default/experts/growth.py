@@ -72,7 +72,7 @@ def make_bench(Z: Singles, n_classes: int, rng: np.random.Generator) -> Bench:
     )
 
 
-@kernel(inline=True)
+@kernel()
 def _below(draw: int, bound: int) -> int:
     return (draw & 0xFFFFFFFF) * bound >> 32
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.kernels.jit import Ints, Singles, kernel
-from wych.kernels.lanes import LANES, if_less, load, store
+from wych.kernels.lanes import LANES, aligned, if_less, load, store, zeros
 from wych.kernels.state import grown
 from wych.models.default.experts import sheet as views
 from wych.models.default.experts.sheet import LAST, MASS, N_VIEWS, RUN_END, SUCCESSOR, SUM, Scalar, by_view
@@ -34,10 +34,10 @@ class History(NamedTuple):
 
 def blank_history(n_lines: int) -> History:
     return History(
-        labels=np.zeros((n_lines, N_VIEWS), np.float32),
-        successors=np.zeros((_CONTEXTS, n_lines), np.float32),
-        runs=np.zeros((_LONGEST_RUN + 1, 2), np.float32),
-        latest=np.zeros(2, np.int64),
+        labels=zeros((n_lines, N_VIEWS)),
+        successors=zeros((_CONTEXTS, n_lines)),
+        runs=zeros((_LONGEST_RUN + 1, 2)),
+        latest=zeros(2, np.int64),
     )
 
 
@@ -59,7 +59,7 @@ def _rates() -> Singles:
 
 
 def make_rates() -> Singles:
-    return _rates().copy()
+    return aligned(_rates())
 
 
 @kernel()

@@ -21,6 +21,7 @@ from wych.kernels.lanes import (
     splat,
     store,
     total,
+    zeros,
 )
 from wych.models.default.experts.growth import Indices
 from wych.models.default.experts.sheet import Targets
@@ -39,7 +40,7 @@ class Linear(NamedTuple):
 
 
 def blank_linear(n_outputs: int, width: int) -> Linear:
-    return Linear(np.zeros((n_outputs, width), np.float32), np.zeros((n_outputs, width), np.float32))
+    return Linear(zeros((n_outputs, width)), zeros((n_outputs, width)))
 
 
 @kernel()
@@ -116,13 +117,13 @@ def _descend(
 def fit_linear(Z: Singles, targets: Targets, n_classes: int, width: int, order: Ints) -> Linear:
     """Fit on the first `width` columns, visiting rows in `order` with a rate that falls to 0."""
     linear = blank_linear(max(n_classes, 1), width)
-    _descend(linear, Z, targets, order, n_classes == 0, np.zeros(padded(n_classes), np.float32))
+    _descend(linear, Z, targets, order, n_classes == 0, zeros(padded(n_classes)))
     return linear
 
 
 def blank_table(n_lines: int, n_outputs: int) -> Singles:
     """A table of weights, with spare lines as lanes run past the end of a line."""
-    return np.zeros((n_lines + LANES, n_outputs), np.float32)
+    return zeros((n_lines + LANES, n_outputs))
 
 
 @kernel()

@@ -6,7 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wych.kernels.jit import Floats, Singles, kernel
-from wych.kernels.lanes import LANES, Lanes, convert, greater, lesser, load, splat, squared_gaps, store
+from wych.kernels.lanes import (
+    LANES,
+    Lanes,
+    aligned,
+    convert,
+    greater,
+    lesser,
+    load,
+    splat,
+    squared_gaps,
+    store,
+    zeros,
+)
 
 Pairs = NDArray[np.int32]  # two coordinates in each element
 
@@ -54,10 +66,10 @@ def fit_metric(Z: Singles, gains: Floats, slopes: Singles, n_dims: int, rng: np.
     )
     variances, main = variances[-n_kept:], main[:, -n_kept:]
     evened = (variances / variances[-1] + 0.01) ** -_WHITEN
-    mapping = np.zeros((Z.shape[1], MAX_DIMS), np.float32)
+    mapping = zeros((Z.shape[1], MAX_DIMS))
     mapping[:, :n_kept] = matrix @ (main * evened) * (SPREAD / np.sqrt(variances @ evened**2 + 1e-4))
     return Metric(
-        mapping, -centre @ mapping, np.zeros(MAX_DIMS, np.int32), np.zeros((n_kept + 1) // 2, np.int32)
+        mapping, aligned(-centre @ mapping), zeros(MAX_DIMS, np.int32), np.zeros((n_kept + 1) // 2, np.int32)
     )
 
 
@@ -75,10 +87,10 @@ def embed(metric: Metric, z: Singles) -> None:
 
 def blank_points(n_points: int, metric: Metric) -> Pairs:
     """Room for points, in blocks of (n_pairs, 16)."""
-    return np.zeros((-(-n_points // LANES), len(metric.point), LANES), np.int32)
+    return zeros((-(-n_points // LANES), len(metric.point), LANES), np.int32)
 
 
-@kernel(inline=True)
+@kernel()
 def put_point(points: Pairs, place: int, point: Pairs) -> None:
     for pair in range(len(point)):
         points[place // LANES, pair, place % LANES] = point[pair]
@@ -91,7 +103,7 @@ def embed_rows(metric: Metric, Z: Singles, points: Pairs) -> None:
         put_point(points, row, metric.point)
 
 
-@kernel(inline=True)
+@kernel()
 def block_distances(points: Pairs, block: int, point: Pairs) -> Lanes:
     """The squared distances from `point` to the 16 points of a block."""
     sums = splat(0)

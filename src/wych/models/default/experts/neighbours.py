@@ -22,6 +22,7 @@ from wych.kernels.lanes import (
     splat,
     store,
     total,
+    zeros,
 )
 from wych.models.default.experts.metric import Pairs, block_distances
 from wych.models.default.experts.sheet import (
@@ -60,7 +61,7 @@ class Neighbours(NamedTuple):
 
 def make_neighbours(points: Pairs, n_old: int, n_newest: int) -> Neighbours:
     sizes = np.array([n_old // LANES, n_newest // LANES])
-    return Neighbours(points, sizes, np.zeros(LANES, np.int32), np.zeros((2, LANES), np.float32))
+    return Neighbours(points, sizes, zeros(LANES, np.int32), zeros((2, LANES)))
 
 
 @kernel()
@@ -72,7 +73,7 @@ def _search(points: Pairs, point: Pairs, newest: int, first: int, last: int) -> 
     return keys
 
 
-@kernel(inline=True)
+@kernel()
 def _log_distances(keys: Lanes) -> Lanes:
     return log(bits(keys & -_MAX_BLOCKS) + _BLUR)
 
@@ -107,7 +108,7 @@ def _cast(
                 sheet[line, gap_view] = max(sheet[line, gap_view], neighbours.masses[1, lane])
 
 
-@kernel(inline=True)
+@kernel()
 def _masses(keys: Lanes, nearest: Lanes, sharpness: float) -> Lanes:
     return exp((_log_distances(splat(least(nearest))) - _log_distances(keys)) * sharpness)
 

@@ -58,7 +58,7 @@ def by_view(values: dict[int, float], default: float = 0.0) -> Singles:
     return np.array([values.get(view, default) for view in range(N_VIEWS)], np.float32)
 
 
-@kernel(inline=True)
+@kernel()
 def vote(sheet: Singles, view: int, target: Scalar, weight: Scalar, amounts: bool) -> None:
     if amounts:
         sheet[SUM, view] += weight * target
