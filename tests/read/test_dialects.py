@@ -18,6 +18,10 @@ SAVED = {
     "aligned by spaces": "  " + CLEAN.replace(",", "   ").replace("\n", " \n  "),
     "padded": CLEAN.replace(",", " , "),
     "padded and quoted": CLEAN.replace(",hi", ', "hi"'),
+    "single quotes": "".join("'" + line.replace(",", "','") + "'\n" for line in CLEAN.split()),
+    "single quotes around names": "'a','b','y'\n" + BODY,
+    "single quotes, padded": CLEAN.replace(",hi", ", 'hi'").replace(",lo", ", 'lo'"),
+    "single quotes around commas": "a,b,y\n'1234,5',-2,hi\n'0,25',3,lo\n'7',1000,hi\n'8,5',4,lo\n",
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "thousands points": "a;b;y\n1.234,5;-2;hi\n0,25;3;lo\n7;1.000;hi\n8,5;4;lo\n",
     "thousands commas": CLEAN.replace("1234.5", '"1,234.5"').replace("1000", '"1,000"'),
@@ -44,6 +48,26 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 def test_a_file_as_people_save_it(form, save):
     assert read(save(SAVED[form]))[:2] == (ROWS, LABELS)
+
+
+@pytest.mark.parametrize(
+    ("rows", "labels"),
+    [
+        ("1,'it''s'\n2,'a, b'\n3,'two\nlines'\n4,o'clock\n", ["it's", "a, b", "two\nlines", "o'clock"]),
+        ("1,'tis\n2,'twas\n3,'so'\n", ["'tis", "'twas", "'so'"]),
+        ("1,\"['a', 'b', 'c']\"\n" * 2, ["['a', 'b', 'c']"] * 2),
+    ],
+)
+def test_single_quotes_are_told_from_apostrophes(rows, labels, save):
+    assert read(save("a,y\n" + rows)).labels == labels
+
+
+@pytest.mark.parametrize("word", ["inf", "INF", "Infinity", "-inf", "Nan"])
+def test_infinity_is_a_word_among_words_and_a_gap_among_numbers(word, save):
+    found = read(save("a,kind,y\n" + f"1.5,ok,ok\n{word},{word},{word}\n2,up,up\n" * 20))
+    assert found.labels == ["ok", word, "up"] * 20
+    assert [(column["missing"], column["stray"]) for column in found.columns.values()] == [(20, 0), (0, 0)]
+    assert read(save(f"a,y\n1,0\n2,{word}\n3,1\n")).labels == ["0", None, "1"]
 
 
 def test_what_is_skipped_is_told(save):

@@ -15,6 +15,7 @@ from sklearn.datasets import load_svmlight_file
 from tests.columns.floats import typed
 from tests.read.reading import WRITERS, days, read, sample
 from wych.errors import DataError, WychError
+from wych.read.source import Source
 
 ARFF = "@relation r\n@attribute a numeric\n@attribute b numeric\n@attribute y {hi,lo}\n@data\n"
 
@@ -227,3 +228,22 @@ def test_a_sheet_with_a_title_a_margin_and_tiny_numbers(tmp_path):
     )
     with pytest.raises(WychError, match=r"--sheet picks one of \['Data'\]"):
         read(path)
+
+
+@pytest.mark.parametrize("epoch", [{}, {"date_1904": True}])
+@pytest.mark.parametrize(
+    ("shown_as", "days", "cells"),
+    [
+        ("[h]:mm:ss", [0.0625, 0.5], [5400, 43_200]),
+        ("[h]:mm", [-0.5, 2000], [-43_200, 172_800_000]),
+        ("h:mm", [0.0625, 1.5], [5400, 129_600]),
+        ("h:mm", [0.0625, 0.5], ["01:30:00", "12:00:00"]),
+    ],
+)
+def test_a_workbook_s_durations_and_times_of_day_get_no_date(shown_as, days, cells, epoch, tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx", epoch) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(2, 1, ["took", "y"])
+        sheet.write_column(3, 1, days, book.add_format({"num_format": shown_as}))
+        sheet.write_column(3, 2, ["hi", "lo"])
+    assert next(Source([path], target="y").batches()).table.cells("took") == cells

@@ -28,7 +28,10 @@ BLANKS = frozenset(
 )
 """Missing in any column."""
 
-GAPS = frozenset({"na", "n.a.", "n/a", "nan", "none", "null", "nil", "missing", "-", "--", "–", "—", "."})
+GAPS = frozenset(
+    {"na", "n.a.", "n/a", "none", "null", "nil", "missing", "-", "--", "–", "—", "."}
+    | {sign + word for sign in ("", "+", "-") for word in ("nan", "inf", "infinity")}
+)
 """In any case, missing among numbers or times, but words like any other among words."""
 
 _TRUTHS = {"true": 1.0, "false": 0.0}
@@ -119,11 +122,19 @@ def is_gap(text: str) -> bool:
 
 
 def parse_number(text: str) -> float | None:
-    """Read a number as programs write it. True and false are 1 and 0."""
+    """Read a number as programs write it, and a long whole one exactly. True and false are 1 and 0.
+
+    >>> parse_number("1e3"), parse_number("9007199254740993"), parse_number("True"), parse_number("inf")
+    (1000.0, 9007199254740993, 1.0, None)
+    """
+    text = text.strip()
+    if text[-1:].isalpha() or "_" in text:
+        return _TRUTHS.get(text.lower())
     try:
-        return None if "_" in text else float(text)
+        number = float(text)
+        return int(text) if EXACT <= abs(number) < HUGE and text[1:].isdigit() else number
     except ValueError:
-        return _TRUTHS.get(text.strip().lower())
+        return None
 
 
 def parse_time(text: str) -> float:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,46 +24,51 @@ _PAIR = re.compile(rf"(\d{{1,9}})\s++([^,}}'\"]++|{_QUOTED})")
 _SPARSE_ROW = re.compile(rf"\{{(?:\s*+{_PAIR.pattern}\s*+(?:,|(?=\}})))*+\s*+\}}")
 _WEIGHT = re.compile(r",\s*\{[^{}]*\}$")
 _ESCAPES = {"n": " ", "r": " ", "t": " "}
-_DATE_PARTS = {
-    "yyyy": "%Y",
-    "yy": "%y",
-    "MMMM": "%B",
-    "MMM": "%b",
-    "MM": "%m",
-    "M": "%m",
-    "dd": "%d",
-    "d": "%d",
-}
-_DATE_PARTS |= {"HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "ss": "%S", "a": "%p", "'": ""}
+_DATE_PARTS = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d"}
+_DATE_PARTS |= {"d": "%d", "HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "ss": "%S", "a": "%p"}
+
+
+class Attribute(NamedTuple):
+    name: str
+    kind: str  # numeric, string, date, or the brace that opens nominal values
+    rest: str  # of its declaration
+
+    @property
+    def omitted(self) -> str:
+        """What a sparse row means by leaving it out."""
+        if self.kind == "{":
+            return _requote(_values(self.rest.rpartition("}")[0])[0])
+        return "0" if self.kind == "numeric" else "?"
+
+    @property
+    def date_format(self) -> str:
+        """Java's pattern as strptime's."""
+        pattern = re.sub("|".join(_DATE_PARTS), lambda part: _DATE_PARTS[part[0]], _unquote(self.rest))
+        return pattern.replace("'", "")
 
 
 class ArffReader(DelimitedReader):
-    quoting: ClassVar[dict[str, Any]] = {"quotechar": "'", "escapechar": "\\"}
+    escape = "\\"
 
     def __init__(self, feed: Feed, dialect: Dialect) -> None:
         attributes = _read_header(feed)
-        names = distinct_names([name for name, _, _ in attributes])
-        kinds = dict(zip(names, (kind for _, kind, _ in attributes), strict=True))
-        self._declared = {name: "category" for name in names if kinds[name] == "{"}
+        named = dict(zip(distinct_names([one.name for one in attributes]), attributes, strict=True))
+        self._declared = {name: "category" for name, one in named.items() if one.kind == "{"}
         self._date_formats = {
-            name: re.sub("|".join(_DATE_PARTS), lambda part: _DATE_PARTS[part[0]], _unquote(rest))
-            for name, (_, kind, rest) in zip(names, attributes, strict=True)
-            if kind == "date" and rest
+            name: one.date_format for name, one in named.items() if one.kind == "date" and one.rest
         }
-        # What a sparse row leaves out is zero, or the first of the declared values.
-        self._omitted = [
-            _requote(_values(rest.rpartition("}")[0])[0])
-            if kind == "{"
-            else "0"
-            if kind == "numeric"
-            else "?"
-            for _, kind, rest in attributes
-        ]
-        marks = {name: "." for name in names if kinds[name] == "numeric"}
-        dialect |= {"delimiter": ",", "header": None, "first_line": feed.line, "row_names": False}
-        dialect |= {"width": len(names), "names": list(names), "decimal_marks": marks, "units": []}
+        self._omitted = [one.omitted for one in attributes]
+        marks = {name: "." for name, one in named.items() if one.kind == "numeric"}
+        dialect |= {
+            "delimiter": ",",
+            "quote": "'",
+            "header": None,
+            "first_line": feed.line,
+            "row_names": False,
+        }
+        dialect |= {"width": len(named), "names": list(named), "decimal_marks": marks, "units": []}
         super().__init__(feed, dialect)
-        self.target = names[-1]
+        self.target = self.names[-1]
 
     def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
         data, bad = chunk.data, []
@@ -77,7 +82,8 @@ class ArffReader(DelimitedReader):
                     bad.append(BadRow(self.name, line, str(error), text))
             data = "".join(rows).encode()
         block = super().parse(chunk._replace(data=data.replace(b",\n", b"\n")), written)  # MOA ends rows so.
-        bad += [row._replace(text=chunk.lines()[row.line - chunk.line]) for row in block.bad]
+        texts = chunk.lines() if block.bad else []
+        bad += [row._replace(text=texts[row.line - chunk.line]) for row in block.bad]
         table = replace(block.table, declared=self._declared, untyped=False)
         return replace(block, table=table, bad=sorted(row for row in bad if row.line < block.end))
 
@@ -109,23 +115,27 @@ class ArffReader(DelimitedReader):
         return ",".join(cells)
 
 
-def _read_header(feed: Feed) -> list[tuple[str, str, str]]:
-    """Give each attribute's name, its kind (numeric, string, date or an opening brace) and the rest."""
-    attributes: list[tuple[str, str, str]] = []
+def _read_header(feed: Feed) -> list[Attribute]:
+    attributes: list[Attribute] = []
     while (chunk := feed.look(PREFIX_ROWS)).n_lines:
         for at, text in enumerate(map(str.strip, chunk.lines())):
             if text[:5].lower() == "@data" and attributes:
                 feed.advance(chunk.head(at + 1))
                 return attributes
-            if attributes and attributes[-1][1] == "{" and "}" not in attributes[-1][2] and text[:1] != "@":
-                attributes[-1] = (*attributes[-1][:2], attributes[-1][2] + text)
+            if (
+                attributes
+                and (last := attributes[-1]).kind == "{"
+                and "}" not in last.rest
+                and text[:1] != "@"
+            ):
+                attributes[-1] = last._replace(rest=last.rest + text)
             elif text and not text.lower().startswith(("%", "@relation", "@input", "@output")):
                 match = _ATTRIBUTE.match(text)
                 kind = re.sub("real|integer", "numeric", match[2].lower()) if match else ""
                 if not match or kind not in ("numeric", "string", "date", "{"):
                     cause = f"expected a numeric, nominal, string or date attribute, found {text[:60]!r}"
                     raise DataError(cause, source=feed.name, row=chunk.line + at, cure="Mend the header.")
-                attributes.append((_unquote(match[1]), kind, match[3]))
+                attributes.append(Attribute(_unquote(match[1]), kind, match[3]))
                 check_width(len(attributes))
         feed.advance(chunk)
     raise DataError("the file ends before its @data line", source=feed.name, cure="Check that it is whole.")

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, ClassVar
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -25,25 +25,31 @@ from wych.read.spellings import read_numbers
 
 _END = "\x1e"  # Parsed after the last line, it shows whether a quote is still open.
 _UNCLOSED = "a quote is never closed"
-_TOTAL = re.compile(rb'[" ]*(?:grand )?(totals?|sum):?[" ]*(?:[,;|\t]|$)', re.I)
+_TOTAL = re.compile(rb"""["' ]*(?:grand )?(totals?|sum):?["' ]*(?:[,;|\t]|$)""", re.I)
 _OPEN_IN_TSV = re.compile(r'(?:^|\t) *"(?:[^"\t]|"")*+(?:\t|$)')
-_PADDING = re.compile(r'" +(?=[,;|\t]|$)')
+_PADDING = re.compile(r"""(?<=["']) +(?=[,;|\t]|$)""")
 
 csv.field_size_limit(2 * MAX_LINE)
 
 
 class DelimitedReader(LineReader):
-    quoting: ClassVar[dict[str, Any]] = {"quotechar": '"', "escapechar": None}
+    escape: str | None = None
 
     def __init__(self, feed: Feed, dialect: Dialect) -> None:
         super().__init__(feed, dialect)
         self.names = tuple(dialect["names"])
+        self._delimiter, self._quote = dialect["delimiter"], dialect.get("quote", '"')
+        self._split = partial(
+            split_cells, delimiter=self._delimiter, quotechar=self._quote, escapechar=self.escape
+        )
         self._marks = dialect["decimal_marks"]
         self._usual_mark = "," if 2 * [*self._marks.values()].count(",") > len(self._marks) else "."
-        self._first = int(dialect["row_names"])
-        fillers = [f"\0{at}" for at in range(dialect["width"])]
-        self._fields = [*fillers[: self._first], *self.names, *fillers[self._first + len(self.names) :]]
-        blank = rb'[ \t"%s]*' % re.escape(dialect["delimiter"].encode())
+        # A row's fields may hold its name before the columns, and empty cells after them.
+        self._named = slice(first := int(dialect["row_names"]), first + len(self.names))
+        self._fields = [f"\0{at}" for at in range(dialect["width"])]
+        self._fields[self._named] = self.names
+        self._conversions: dict[frozenset[str], list[arrow_csv.ConvertOptions]] = {}
+        blank = rb"[ \t%s]*" % re.escape((self._quote + self._delimiter).encode())
         header = b"|" + re.escape(dialect["header"].encode()) if dialect["header"] else b""
         self._no_row = re.compile(rb"\n(?:%s%s)(?=\n)" % (blank, header))
         self.skip_to(dialect["first_line"])
@@ -70,7 +76,7 @@ class DelimitedReader(LineReader):
         """Blank a last row that begins with the word Total, unless other rows have that word too."""
         if self.dialect["header"] is None or not self.feed.is_last(chunk):
             return chunk
-        above, newline, last = chunk.data.rstrip(b'\n\t ,;|"').rpartition(b"\n")
+        above, newline, last = chunk.data.rstrip(b"\n\t ,;|\"'").rpartition(b"\n")
         if not (total := _TOTAL.match(last)) or total[1] in above:
             return chunk
         n_above = (above + newline).count(b"\n")
@@ -79,54 +85,51 @@ class DelimitedReader(LineReader):
 
     def _parse_clean(self, data: bytes, n_rows: int, written: Collection[str]) -> pa.Table | None:
         """Parse lines that each hold one whole row, if they all do."""
-        delimiter, quote = self.dialect["delimiter"], self.quoting["quotechar"].encode()
+        delimiter, quote = re.escape(self._delimiter.encode()), self._quote.encode()
         if quote in data:
-            padded = b" " + quote in data and re.search(
-                b"(?:%s|\n) +%s" % (re.escape(delimiter.encode()), quote), data
-            )
+            padded = b" " + quote in data and re.search(b"(?:%s|\n) +%s" % (delimiter, quote), data)
             if padded or data.count(quote, data.rfind(b"\n", 0, -1) + 1) % 2:
                 return None
-        elif delimiter == " ":
+        elif self._delimiter == " ":
             data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
-        types = dict.fromkeys(self._fields, pa.string())
-        numbers = {
-            name: pa.float64()
-            for name, mark in self._marks.items()
-            if (mark or ".") == self._usual_mark and name not in written
-        }
-        for column_types in (types | numbers, types):
+        reading = arrow_csv.ReadOptions(
+            column_names=self._fields, use_threads=False, block_size=len(data) + 1
+        )
+        parsing = arrow_csv.ParseOptions(
+            delimiter=self._delimiter, quote_char=self._quote, escape_char=self.escape or False
+        )
+        for conversion in self._conversions_for(frozenset(written)):
             with suppress(pa.ArrowInvalid):
-                table = arrow_csv.read_csv(
-                    pa.BufferReader(data),
-                    arrow_csv.ReadOptions(
-                        column_names=self._fields, use_threads=False, block_size=len(data) + 1
-                    ),
-                    arrow_csv.ParseOptions(
-                        delimiter=delimiter,
-                        quote_char=quote.decode(),
-                        escape_char=self.quoting["escapechar"] or False,
-                    ),
-                    arrow_csv.ConvertOptions(
-                        column_types=column_types,
-                        null_values=[*BLANKS, "NA", "None", "-"],  # Text columns keep these.
-                        decimal_point=self._usual_mark,
-                        check_utf8=False,
-                    ),
-                )
-                unnamed = table.columns[self._first + len(self.names) :]
-                is_clean = len(table) == n_rows and not any(
-                    pc.max(pc.binary_length(cells)).as_py() for cells in unnamed
-                )
-                return table.select(self.names) if is_clean else None
+                table = arrow_csv.read_csv(pa.BufferReader(data), reading, parsing, conversion)
+                unnamed = map(table.column, range(self._named.stop, len(self._fields)))
+                if len(table) != n_rows or any(pc.max(pc.binary_length(cells)).as_py() for cells in unnamed):
+                    return None
+                return table if len(self._fields) == len(self.names) else table.select(self.names)
         return None
 
+    def _conversions_for(self, written: frozenset[str]) -> list[arrow_csv.ConvertOptions]:
+        """What Arrow is to try: numbers where they are expected, and then only text."""
+        if written not in self._conversions:
+            texts = dict.fromkeys(self._fields, pa.string())
+            usual = {name for name, mark in self._marks.items() if (mark or ".") == self._usual_mark}
+            self._conversions[written] = [
+                arrow_csv.ConvertOptions(
+                    column_types=types,
+                    null_values=[*BLANKS, "NA", "None", "-"],  # Text columns keep these.
+                    decimal_point=self._usual_mark,
+                    check_utf8=False,
+                )
+                for types in (texts | dict.fromkeys(usual - written, pa.float64()), texts)
+            ]
+        return self._conversions[written]
+
     def _parse_with_care(self, chunk: Chunk, written: Collection[str]) -> Block:
-        texts, delimiter = chunk.lines(), self.dialect["delimiter"]
-        quoted = self._with_literal_quotes(texts, self.feed.is_last(chunk)) if delimiter == "\t" else texts
-        *rows, (open_at, open_cells) = split_cells([*quoted, _END], delimiter, **self.quoting)
+        texts = quoted = chunk.lines()
+        if (self._delimiter, self._quote) == ("\t", '"'):
+            quoted = self._with_literal_quotes(texts, self.feed.is_last(chunk))
+        *rows, (open_at, open_cells) = self._split([*quoted, _END])
         ends = [at for at, _ in rows[1:]] + [open_at]
         good, lines, bad = [], [], []
-        last = self._first + len(self.names)
         for (at, cells), end in zip(rows, ends, strict=False):
             if not any(cells) or texts[at] == self.dialect["header"]:
                 continue
@@ -134,27 +137,28 @@ class DelimitedReader(LineReader):
                 bad.append(BadRow(self.name, chunk.line + at, _UNCLOSED, texts[at]))
                 open_at, open_cells = at + 1, []  # The lines that it swallowed are read again.
                 break
-            if self._is_header(cells[self._first : last], chunk.line + at):
+            if self._is_header(cells[self._named], chunk.line + at):
                 continue
-            if len(cells) >= last and not any(cells[last:]):
-                good.append(cells[self._first : last])
+            if len(cells) >= self._named.stop and not any(cells[self._named.stop :]):
+                good.append(cells[self._named])
                 lines.append(chunk.line + at)
             else:
-                cause = f"expected {last} cells, found {len(cells)}"
+                cause = f"expected {self._named.stop} cells, found {len(cells)}"
                 bad.append(BadRow(self.name, chunk.line + at, cause, "\n".join(texts[at:end])))
-        if (
-            open_cells
-            and open_at < len(texts)
-            and (self.feed.is_last(chunk) or len(open_cells[-1]) > MAX_CELL)
-        ):
-            if self.feed.holds_last_line and len(open_cells[-1]) <= MAX_CELL:
-                self.feed.hold(chunk.line + open_at)
-            else:
-                bad.append(BadRow(self.name, chunk.line + open_at, _UNCLOSED, texts[open_at]))
-                open_at += 1
+        if open_cells and open_at < len(texts) and not self._may_yet_close(chunk, open_at, open_cells[-1]):
+            bad.append(BadRow(self.name, chunk.line + open_at, _UNCLOSED, texts[open_at]))
+            open_at += 1
         columns = zip(*good, strict=True) if good else [()] * len(self.names)
         table = pa.table([pa.array(column, pa.string()) for column in columns], self.names)
         return replace(self._block(table, written, np.array(lines, np.int64), chunk.line + open_at), bad=bad)
+
+    def _may_yet_close(self, chunk: Chunk, at: int, cell: str) -> bool:
+        """Whether an open quote may close in the next chunk, or in the next run, for which it is held."""
+        if len(cell) > MAX_CELL or not self.feed.is_last(chunk):
+            return len(cell) <= MAX_CELL
+        if self.feed.holds_last_line:
+            self.feed.hold(chunk.line + at)
+        return self.feed.holds_last_line
 
     def _with_literal_quotes(self, texts: list[str], is_last: bool) -> list[str]:
         """Most TSV is written without quoting. A quote left open above another whole row is only text."""
@@ -169,8 +173,7 @@ class DelimitedReader(LineReader):
     def _is_well_quoted(self, lines: list[str]) -> bool:
         """Whether a row of several lines is meant so, and not all that lies between two stray quotes."""
         try:
-            unpadded = (_PADDING.sub('"', line) for line in lines)
-            return bool(list(split_cells(unpadded, self.dialect["delimiter"], strict=True, **self.quoting)))
+            return bool(list(self._split((_PADDING.sub("", line) for line in lines), strict=True)))
         except csv.Error:
             return False
 
@@ -184,13 +187,13 @@ class DelimitedReader(LineReader):
 
     def _block(self, cells: pa.Table, written: Collection[str], lines: NDArray[np.int64], end: int) -> Block:
         """Finish typing: what Arrow left as text may hold numbers in other spellings."""
-        by_mark = defaultdict(list)
+        by_mark, number = defaultdict(list), pa.float64().id
         for name, kind in zip(self.names, cells.schema.types, strict=True):
-            by_mark[self._marks.get(name) if kind != pa.float64() else None].append(name)
+            by_mark[self._marks.get(name) if kind.id != number else None].append(name)
         parts = [
             of_arrow(cells.select(names))
             if mark is None or not len(cells)
-            else read_numbers(tuple(names), cells.select(names).columns, mark, self.dialect["units"])
+            else read_numbers(cells.select(names), mark, self.dialect["units"])
             for mark, names in by_mark.items()
         ]
         table = replace(Table.join(self.names, parts, len(cells)), untyped=True)

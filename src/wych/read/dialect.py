@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from math import inf
 from typing import Any
 
 from wych.columns.cells import check_width
@@ -15,6 +16,7 @@ from wych.read.reader import PREFIX_ROWS, Dialect
 from wych.read.spellings import settle_numbers
 
 _SAMPLE_CELLS = 50_000
+_TRIAL_ROWS = 2 * MAX_TITLE_LINES
 _MAGIC = {
     b"PAR1\x15": "parquet",
     b"ARROW1": "arrow",
@@ -69,27 +71,14 @@ def settle_table(
         raise UsageError("--skip-lines cannot be negative.")
     hint = re.fullmatch(r'"?sep=(.)"?', "".join(lines[top : top + 1]))  # Excel's
     top += bool(hint)
-    delimiter = options.delimiter or (hint[1] if hint else _choose_delimiter(lines[top:]))
-    delimiter = _DELIMITER_NAMES.get(delimiter, delimiter)
-    if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
-        raise UsageError(f"--delimiter takes one ASCII character, tab or space, not {delimiter!r}.")
-
-    starts, rows = _sample(lines[top:], delimiter, PREFIX_ROWS)
+    delimiter = _check_delimiter(options.delimiter or (hint[1] if hint else _choose_delimiter(lines[top:])))
+    quote = _choose_quote(lines[top:], delimiter)
+    starts, rows = _sample(lines[top:], delimiter, PREFIX_ROWS, quote)
     if not rows:
         raise DataError("the file is empty")
-    check_width(_usual_width(rows))
-    survey = Survey(rows, _usual_width(rows), target)
-    told_top = options.skip_lines is not None
-    first = 0 if told_top else survey.count_titles()
-    header = None if options.header is False else survey.find_header(1 if told_top else MAX_TITLE_LINES)
-    if options.header and header is None:
-        header = first
-    if header is not None:
-        first = header + 1 + (not told_top and survey.holds_units(header + 1))
-
-    names, width, row_names = name_columns(
-        None if header is None else rows[header], rows[first:], survey.width
-    )
+    check_width(width := _usual_width(rows))
+    header, first = Survey(rows, width, target).locate(options.header, options.skip_lines is not None)
+    names, width, row_names = name_columns(None if header is None else rows[header], rows[first:], width)
     body = [cells[row_names:] for cells in rows[first:] if len(cells) == width]
     columns = zip(names, zip(*body, strict=True), strict=False)
     candidates = {name: cells for name, cells in columns if name not in verbatim}
@@ -100,6 +89,7 @@ def settle_table(
         notes.append(f"found no header, so the columns are x0 to {names[-1]}; if there is one, add --header")
     return {
         "delimiter": delimiter,
+        "quote": quote,
         "header": None if header is None else lines[top + starts[header]],
         "first_line": 1 + (top + starts[first] if first < len(rows) else len(lines)),
         "width": width,
@@ -110,10 +100,11 @@ def settle_table(
     }, notes
 
 
-def _sample(lines: list[str], delimiter: str, n_rows: int) -> tuple[list[int], list[Cells]]:
+def _sample(lines: list[str], delimiter: str, n_rows: int, quote: str = '"') -> tuple[list[int], list[Cells]]:
     """The first rows that are not blank, fewer if they are wide, and the index of each one's line."""
     starts, rows, n_cells = [], [], 0
-    for start, cells in islice((row for row in split_cells(lines, delimiter) if any(row[1])), n_rows):
+    filled = (row for row in split_cells(lines, delimiter, quotechar=quote) if any(row[1]))
+    for start, cells in islice(filled, n_rows):
         starts.append(start)
         rows.append(cells)
         n_cells += len(cells)
@@ -127,12 +118,37 @@ def _usual_width(rows: Sequence[Cells]) -> int:
     return widths.most_common(1)[0][0] if 4 * widths.total() > len(rows) else 1
 
 
+def _check_delimiter(given: str) -> str:
+    delimiter = _DELIMITER_NAMES.get(given, given)
+    if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
+        raise UsageError(f"--delimiter takes one ASCII character, tab or space, not {delimiter!r}.")
+    return delimiter
+
+
+def _choose_quote(lines: list[str], delimiter: str) -> str:
+    """Single quotes count if they enclose a cell of the first line or of most, or make the rows even."""
+    lines, edge = [line for line in lines[:_TRIAL_ROWS] if line], re.escape(delimiter)
+    single = re.compile(rf"(?<![^{edge}]) *+'(?:[^']|'')*+' *(?![^{edge}])")
+    shown = ["'" in line and bool(single.search(line)) for line in lines]
+    if not any(shown) or any(re.search(rf'(?<![^{edge}]) *+"', line) for line in lines):
+        return '"'
+    evens_out = _count_misfits(lines, delimiter, "'") < _count_misfits(lines, delimiter)
+    return "'" if shown[0] or 2 * sum(shown) > len(shown) or evens_out else '"'
+
+
 def _choose_delimiter(lines: list[str]) -> str:
     """The one that splits the most rows evenly. `csv.Sniffer` is misled by titles and decimal commas."""
-    misfits: dict[str, int] = {}
-    for delimiter in "\t;|, ":
-        if not (delimiter == " " and misfits) and any(delimiter in line for line in lines):
-            _, rows = _sample(lines, delimiter, 2 * MAX_TITLE_LINES)
-            if (width := _usual_width(rows)) > 1:
-                misfits[delimiter] = sum(len(cells) != width for cells in rows)
-    return min(misfits, key=misfits.__getitem__, default=",")
+    for candidates in ("\t;|,", " "):
+        misfits = {
+            one: _count_misfits(lines, one) for one in candidates if any(one in line for line in lines)
+        }
+        if min(misfits.values(), default=inf) < inf:
+            return min(misfits, key=misfits.__getitem__)
+    return ","
+
+
+def _count_misfits(lines: list[str], delimiter: str, quote: str = '"') -> float:
+    """How many of the first rows lack the usual width. Infinite if the delimiter splits too few."""
+    _, rows = _sample(lines, delimiter, _TRIAL_ROWS, quote)
+    width = _usual_width(rows)
+    return sum(len(cells) != width for cells in rows) if width > 1 else inf

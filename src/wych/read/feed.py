@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 import zlib
+from bisect import bisect
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from wych.errors import DataError, UsageError
 from wych.read.files import is_pipe
 
 MAX_LINE = 16 << 20
-_CHUNK = 4 << 20
+_CHUNK = 8 << 20
 _PIECE = 1 << 18
 _PATIENCE = 1.0  # seconds for which a pipe may lag and still be read just like a file
 _CODECS = {
@@ -37,8 +38,8 @@ class Chunk(NamedTuple):
     def head(self, n_lines: int) -> "Chunk":
         if n_lines >= self.n_lines:
             return self
-        ends = np.flatnonzero(np.frombuffer(self.data, np.uint8) == 10)
-        return self._replace(data=self.data[: ends[n_lines - 1] + 1 if n_lines else 0], n_lines=n_lines)
+        end = _line_ends(self.data)[n_lines - 1] if n_lines else 0
+        return self._replace(data=self.data[:end], n_lines=n_lines)
 
     def lines(self) -> list[str]:
         return self.data.decode().split("\n")[:-1]
@@ -47,8 +48,8 @@ class Chunk(NamedTuple):
         return zlib.crc32(self.head(line - self.line).data, self.crc)
 
 
-def _count_lines(data: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10))  # Several times bytes.count's speed.
+def _line_ends(data: bytes, offset: int = 0) -> list[int]:
+    return (np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + (offset + 1)).tolist()
 
 
 class Feed:
@@ -65,7 +66,9 @@ class Feed:
         except LookupError:
             raise UsageError(f"unknown encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from None
         self._decoder = codecs.getincrementaldecoder("utf-8-sig" if self._encoding == "utf-8" else encoding)()
-        self._waiting = Chunk(b"", 1, 0, 0)
+        self.line, self._crc, self._passed = 1, 0, 0  # the next line, and the checksum and size of all before
+        self._waiting = bytearray()
+        self._ends: list[int] = []  # of the waiting lines, counted from the start of the input
         self._pieces = self._decompress()
         self._arrived: queue.Queue[bytes | Exception] = queue.Queue(64)
         self._started = False
@@ -90,50 +93,50 @@ class Feed:
         if not self.is_pipe:  # A pipe's listener may be waiting in it.
             self.stream.close()
 
-    @property
-    def line(self) -> int:
-        return self._waiting.line
-
     def look(self, n_lines: int, *, at_least: int = 1) -> Chunk:
         """Up to `n_lines` lines, and fewer than `at_least` only at the end.
 
         A pipe gives what has arrived. It is given a moment first, until it has once lagged and so is `live`.
         """
-        pieces, count, size = [self._waiting.data], self._waiting.n_lines, len(self._waiting.data)
         deadline = None
-        while not self.ended and (count < at_least or (count < n_lines and size < _CHUNK)):
-            if count >= at_least:
+        while not self.ended:
+            if len(self._ends) >= at_least:
+                if len(self._ends) >= n_lines or len(self._waiting) >= _CHUNK:
+                    break
                 deadline = deadline or time.monotonic() + _PATIENCE * (not self.live)
             try:
-                piece = self._next_piece(deadline)
+                lines = self._whole_lines(self._next_piece(deadline))
             except queue.Empty:
                 self.live = True
                 break
-            pieces.append(lines := self._whole_lines(piece, self.line + count))
-            count, size = count + _count_lines(lines), size + len(lines)
-        self._waiting = self._waiting._replace(data=b"".join(pieces), n_lines=count)
-        if size > _CHUNK:
-            n_lines = min(n_lines, max(_count_lines(self._waiting.data[:_CHUNK]), 1))
-        return self._waiting.head(max(n_lines, at_least))
+            self._ends += _line_ends(lines, self._passed + len(self._waiting))
+            self._waiting += lines
+        n_fitting = max(bisect(self._ends, self._passed + _CHUNK), 1)
+        n_lines = min(max(min(n_lines, n_fitting), at_least), len(self._ends))
+        return Chunk(bytes(memoryview(self._waiting)[: self._size(n_lines)]), self.line, n_lines, self._crc)
 
     def advance(self, chunk: Chunk) -> None:
         """Move past lines that `look` gave."""
-        data, line, n_lines, crc = self._waiting
-        crc = zlib.crc32(chunk.data, crc)
-        self._waiting = Chunk(data[len(chunk.data) :], line + chunk.n_lines, n_lines - chunk.n_lines, crc)
+        del self._waiting[: len(chunk.data)], self._ends[: chunk.n_lines]
+        self.line, self._passed = self.line + chunk.n_lines, self._passed + len(chunk.data)
+        self._crc = zlib.crc32(chunk.data, self._crc)
 
     def hold(self, line: int) -> None:
         """Leave the last lines, from `line` on, unread like an unfinished one."""
-        kept = self._waiting.head(line - self.line)
-        self._waiting, self.tail = kept, self._waiting.data[len(kept.data) :] + self.tail
+        size = self._size(line - self.line)
+        self.tail = bytes(self._waiting[size:]) + self.tail
+        del self._waiting[size:], self._ends[line - self.line :]
 
     def is_last(self, chunk: Chunk) -> bool:
-        return self.ended and chunk.n_lines == self._waiting.n_lines
+        return self.ended and chunk.n_lines == len(self._ends)
 
     def share_read(self) -> float:
-        if self.ended and not self._waiting.data:
+        if self.ended and not self._waiting:
             return 1.0
-        return (self._read_size - len(self._waiting.data)) / max(self._read_size, 1) * self._share_fetched
+        return (self._read_size - len(self._waiting)) / max(self._read_size, 1) * self._share_fetched
+
+    def _size(self, n_lines: int) -> int:
+        return self._ends[n_lines - 1] - self._passed if n_lines else 0
 
     def _decompress(self) -> Iterator[bytes]:
         start = self.stream.peek(4)
@@ -170,8 +173,8 @@ class Feed:
         except Exception as error:
             self._arrived.put(error)
 
-    def _whole_lines(self, piece: bytes, line: int) -> bytes:
-        self.ended = not piece
+    def _whole_lines(self, piece: bytes) -> bytes:
+        self.ended, line = not piece, self.line + len(self._ends)
         finished = self.ended and not self.holds_last_line
         try:
             data = self.tail + self._decoder.decode(piece, finished).encode()

@@ -6,7 +6,7 @@ from math import isnan
 
 from wych.columns.cells import is_gap, parse_time
 from wych.columns.frames import distinct_names
-from wych.read.spellings import readings
+from wych.read.spellings import PLAIN_NUMBER, readings
 
 MAX_TITLE_LINES = 50
 Cells = list[str]
@@ -25,28 +25,36 @@ class Survey:
             if present and 2 * sum(map(_is_value, present)) >= len(present):
                 self._numeric.add(at)
 
-    def find_header(self, n_candidates: int = MAX_TITLE_LINES) -> int | None:
+    def locate(self, has_header: bool | None, starts_at_top: bool) -> tuple[int | None, int]:
+        """Give the row of the header, if there is one, and the first row of data."""
+        first = 0 if starts_at_top else self._count_titles()
+        header = None if has_header is False else self._find_header(1 if starts_at_top else MAX_TITLE_LINES)
+        if header is None and not has_header:
+            return None, first
+        header = first if header is None else header
+        return header, header + 1 + (not starts_at_top and self._holds_units(header + 1))
+
+    def _find_header(self, n_candidates: int) -> int | None:
         """The row with the most distinct names, of those above the data."""
         best, most = None, 0
         for at, cells in enumerate(self.rows[:n_candidates]):
             filled = [cell for cell in cells if cell]
             if self._is_data(cells):
-                if (
-                    len(filled) > 2 or self.width <= 2
-                ):  # Fewer may be a detail such as "Exported, 2027-01-02".
+                # Fewer cells may be a detail such as "Exported, 2027-01-02".
+                if len(filled) > 2 or self.width <= 2:
                     break
             elif len(set(filled)) > most and self._could_name(cells, filled):
                 best, most = at, len(set(filled))
         return best
 
-    def count_titles(self) -> int:
+    def _count_titles(self) -> int:
         """The leading rows that hold one cell, where the table has more."""
         is_title = (
             self.width > 1 and sum(map(bool, cells)) == 1 and not self._is_data(cells) for cells in self.rows
         )
         return next((at for at, title in enumerate(is_title) if not title), 0)
 
-    def holds_units(self, at: int) -> bool:
+    def _holds_units(self, at: int) -> bool:
         """Whether a row has only words above numbers, and nothing that comes again."""
         if at + 2 >= len(self.rows) or len(cells := self.rows[at]) != self.width or self._is_data(cells):
             return False
@@ -103,4 +111,4 @@ def name_columns(
 
 @lru_cache(maxsize=1024)
 def _is_value(cell: str) -> bool:
-    return bool(readings(cell)[0]) or not isnan(parse_time(cell))
+    return bool(PLAIN_NUMBER.fullmatch(cell) or readings(cell)[0]) or not isnan(parse_time(cell))

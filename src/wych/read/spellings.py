@@ -2,26 +2,29 @@
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wych.columns.cells import Cell, full_year, is_gap
+from wych.columns.cells import BLANKS, Cell, full_year, is_gap
 from wych.columns.frames import of_strings
 from wych.columns.table import Table
 from wych.errors import DataError
 
 Mark = str  # "." or ",", or "" where nothing has shown which
+Values = dict[Mark, float]
 
 _NUMBER = re.compile(
     r"(?P<open>\()?(?P<sign>[-+−])? ?(?P<currency>[$€£¥₹])? ?(?P<late_sign>[-−])?"
     r"(?P<digits>[.,]?\d+(?:[.,' ’]\d+)*\.?)(?P<power>[eE][-+]?\d+)?(?P<last_sign>-)?"
     r" ?(?P<unit>[%$€£¥₹]|°[CF]?|[^\W\d_]{1,5}(?:/[^\W\d_]{1,3})?)?(?(open)\))"
 )
+PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}+|-?[0-9]++\.[0-9]++(?:[eE][-+]?[0-9]++)?")
 _WITH_MARK = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}(?:,\d\d)*(?:[,' ’]\d{3})+)(?:\.(\d*))?"),
     # Four groups between points are more likely an address on a network.
@@ -31,7 +34,7 @@ _DATE = re.compile(r"\s*(\d\d?)([-/.])(\d\d?)\2(\d{4}|(?<!\.)\d\d)(?![\d/-])(,? 
 _SHORT_DATE = re.compile(r"\s*(0[1-9]|[12]\d|3[01])(\.)(0[1-9]|1[0-2])\.(\d\d)(,? .*)?")
 
 
-def readings(text: str) -> tuple[dict[Mark, float], str]:
+def readings(text: str) -> tuple[Values, str]:
     """What a cell is worth under each decimal mark that fits it, and its unit.
 
     >>> readings("1,234"), readings("(1 234,5 €)")
@@ -56,39 +59,52 @@ def settle_numbers(
 
     Where the file `likes_points`, 1.234 beside 987 is near one, unless other cells say otherwise.
     """
-    known = {cell: readings(cell) for cell in set().union(*columns.values()) if not is_gap(cell)}
     numeric, units, empty = {}, set(), []
+    read = cache(readings)
     for name, cells in columns.items():
-        present = known.keys() & set(cells)
-        by_unit = defaultdict(list)
-        for cell in sorted(present):
-            by_unit[known[cell][1] if known[cell][0] else None].append(cell)
-        unit = max(by_unit, key=lambda unit: len(by_unit[unit]), default=None)
-        if unit and unit.isalpha():  # Seats such as 1A, 2A and 2B are no amperes.
-            n_others = sum(len(by_unit[other]) for other in by_unit if other and other != unit)
-            unit = None if 10 * n_others > len(present) else unit
-        if not present:
+        if not (present := {cell: read(cell) for cell in sorted(_telling_cells(cells)) if not is_gap(cell)}):
             empty.append(name)
-        elif unit is not None and 2 * len(by_unit[unit]) > len(present) and not any(map(_is_code, present)):
-            units |= {unit} - {""}
-            numeric[name] = by_unit[unit]
+        elif (unit := _usual_unit(present)) is not None and not any(map(_is_code, present)):
+            numeric[name] = {
+                cell: values for cell, (values, own) in present.items() if values and own == unit
+            }
+            units.add(unit)
 
     # A cell that fits one mark alone shows it, first for its column and then for the file.
     shown = {
-        name: {mark for cell in cells if len(fits := known[cell][0]) == 1 for mark in fits}
+        name: {min(values) for values in cells.values() if len(values) == 1}
         for name, cells in numeric.items()
     }
     usual = decimal or _only(set().union(*shown.values()))
     marks = dict.fromkeys(empty, usual) if usual == "," or not likes_points else {}
     for name, cells in numeric.items():
-        marks[name] = decimal or _only(shown[name]) or usual
-        doubts = [cell for cell in cells if len(set(known[cell][0].values())) == 2]
-        if doubts and not marks[name]:
-            if "," in doubts[0] or not (likes_points or doubts == cells):
-                cause = f"{doubts[0]!r} could have decimals or thousands"
-                raise DataError(cause, column=name, cure="Add --decimal , or --decimal . to settle it.")
-            marks[name] = "."
-    return marks, sorted(units)
+        marks[name] = decimal or _only(shown[name]) or usual or _unshown_mark(name, cells, likes_points)
+    return marks, sorted(units - {""})
+
+
+def _usual_unit(cells: Mapping[str, tuple[Values, str]]) -> str | None:
+    """The unit, or "" for none, with which most of the cells are numbers. None if there is no such."""
+    counts = Counter(unit for values, unit in cells.values() if values)
+    unit, count = max(counts.items(), key=lambda entry: entry[1], default=("", 0))
+    if unit.isalpha() and 10 * (counts.total() - count - counts[""]) > len(cells):
+        return None  # Seats such as 1A, 2A and 2B are no amperes.
+    return unit if 2 * count > len(cells) else None
+
+
+def _unshown_mark(column: str, cells: Mapping[str, Values], likes_points: bool) -> Mark:
+    doubts = [cell for cell, values in cells.items() if len(set(values.values())) == 2]
+    if doubts and ("," in doubts[0] or not (likes_points or len(doubts) == len(cells))):
+        cause = f"{doubts[0]!r} could have decimals or thousands"
+        raise DataError(cause, column=column, cure="Add --decimal , or --decimal . to settle it.")
+    return "." if doubts else ""
+
+
+def _telling_cells(cells: Sequence[str]) -> set[str]:
+    """The distinct cells or, of numbers as programs write them, one that shows the point."""
+    distinct = set(cells)
+    if all(map(PLAIN_NUMBER.fullmatch, distinct - BLANKS)):
+        return next(({cell} for cell in distinct if len(readings(cell)[0]) == 1), distinct)
+    return distinct
 
 
 def _only(marks: set[Mark]) -> Mark:
@@ -96,14 +112,13 @@ def _only(marks: set[Mark]) -> Mark:
 
 
 def _is_code(cell: str) -> bool:
-    return len(cell) > 15 and cell.isdigit()  # A float would round it.
+    return len(cell) > 15 and cell.removeprefix("-").isdigit()  # A float would round it.
 
 
-def read_numbers(
-    names: tuple[str, ...], columns: Sequence[pa.ChunkedArray], mark: Mark, units: Collection[str]
-) -> Table:
+def read_numbers(cells: pa.Table, mark: Mark, units: Collection[str]) -> Table:
     """Read text columns as numbers. Cells that are none stay words."""
-    text = pa.concat_arrays([chunk for column in columns for chunk in column.chunks])
+    names = tuple(cells.column_names)
+    text = pa.concat_arrays([chunk for column in cells.columns for chunk in column.chunks])
     point = "," if mark == "," else r"\."
     is_plain = pc.match_substring_regex(text, rf"^-?\d+({point}\d+)?([eE][-+]?\d+)?$")
     plain = pc.if_else(is_plain, text, None)
@@ -129,19 +144,13 @@ def _read_number(word: Cell, mark: Mark, units: Collection[str]) -> float | None
 
 def settle_date_order(table: Table) -> str | None:
     """Tell day-first from month-first dates, or refuse if the prefix has dates that could be either."""
-    dates = {
-        word: match for word in table.words if isinstance(word, str) and (match := _DATE.fullmatch(word))
-    }
     orders, doubt = set(), None
-    for at in table.coded.tolist() if dates else []:
-        cells = {cell for cell in table.column(at) if isinstance(cell, str) and not is_gap(cell.strip())}
-        matches = [dates[cell] for cell in sorted(cells) if cell in dates]
-        if 2 * len(matches) > len(cells):
-            own = {order for order in ("dmy", "mdy") if _fits(matches, order)}
-            if len(own) == 1 or (own and matches[0][2] == "."):  # Nobody puts the month first with dots.
-                orders.add(min(own))
-            elif own:
-                doubt = table.names[at], matches[0][0].strip()
+    for name, matches in _columns_of_dates(table, _DATE, share=0.5):
+        own = {order for order in ("dmy", "mdy") if all(_as_iso(match, order) for match in matches)}
+        if len(own) == 1 or (own and matches[0][2] == "."):  # Nobody puts the month first with dots.
+            orders.add(min(own))
+        elif own:
+            doubt = name, matches[0][0].strip()
     if doubt and not orders:
         raise DataError(
             f"dates such as {doubt[1]!r} could have the day or the month first",
@@ -153,16 +162,18 @@ def settle_date_order(table: Table) -> str | None:
 
 def find_short_dates(table: Table) -> list[str]:
     """The columns of dates such as 13.01.27. One such cell could be a time of day, but not all of them."""
-    dates = {word for word in table.words if isinstance(word, str) and _SHORT_DATE.fullmatch(word)}
-    found = []
+    return [name for name, _ in _columns_of_dates(table, _SHORT_DATE, share=0.9)]
+
+
+def _columns_of_dates(
+    table: Table, date: re.Pattern[str], share: float
+) -> Iterator[tuple[str, list[re.Match[str]]]]:
+    """The columns in which over that share of the distinct words are such dates, with those dates."""
+    dates = {word: match for word in table.words if isinstance(word, str) and (match := date.fullmatch(word))}
     for at in table.coded.tolist() if dates else []:
-        cells = {cell for cell in table.column(at) if isinstance(cell, str) and not is_gap(cell.strip())}
-        found += [table.names[at]] if len(cells & dates) > 0.9 * len(cells) else []
-    return found
-
-
-def _fits(matches: Iterable[re.Match[str]], order: str) -> bool:
-    return all(_as_iso(match, order) for match in matches)
+        words = {cell for cell in table.column(at) if isinstance(cell, str) and not is_gap(cell.strip())}
+        if len(matches := [dates[word] for word in sorted(words) if word in dates]) > share * len(words):
+            yield table.names[at], matches
 
 
 def with_iso_dates(table: Table, order: str | None, short: Collection[str]) -> Table:
