@@ -33,6 +33,8 @@ SAVED = {
     "comments": "# made by a script\n# a,b,y\n" + BODY,
     "groups": "inputs,,output\n" + CLEAN,
     "units": "a,b,y\nkg,m,\n" + BODY,
+    "no units": "a,b,y\n-,-,\n" + BODY,
+    "ruled off": "a,b,y\n---,---,---\n" + BODY,
     "totals": CLEAN + "Total,1005,\n",
     "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "trailing delimiters": CLEAN.replace("\n", ",,\n"),

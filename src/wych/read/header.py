@@ -55,10 +55,13 @@ class Survey:
         return next((at for at, title in enumerate(is_title) if not title), 0)
 
     def _holds_units(self, at: int) -> bool:
-        """Whether a row has only words above numbers, and nothing that comes again."""
-        if at + 2 >= len(self.rows) or len(cells := self.rows[at]) != self.width or self._is_data(cells):
+        """Whether a row has only dashes, or only words above numbers and nothing that comes again."""
+        if at + 2 >= len(self.rows) or len(cells := self.rows[at]) != self.width:
             return False
-        return not self._recurring(cells) and not all(is_gap(cells[column]) for column in self._numeric)
+        if self.width > 1 and not "".join(cells).strip("-–—"):
+            return True
+        has_words = not all(is_gap(cells[column]) for column in self._numeric)
+        return has_words and not self._is_data(cells) and not self._recurring(cells)
 
     def _could_name(self, cells: Cells, filled: Cells) -> bool:
         if len(cells) == self.width:

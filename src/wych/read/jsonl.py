@@ -1,6 +1,5 @@
-"""JSON Lines. Python reads the first rows and all surprises, and Arrow the rows that look like those."""
+"""JSON Lines. A stencil or Arrow reads rows that look alike, and Python the first few and all surprises."""
 
-import io
 import json
 import re
 from collections.abc import Collection
@@ -10,13 +9,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 from pyarrow import json as arrow_json
 
 from wych.columns.cells import MAX_DEPTH, check_width, flatten, parse_number
 from wych.columns.frames import flat_arrow, of_arrow, of_records
+from wych.columns.table import Table
 from wych.errors import DataError
 from wych.read.feed import Chunk, Feed
 from wych.read.reader import BadRow, Block, Dialect, LineReader
+from wych.read.stencil import read_by_stencil
 
 _FEW_LINES = 32  # Fewer are quicker without Arrow.
 _MAX_CELLS = 1 << 22  # of a block, in which every row has a cell for every key
@@ -49,35 +51,46 @@ class JsonReader(LineReader):
         dialect.setdefault("untyped", has_lost_types(records))
 
     def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
-        end = chunk.line + chunk.n_lines
-        if self._unlearned and chunk.n_lines >= _FEW_LINES:
-            _learn_types(self._kinds, self._unlearned, written)
-            self._schema, self._unlearned = _fields(self._kinds), []
-        if (cells := self._parse_alike(chunk)) is not None:
-            as_written = {
-                name: cells[name].combine_chunks() for name in written if name in cells.column_names
-            }
-            table = replace(of_arrow(cells), untyped=self.dialect["untyped"])
-            return Block(self.name, table, as_written, np.arange(chunk.line, end), end)
+        if chunk.n_lines >= _FEW_LINES:
+            lines = np.arange(chunk.line, chunk.line + chunk.n_lines)
+            if stencilled := read_by_stencil(chunk, written):
+                table, cells = stencilled
+                return self._block(chunk, table, {name: _as_array(cells[name]) for name in cells}, lines, [])
+            if (alike := self._parse_alike(chunk, written)) is not None:
+                as_written = {
+                    name: alike[name].combine_chunks() for name in written if name in alike.column_names
+                }
+                return self._block(chunk, of_arrow(alike), as_written, lines, [])
+        return self._parse_any(chunk, written)
+
+    def _block(
+        self, chunk: Chunk, table: Table, written: dict[str, pa.Array], lines: ArrayLike, bad: list[BadRow]
+    ) -> Block:
+        if table.names != self.names:
+            self.names = tuple(dict.fromkeys(self.names + table.names))
+        table = replace(table, untyped=self.dialect["untyped"])
+        return Block(self.name, table, written, np.array(lines, np.int64), chunk.line + chunk.n_lines, bad)
+
+    def _parse_any(self, chunk: Chunk, written: Collection[str]) -> Block:
         objects, records, lines, bad = self._load(chunk)
         if (n_keys := len(set().union(*records))) * len(records) > _MAX_CELLS:
             # Keys keep coming. If they soon pass the limit, say so before any slow work on them.
             ahead = self._load(self.feed.look(_MAX_CELLS, at_least=0))[1]
             check_width(max(len(set(self.names).union(*ahead)), n_keys))
             return self.parse(chunk.head(_MAX_CELLS // 4 // n_keys), written)
-        table = replace(of_records(records), untyped=self.dialect["untyped"])
         self._unlearned = objects
-        if not set(table.names) <= set(self.names):
-            self.names = tuple(dict.fromkeys(self.names + table.names))
         as_written = {name: _as_array([record.get(name) for record in records]) for name in written}
-        return Block(self.name, table, as_written, np.array(lines, np.int64), end, bad)
+        return self._block(chunk, of_records(records), as_written, lines, bad)
 
-    def _parse_alike(self, chunk: Chunk) -> pa.Table | None:
-        if not self._schema or chunk.n_lines < _FEW_LINES:
+    def _parse_alike(self, chunk: Chunk, written: Collection[str]) -> pa.Table | None:
+        if self._unlearned:
+            _learn_types(self._kinds, self._unlearned, written)
+            self._schema, self._unlearned = _fields(self._kinds), []
+        if not self._schema:
             return None
         try:
             cells = arrow_json.read_json(
-                io.BytesIO(chunk.data),
+                pa.BufferReader(chunk.data),
                 arrow_json.ReadOptions(use_threads=False, block_size=len(chunk.data) + 1),
                 arrow_json.ParseOptions(
                     explicit_schema=pa.schema(self._schema), unexpected_field_behavior="error"
@@ -116,8 +129,9 @@ class JsonReader(LineReader):
 def has_lost_types(records: list[dict[str, Any]]) -> bool:
     """Spot an export that writes no numbers, but fractions in quotes."""
     cells = [cell for record in records for cell in record.values()]
-    has_numbers = any(type(cell) in (int, float) for cell in cells)
-    return not has_numbers and any(type(cell) is str and (parse_number(cell) or 0) % 1 > 0 for cell in cells)
+    if any(type(cell) in (int, float) for cell in cells):
+        return False
+    return any(type(cell) is str and (parse_number(cell) or 0) % 1 > 0 for cell in cells)
 
 
 def fields_of(objects: list[Any], written: Collection[str]) -> list[pa.Field] | None:
@@ -136,11 +150,7 @@ def _learn_types(
         types |= set(map(type, cells)) - {type(None)}
         if types == {dict}:
             _learn_types(inner, [cell for cell in cells if cell], written, f"{prefix}{key}.")
-        elif (
-            types == {int}
-            and prefix + key not in written
-            and max(map(abs, filter(None, cells)), default=0) < 1e12
-        ):
+        elif types == {int} and prefix + key not in written and all(abs(cell or 0) < 1e12 for cell in cells):
             types.add(float)  # A fraction may come, and should not be a surprise.
 
 
