@@ -9,6 +9,8 @@ from wych.errors import DataError
 from wych.job.checkpoints import journal_path
 from wych.job.saving import sync_folder
 
+_LONG_LINE = 1 << 16  # bytes
+
 
 def _checksum(entry: bytes) -> bytes:
     return b"%08x " % zlib.crc32(entry)
@@ -65,6 +67,9 @@ class Journal:
             self.cut(self.size)
             raise
         self.size += len(line)
+        if len(line) > _LONG_LINE and hasattr(os, "posix_fadvise"):
+            # The disk starts on it while the model works, and older lines give their memory back.
+            os.posix_fadvise(self._handle, 0, 0, os.POSIX_FADV_DONTNEED)
 
     def sync(self) -> None:
         """Make all entries survive a power cut."""
