@@ -21,7 +21,8 @@ class Killed(Exception):
 
 def desk_of(model=None, **records):
     records, model = RecordOptions(**{"target": "y"} | records), ModelOptions(**model or {})
-    return Desk(LiveOptions.of(Path("state"), 1000, True, records, model))
+    saving = {"checkpoint": Path("state"), "checkpoint_every": 1000}
+    return Desk(LiveOptions(**saving, probabilities=True, records=records, model=model))
 
 
 @contextmanager

@@ -1,11 +1,12 @@
 """Arguments that several commands share. Each group's fields become options of their own."""
 
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from cyclopts import Group, Parameter
 
 from wych.columns.options import ColumnOptions
-from wych.live.options import RecordOptions
+from wych.live.options import LiveOptions, RecordOptions
 from wych.read.options import ReadOptions
 from wych.run.options import LabelOptions, ModelOptions, OutputOptions, PredictionOptions
 
@@ -18,7 +19,14 @@ File = Annotated[str, Parameter(name="FILE")]
 Outputs = Annotated[OutputOptions | None, _flattened("Outputs")]
 Predictions = Annotated[PredictionOptions | None, _flattened("Outputs")]
 Labels = Annotated[LabelOptions | None, _flattened("Labels")]
-Records = Annotated[RecordOptions | None, _flattened("Records")]
 Model = Annotated[ModelOptions | None, _flattened("Model")]
 Columns = Annotated[ColumnOptions | None, _flattened("Columns")]
 Reading = Annotated[ReadOptions | None, _flattened("Reading"), Parameter(negative_bool="no-")]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Live(LiveOptions):
+    records: Annotated[RecordOptions, _flattened("Records")] = field(default_factory=RecordOptions)
+    model: Annotated[ModelOptions, _flattened("Model")] = field(default_factory=ModelOptions)
+    columns: Annotated[ColumnOptions, _flattened("Columns")] = field(default_factory=ColumnOptions)

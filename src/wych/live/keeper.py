@@ -33,8 +33,8 @@ class Keeper(ABC):
 
     def __init__(self, options: LiveOptions) -> None:
         self.options = options
-        self.checkpoints = Checkpoints(options.folder, options.checkpoint_every)
-        self.journal = Journal(options.folder)
+        self.checkpoints = Checkpoints(options.checkpoint, options.checkpoint_every)
+        self.journal = Journal(options.checkpoint)
         self.resumed = False
         self._saved_journal = self.journal.number
 
@@ -57,7 +57,7 @@ class Keeper(ABC):
             if tree := self.checkpoints.latest():
                 self._resume(tree)
             elif any(self.journal.entries()):
-                raise UsageError(f"{self.options.folder} has a journal but no checkpoint. Use a new folder.")
+                raise UsageError(f"{self.options.checkpoint} has a journal but no checkpoint. Use a new folder.")
             else:
                 self._start()
             self._warm_up()
@@ -71,7 +71,7 @@ class Keeper(ABC):
 
     def load(self, tree: Tree) -> None:
         """Restore a checkpoint, and catch up with the journal."""
-        folder, position = self.options.folder, tree["position"]
+        folder, position = self.options.checkpoint, tree["position"]
         if self.command not in position:
             raise UsageError(f"{folder} belongs to another command. Use --load {folder} and a new folder.")
         with checking(str(folder)):
@@ -103,7 +103,7 @@ class Keeper(ABC):
 
     def _resume(self, tree: Tree) -> None:
         self.load(tree)
-        model, newest = self.options.model, list_checkpoints(self.options.folder)[-1]
+        model, newest = self.options.model, list_checkpoints(self.options.checkpoint)[-1]
         before, rolled_back = (self.job.settings, self.form), tree["position"].get("rolled_back")
         shapes_a_job = model.task or model.model or model.load or self.options.columns != ColumnOptions()
         if shapes_a_job and not self.job.n_rows and "labels" not in self.job.summary():
@@ -160,7 +160,7 @@ class Keeper(ABC):
 
     @property
     def greeting(self) -> str:
-        start = f"Resumed {self.options.folder} after {self.job.n_rows:,} rows" if self.resumed else "Started"
+        start = f"Resumed {self.options.checkpoint} after {self.job.n_rows:,} rows" if self.resumed else "Started"
         return (
             f"{start}: {self.job.settings.task} of the field {self.form.target!r}, ids in {self.form.id!r}."
         )

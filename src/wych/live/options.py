@@ -1,18 +1,18 @@
 """The options of a live job. Their docstrings are the commands' help, so this loads nothing heavy."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from wych.columns.options import ColumnOptions
 from wych.errors import UsageError
-from wych.run.options import ModelOptions, parse_value
+from wych.run.options import ModelOptions, WaitOptions, parse_value
 
 _FIELDS = ("target", "id", "time", "weight")
 
 
 @dataclass(frozen=True, kw_only=True)
-class RecordOptions:
+class RecordOptions(WaitOptions):
     """What a record holds, and how long its row waits.
 
     Parameters
@@ -25,21 +25,12 @@ class RecordOptions:
         The field with the time by which --label-timeout runs. The default is the time of arrival.
     weight
         The field with a row's weight in learning.
-    label_timeout
-        Stop waiting for a label after this duration, such as 30d.
-    default_label
-        What a row is learned as after the timeout.
-    waiting_mb
-        Memory for rows that wait for a label. Past it, the oldest expire. The default is 256.
     """
 
     target: str | None = None
     id: str | None = None
     time: str | None = None
     weight: str | None = None
-    label_timeout: str | None = None
-    default_label: str | None = None
-    waiting_mb: float | None = None
 
     def fields(self) -> dict[str, Any]:
         """Return the names of fields that the user gave."""
@@ -51,28 +42,27 @@ class RecordOptions:
         return {name: value for name, value in given.items() if name not in _FIELDS and value is not None}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LiveOptions:
-    """All that `wych serve` and `wych kafka` are both asked."""
+    """All that `wych serve` and `wych kafka` are both asked.
 
-    folder: Path
-    checkpoint_every: float
-    probabilities: bool
-    records: RecordOptions
-    model: ModelOptions
-    columns: ColumnOptions
+    Parameters
+    ----------
+    checkpoint
+        The folder in which the job lives. The same command resumes it.
+    checkpoint_every
+        The least seconds between checkpoints. The default is 5.
+    probabilities
+        Add each class's probability to the predictions.
+    """
 
-    @classmethod
-    def of(
-        cls,
-        folder: Path,
-        checkpoint_every: float,
-        probabilities: bool,
-        records: RecordOptions | None = None,
-        model: ModelOptions | None = None,
-        columns: ColumnOptions | None = None,
-    ) -> "LiveOptions":
-        if not checkpoint_every >= 0:
+    checkpoint: Path
+    checkpoint_every: float = 5
+    probabilities: bool = False
+    records: RecordOptions = field(default_factory=RecordOptions)
+    model: ModelOptions = field(default_factory=ModelOptions)
+    columns: ColumnOptions = field(default_factory=ColumnOptions)
+
+    def __post_init__(self) -> None:
+        if not self.checkpoint_every >= 0:
             raise UsageError("--checkpoint-every must be 0 or more.")
-        groups = records or RecordOptions(), model or ModelOptions(), columns or ColumnOptions()
-        return cls(folder, checkpoint_every, probabilities, *groups)

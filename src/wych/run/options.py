@@ -80,7 +80,26 @@ def parse_value(text: str) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LabelOptions:
+class WaitOptions:
+    """How long a row waits for its label.
+
+    Parameters
+    ----------
+    label_timeout
+        Stop waiting for a label after this duration, such as 30d.
+    default_label
+        What a row is learned as after the timeout.
+    waiting_mb
+        Memory for rows that wait for a label. Past it, the oldest expire. The default is 256.
+    """
+
+    label_timeout: str | None = None
+    default_label: str | None = None
+    waiting_mb: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelOptions(WaitOptions):
     """When labels come.
 
     Parameters
@@ -95,12 +114,6 @@ class LabelOptions:
         A file of ids and labels to join.
     time
         The column with each row's time, and each label's in the --labels file.
-    label_timeout
-        Stop waiting for a label after this duration, such as 30d.
-    default_label
-        What a row is learned as after the timeout.
-    waiting_mb
-        Memory for rows that wait for a label. Past it, the oldest expire. The default is 256.
     weight
         The column with each row's weight in learning.
     """
@@ -110,8 +123,6 @@ class LabelOptions:
     id: str | None = None
     labels: Path | None = None
     time: str | None = None
-    label_timeout: str | None = None
-    default_label: str | None = None
     waiting_mb: float = 256
     weight: str | None = None
 
