@@ -1,5 +1,6 @@
 import errno
 import os
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -13,6 +14,7 @@ from tests.cli.command import plain_records, refusal
 from tests.cli.command import wych as command
 from tests.serve.service import inside, learn, outside_process, post, state
 from wych.errors import DataError
+from wych.job import checkpoints
 from wych.job.checkpoints import list_checkpoints
 
 RECORDS = plain_records()
@@ -61,6 +63,30 @@ def test_parallel_clients_and_saves():
         assert client.process.wait() == 0
     job = wych.load(list_checkpoints(Path("state"))[-1].path)
     assert len(loaded) > 1 and job.n_rows == 2000 and job.summary()["accuracy"] > 0.95
+
+
+@pytest.mark.parametrize("completes", [False, True])
+def test_requests_are_served_while_a_checkpoint_is_written(monkeypatch, completes):
+    write, writing, served = checkpoints.write_atomically, threading.Event(), threading.Event()
+
+    def slowly(path, data):
+        writing.set()
+        if not (served.wait(20) and completes):
+            raise OSError(errno.EIO, "Input/output error")
+        write(path, data)
+
+    with inside(kill=True, **SIMPLE) as client:
+        learn(client, RECORDS[:3])
+        monkeypatch.setattr(checkpoints, "write_atomically", slowly)
+        client.desk.checkpoints._next = 0
+        assert writing.wait(20)
+        learn(client, RECORDS[3:5])
+        before = state(client.desk.job)
+        served.set()
+    monkeypatch.setattr(checkpoints, "write_atomically", write)
+    assert list_checkpoints(Path("state"))[-1].rows == (3 if completes else 0)
+    with inside() as client:
+        assert client.desk.job.n_rows == 5 and state(client.desk.job) == before
 
 
 @pytest.mark.parametrize("tear", [lambda line: line[:-1], lambda line: line[:5], lambda line: b"\0" * 99])

@@ -79,10 +79,14 @@ class Checkpoints:
     def save(self, model: Tree, position: Tree, rows: int, started: float | None = None) -> Checkpoint:
         """Add a checkpoint. `started` is the `time.monotonic()` before the model was described."""
         started = started or time.monotonic()
+        return self.add(encode(model | {"position": position}), rows, started)
+
+    def add(self, encoded: bytearray, rows: int, started: float) -> Checkpoint:
+        """Do the part of `save` that waits for the disk."""
         kept = list_checkpoints(self.folder)
         number = kept[-1].number + 1 if kept else 1
         kept.append(Checkpoint(number, rows, self.folder / f"{number:06}-rows-{rows}.wych"))
-        write_atomically(kept[-1].path, encode(model | {"position": position}))
+        write_atomically(kept[-1].path, encoded)
         while len(kept) > KEPT:
             kept.pop(_least_missed([checkpoint.number for checkpoint in kept])).path.unlink()
         now = time.monotonic()

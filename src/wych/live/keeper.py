@@ -3,6 +3,7 @@
 import gc
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from typing import Any, ClassVar, Self
@@ -13,7 +14,7 @@ from wych.columns.options import ColumnOptions
 from wych.errors import UsageError
 from wych.job.checkpoints import Checkpoints, list_checkpoints
 from wych.job.engine import Job
-from wych.job.saving import checking, describe
+from wych.job.saving import checking, describe, encode
 from wych.kernels.state import Tree
 from wych.live.journal import Journal
 from wych.live.options import LiveOptions
@@ -57,7 +58,9 @@ class Keeper(ABC):
             if tree := self.checkpoints.latest():
                 self._resume(tree)
             elif any(self.journal.entries()):
-                raise UsageError(f"{self.options.checkpoint} has a journal but no checkpoint. Use a new folder.")
+                raise UsageError(
+                    f"{self.options.checkpoint} has a journal but no checkpoint. Use a new folder."
+                )
             else:
                 self._start()
             self._warm_up()
@@ -142,15 +145,26 @@ class Keeper(ABC):
         return self.journal.size > 0 or self.journal.number != self._saved_journal
 
     def save(self) -> None:
+        self.begin_save()()
+
+    def begin_save(self) -> Callable[[], None]:
+        """Copy the job, and return a function that writes the copy. It may run while the job goes on."""
         started = time.monotonic()
         self.journal.turn()
         undone, left = self._remember()
-        model = describe(self.job) | {"target": self.form.target, self.command: undone}
-        position = {"form": asdict(self.form), "journal": self.journal.number, self.command: left}
-        self.checkpoints.save(model, position, self.job.n_rows, started)
-        # The checkpoint before keeps its journal, and so can stand in for this one.
-        self.journal.discard(before=self._saved_journal)
-        self._saved_journal = self.journal.number
+        rows, earlier_journal, journal = self.job.n_rows, self._saved_journal, self.journal.number
+        position = {"form": asdict(self.form), "journal": journal, self.command: left}
+        encoded = encode(
+            describe(self.job) | {"target": self.form.target, self.command: undone, "position": position}
+        )
+
+        def write() -> None:
+            self.checkpoints.add(encoded, rows, started)
+            # The checkpoint before keeps its journal, and so can stand in for this one.
+            self.journal.discard(before=earlier_journal)
+            self._saved_journal = journal
+
+        return write
 
     def events_since(self, n_events: int) -> list[dict[str, Any]]:
         """Number the events from 1."""
@@ -160,7 +174,9 @@ class Keeper(ABC):
 
     @property
     def greeting(self) -> str:
-        start = f"Resumed {self.options.checkpoint} after {self.job.n_rows:,} rows" if self.resumed else "Started"
+        start = (
+            f"Resumed {self.options.checkpoint} after {self.job.n_rows:,} rows" if self.resumed else "Started"
+        )
         return (
             f"{start}: {self.job.settings.task} of the field {self.form.target!r}, ids in {self.form.id!r}."
         )

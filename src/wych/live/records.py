@@ -61,8 +61,16 @@ class Outcome(NamedTuple):
     """What became of each record."""
 
     fates: list[str | None]  # of its label, if it has one
-    answers: list[dict[str, Any]]  # one for each row, if they were asked for
     is_row: Bools
+    answers: Answers  # one for each row
+    ids: list[Any] | None
+
+    def replies(self) -> list[dict[str, Any]]:
+        """Give each row's answer as a record, with the id as it was sent."""
+        replies = self.answers.to_arrow().to_pylist() if self.is_row.any() else []
+        for reply, name in zip(replies, compress(self.ids or (), self.is_row.tolist()), strict=False):
+            reply["id"] = name
+        return replies
 
 
 @dataclass
@@ -117,39 +125,28 @@ class Form:
         return records if self.time else records._replace(times=arrivals)
 
     def play(self, job: Job, records: Records, probabilities: bool | None) -> Outcome:
-        """Apply all the records or none. With `probabilities` None, give no answers.
+        """Apply all the records or none. With `probabilities` None, no one will read the answers.
 
         A row whose id is known is not observed again, and counts only for its label.
         """
-        table, n_records = self._table(records), len(records.rows)
-        self._check_labels(job, records.labels)
-        has_label = np.array([label is not None for label in records.labels])
-        is_row = is_new = np.ones(n_records, np.bool_)
-        keys, fates = None, ["learned" if label else None for label in has_label.tolist()]
+        table, labels = self._table(records), records.labels
+        self._check_labels(job, labels)
+        fates: list[str | None] = [None if label is None else "learned" for label in labels]
+        keys, is_row, is_new = None, np.ones(len(table), np.bool_), np.ones(len(table), np.bool_)
         if records.has_ids or job.settings.needs_times:
-            keys, is_row = self._keys(records.ids), table.without([self.time]).has_values() | ~has_label
+            keys = self._keys(records.ids)
+            is_row = table.without([self.time]).has_values() | [label is None for label in labels]
             is_new = _sort_out(job, keys, is_row, fates)
-        weights = None
-        if self.weight:
-            weights = checks.as_weights(records.weights, n_records, np.ones(n_records, np.bool_))
-            weights[is_row & ~is_new] = 1  # The waiting row has its weight already.
+        repeated, shares = is_row & ~is_new, bool(probabilities)
+        weights = _weights(records.weights, repeated) if self.weight else None
         times = self._times(records.times, is_new) if job.settings.needs_times else None
-        shares = bool(probabilities)
-        said = job.replay(
-            table, records.labels, weights, keys, times, probabilities=shares, label_only=~is_new
-        )
+        answers = job.replay(table, labels, weights, keys, times, probabilities=shares, label_only=~is_new)
         if is_row.any():
             self.untyped = table.untyped
-        if probabilities is None or not is_row.any():
-            return Outcome(fates, [], is_row)
-        if (again := is_row & ~is_new).any():
-            repeated = job.predict(table[again], probabilities=shares).unwatched()
-            said = Answers.gathered([said, repeated], [np.flatnonzero(is_new), np.flatnonzero(again)])
-        answers = said.to_arrow().to_pylist()
-        if keys:
-            for answer, name in zip(answers, compress(records.ids, is_row.tolist()), strict=True):
-                answer["id"] = name
-        return Outcome(fates, answers, is_row)
+        if probabilities is not None and repeated.any():
+            again = job.predict(table[repeated], probabilities=shares).unwatched()
+            answers = Answers.gathered([answers, again], [np.flatnonzero(is_new), np.flatnonzero(repeated)])
+        return Outcome(fates, is_row, answers, records.ids if keys else None)
 
     def peek(self, job: Job, records: Records, probabilities: bool) -> list[dict[str, Any]]:
         """Answer rows, and change nothing."""
@@ -194,6 +191,12 @@ class Form:
             cure = "Write it as 2027-01-31T14:30:00Z, or in seconds since 1970."
             raise DataError("the time is over a day ahead", cure=cure, row=row, column=self.time)
         return times
+
+
+def _weights(cells: list[Any], repeated: Bools) -> Floats:
+    weights = checks.as_weights(cells, len(cells), optional=np.ones(len(cells), np.bool_))
+    weights[repeated] = 1  # The waiting row has its weight already.
+    return weights
 
 
 def _sort_out(job: Job, keys: list[str], is_row: Bools, fates: list[str | None]) -> Bools:

@@ -23,7 +23,7 @@ _FEW_BYTES = 32_000  # Fewer are quicker without Arrow.
 
 def parse(data: bytes) -> Any:
     """Read a JSON object, or a list of them, and give nested values dotted names."""
-    if len(data) > MAX_CELLS and data.count(b",") > MAX_CELLS:
+    if len(data) > MAX_CELLS and _count(data, ",") > MAX_CELLS:
         raise DataError(f"there are over {MAX_CELLS:,} values", cure="Send smaller batches.")
     try:
         loaded = from_json(data.removeprefix(b"\xef\xbb\xbf"), cache_strings="keys")
@@ -47,6 +47,11 @@ def parse(data: bytes) -> Any:
     return loaded
 
 
+def _count(data: bytes, character: str) -> int:
+    """Several times as quick as `bytes.count`, on long texts."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+
+
 def dump(value: Any) -> bytes:
     """Write JSON, which has no NaN."""
     return to_json(value, inf_nan_mode="null")
@@ -64,7 +69,7 @@ def parse_alike(data: bytes, apart: Collection[str], sample: Any = None) -> tupl
         if sample is None:
             sample = from_json(data[: max(len(data) // 100, _FEW_BYTES // 4)], allow_partial=True)[:-1]
         width = len(set().union(*map(flatten, sample)))
-        if not (fields := fields_of(sample, apart)) or width * data.count(b"{") > MAX_CELLS:
+        if not (fields := fields_of(sample, apart)) or width * _count(data, "{") > MAX_CELLS:
             return None
         objects = _read_objects(data, fields)
         cells = flat_arrow(pa.Table.from_struct_array(objects))

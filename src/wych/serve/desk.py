@@ -1,6 +1,6 @@
 """Take requests in groups: journal them, apply them, flush once, and only then reply.
 
-All of it runs on the event loop, so the job needs no lock. The requests that arrive while one
+Only the event loop touches the job, so it needs no lock. The requests that arrive while one
 group is served form the next.
 """
 
@@ -175,14 +175,16 @@ class Desk(Keeper):
 
     def _apply(self, group: list[Call], journalled: bool = True) -> None:
         records, probabilities = Records.joined([call.records for call in group]), self.options.probabilities
+        results: list[Any]
         if group[0].learns:
-            results: Any = iter(self.form.play(self.job, records, None).fates)
+            results = self.form.play(self.job, records, None).fates
         elif journalled:
-            results = iter(self.form.play(self.job, records, probabilities).answers)
+            results = self.form.play(self.job, records, probabilities).replies()
         else:
-            results = iter(self.form.peek(self.job, records, probabilities))
+            results = self.form.peek(self.job, records, probabilities)
+        unclaimed = iter(results)
         for call in group:
-            own = list(islice(results, len(call.records.rows)))
+            own = list(islice(unclaimed, len(call.records.rows)))
             if not call.learns:
                 call.reply = own[0] if call.single else own
                 continue
@@ -191,12 +193,12 @@ class Desk(Keeper):
                 self._retries.add(call.key, call.body, list(call.reply.values()))
 
     async def keep_saving(self) -> None:
-        """Save when it is due. If that fails, the journal still holds everything."""
+        """Save when it is due. Until that has worked, the journal holds everything."""
         while True:
             await asyncio.sleep(5 if self.trouble else 0.1)
             if self.trouble or (self.unsaved and self.checkpoints.due):
                 try:
-                    self.save()
+                    await asyncio.to_thread(self.begin_save())
                     self.trouble = None
                 except (OSError, WychError) as error:
                     self._complain(str(error))
