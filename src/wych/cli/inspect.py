@@ -1,6 +1,6 @@
 """`wych inspect`."""
 
-import json as json_module
+from json import dumps
 from typing import Any
 
 from wych.cli import printable
@@ -50,7 +50,7 @@ def inspect(
         "notes": source.notes,
     }
     if json:
-        print(json_module.dumps(found))
+        print(dumps(found))
     else:
         _show(found)
 

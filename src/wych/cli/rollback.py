@@ -24,9 +24,8 @@ def rollback(folder: Path, /, *, to: int | None = None, list: bool = False) -> N
         raise UsageError(f"{folder} holds no checkpoint.")
     if list:
         for number, rows, path in kept:
-            print(
-                f"{number:6}  {datetime.fromtimestamp(path.stat().st_mtime):%Y-%m-%d %H:%M:%S}  {rows:,} rows"
-            )
+            saved = datetime.fromtimestamp(path.stat().st_mtime)
+            print(f"{number:6}  {saved:%Y-%m-%d %H:%M:%S}  {rows:,} rows")
         return
     with Checkpoints(folder) as checkpoints:
         restored = checkpoints.rollback(to)

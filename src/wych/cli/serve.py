@@ -7,7 +7,9 @@ from wych.cli.terminal import say
 from wych.errors import import_extra
 
 
-def serve(*, options: Live, host: str = "127.0.0.1", port: int = 8000, token_file: Path | None = None) -> None:
+def serve(
+    *, options: Live, host: str = "127.0.0.1", port: int = 8000, token_file: Path | None = None
+) -> None:
     """Predict and learn over HTTP. The page /docs describes the calls, and / shows the report.
 
     Parameters

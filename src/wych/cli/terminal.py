@@ -104,15 +104,21 @@ def _lines(summary: Mapping[str, Any], events: Sequence[Mapping[str, Any]]) -> I
         for event in events:
             key = "" if event.get("key") is None else f" of {event['key']!r} (its row {event['key_row']:,})"
             yield f"  row {event['row']:,}, {event['kind']}{key}: {event['message']}"
-    notes = [note.removesuffix(".") + "." for note in summary["notes"]]
-    if counts := {fate: n for fate, n in summary.get("labels", {}).items() if n and fate != "waiting_limit"}:
-        notes.insert(
-            0, f"Labels by id: {', '.join(f'{n:,} {fate}' for fate, n in counts.items())}.".replace("_", " ")
-        )
-    if summary.get("bad_rows"):
-        notes.insert(0, f"Set {summary['bad_rows']:,} malformed rows aside.")
-    if notes:
+    if notes := list(_notes(summary)):
         yield from ("", *notes)
+
+
+def _notes(summary: Mapping[str, Any]) -> Iterator[str]:
+    if summary.get("bad_rows"):
+        yield f"Set {summary['bad_rows']:,} malformed rows aside."
+    if fates := label_fates(summary):
+        yield f"Labels by id: {', '.join(fates)}."
+    yield from (note.removesuffix(".") + "." for note in summary["notes"])
+
+
+def label_fates(summary: Mapping[str, Any]) -> list[str]:
+    counts = summary.get("labels", {}).items()
+    return [f"{n:,} {fate.replace('_', ' ')}" for fate, n in counts if n and fate != "waiting_limit"]
 
 
 def _metrics(summary: Mapping[str, Any]) -> list[str]:
@@ -136,8 +142,7 @@ def _rare_classes(summary: Mapping[str, Any]) -> list[str]:
     for entry in sorted(rare, key=lambda entry: -entry["rows"])[:_LISTED]:
         figures = (figure(name, entry[name]) for name in ("recall", "precision"))
         rows.append([printable(str(entry["label"]))[:40], f"{entry['rows']:,}", *figures])
-    more = [f"  and {len(rare) - _LISTED:,} more, which --json lists"] if len(rare) > _LISTED else []
-    return table(rows) + more if rare else []
+    return table(rows) + _more(rare, "--json lists") if rare else []
 
 
 def _keys(keys: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -149,9 +154,8 @@ def _keys(keys: Sequence[Mapping[str, Any]]) -> list[str]:
     for entry in sorted(keys, key=lambda entry: -entry["rows"])[:_LISTED]:
         figures = figure(name, entry[name]), figure(name, entry["baselines"][baseline][name])
         rows.append([printable(entry["key"])[:40] or "(none)", f"{entry['rows']:,}", *figures])
-    more = (
-        [f"  and {len(keys) - _LISTED:,} more, which --json and --metrics list"]
-        if len(keys) > _LISTED
-        else []
-    )
-    return table(rows) + more
+    return table(rows) + _more(keys, "--json and --metrics list")
+
+
+def _more(entries: Sequence[Any], elsewhere: str) -> list[str]:
+    return [f"  and {len(entries) - _LISTED:,} more, which {elsewhere}"] if len(entries) > _LISTED else []

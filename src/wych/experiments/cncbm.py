@@ -70,10 +70,8 @@ def _measure(data: DataSet, seed: int, experiment: str, records: Records) -> Non
 
 
 def reproduce(folder: Path | None, n_seeds: int, limit: int | None, progress: Progress) -> Findings:
-    sets, records = (
-        find_sets(folder, ("kdd99_10pct", "covertype"), "classification") if folder else [],
-        Records(),
-    )
+    sets = find_sets(folder, ("kdd99_10pct", "covertype"), "classification") if folder else []
+    records = Records()
     for seed in range(n_seeds):
         progress(f"seed {seed + 1} of {n_seeds}")
         n_rows = min(max(limit or 100_000, 40_000), 100_000)  # Enough to draw the blocks with new classes.

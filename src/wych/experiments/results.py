@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -28,26 +28,17 @@ class Records(list[dict[str, Any]]):
 
     def means(self, measure: str, rows: str, columns: str) -> Floats:
         """NaN where any run failed."""
-        return np.array(
-            [
-                [
-                    self.where(**{rows: row, columns: column}).values(measure).mean()
-                    for column in self.distinct(columns)
-                ]
-                for row in self.distinct(rows)
-            ]
-        )
+        lines = (self.where(**{rows: row}) for row in self.distinct(rows))
+        cells = [{columns: column} for column in self.distinct(columns)]
+        return np.array([[line.where(**cell).values(measure).mean() for cell in cells] for line in lines])
 
     def table(self, measure: str, rows: str = "set", digits: int = 3) -> str:
         """Each method's mean ± its deviation over the seeds."""
 
         def cell(runs: Records) -> str:
             by_seed = [runs.where(seed=seed).values(measure).mean() for seed in runs.distinct("seed")]
-            return (
-                "–"
-                if np.isnan(by_seed).any()
-                else f"{np.mean(by_seed):.{digits}f} ± {np.std(by_seed):.{digits}f}"
-            )
+            mean, deviation = np.mean(by_seed), np.std(by_seed)
+            return "–" if np.isnan(mean) else f"{mean:.{digits}f} ± {deviation:.{digits}f}"
 
         methods = self.distinct("method")
         lines = (
@@ -61,12 +52,8 @@ class Records(list[dict[str, Any]]):
         figure, panels = panels_for(self.distinct("set"))
         for name, panel in zip(self.distinct("set"), panels, strict=True):
             runs = self.where(set=name)
-            panel.plot(
-                runs.distinct(along),
-                runs.means(measure, along, "method"),
-                ".-",
-                label=runs.distinct("method"),
-            )
+            means = runs.means(measure, along, "method")
+            panel.plot(runs.distinct(along), means, ".-", label=runs.distinct("method"))
             panel.set(xlabel=along, ylabel=measure)
         panels[0].legend(fontsize="small")
         return figure
@@ -88,18 +75,17 @@ def panels_for(titles: Sequence[str]) -> tuple[Figure, list[Any]]:
 @dataclass
 class Findings:
     records: Records
-    tables: dict[str, str] = field(default_factory=dict)  # by heading
-    figures: dict[str, Figure] = field(default_factory=dict)  # by file name
+    tables: dict[str, str]  # by heading
+    figures: dict[str, Figure]  # by file name
 
     def __str__(self) -> str:
         return "\n\n".join(f"## {heading}\n\n{table}" for heading, table in self.tables.items())
 
     def write(self, folder: Path, prefix: str) -> None:
         (folder / f"{prefix}-tables.md").write_text(f"{self}\n", encoding="utf-8")
+        names = list(dict.fromkeys(key for record in self.records for key in record))
         with (folder / f"{prefix}-runs.csv").open("w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(
-                file, list(dict.fromkeys(key for record in self.records for key in record))
-            )
+            writer = csv.DictWriter(file, names)
             writer.writeheader()
             writer.writerows(self.records)
         for name, figure in self.figures.items():

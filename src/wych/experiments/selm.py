@@ -19,6 +19,7 @@ COMPLETE = ("segment", "waveform", "phishing", "california")
 GAPPY = ("horse_colic", "hypothyroid", "soybean", "pima2", "mammographic")
 RATES = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9)
 COSTS = (0.03, 0.3, 3.0)
+PATTERNS = {"at random": False, "in groups": True}  # whether whole groups of columns go
 N_ROWS, N_GROUPS = 1000, 4  # Of a complete set: the rows drawn, and the groups of columns that go together.
 
 Split = tuple[DataSet, DataSet]
@@ -96,11 +97,8 @@ def _split(data: DataSet) -> Split:
 
 
 def _measure(data: DataSet, seed: int, run: dict[str, Any], records: Records) -> None:
-    kind, default = (
-        (wych.SampleELMRegressor, wych.Regressor)
-        if data.regression
-        else (wych.SampleELMClassifier, wych.Classifier)
-    )
+    kind = wych.SampleELMRegressor if data.regression else wych.SampleELMClassifier
+    default = wych.Regressor if data.regression else wych.Classifier
     run = {"set": data.name, "seed": seed} | run
     for method, (repair, rounds) in METHODS.items():
         try:
@@ -112,9 +110,8 @@ def _measure(data: DataSet, seed: int, run: dict[str, Any], records: Records) ->
         cost = min(COSTS, key=lambda C: _error(kind(C=C, rounds=tuning, random_state=seed), *_split(train)))
         error = _error(kind(C=cost, rounds=rounds, random_state=seed), train, test)
         records.append(run | {"method": method, "error": error})
-    records.append(
-        run | {"method": "default model", "error": _error(default(random_state=seed), *_split(data))}
-    )
+    error = _error(default(random_state=seed), *_split(data))
+    records.append(run | {"method": "default model", "error": error})
 
 
 def reproduce(folder: Path | None, n_seeds: int, limit: int | None, progress: Progress) -> Findings:
@@ -125,28 +122,28 @@ def reproduce(folder: Path | None, n_seeds: int, limit: int | None, progress: Pr
             generated(name, getattr(streams, name)(N_ROWS, drifts=())) for name in ("hyperplane", "friedman")
         ]
     require_rows((data[:limit] for data in sets), 50)
-    records, patterns = Records(), {"at random": False, "in groups": True}
+    records = Records()
     for seed in range(n_seeds):
         progress(f"seed {seed + 1} of {n_seeds}")
         for data in (data.shuffled(seed)[:limit] for data in sets):
             if data.name in GAPPY:
                 _measure(data, seed, {"gaps": "real"}, records)
                 continue
-            for (pattern, grouped), rate in product(patterns.items(), RATES):
-                _measure(
-                    blank(data[:N_ROWS], rate, grouped, seed), seed, {"gaps": pattern, "rate": rate}, records
-                )
-    findings = Findings(records)
-    for pattern in patterns:
+            for (pattern, grouped), rate in product(PATTERNS.items(), RATES):
+                gappy = blank(data[:N_ROWS], rate, grouped, seed)
+                _measure(gappy, seed, {"gaps": pattern, "rate": rate}, records)
+    return _findings(records)
+
+
+def _findings(records: Records) -> Findings:
+    tables, figures = {}, {}
+    for pattern in PATTERNS:
         if runs := records.where(gaps=pattern):
-            findings.tables[f"Cells removed {pattern}: mean error over the sets"] = runs.table(
-                "error", "rate"
-            )
+            removed = f"Cells removed {pattern}"
+            tables[f"{removed}: mean error over the sets"] = runs.table("error", "rate")
             for name in runs.distinct("set"):
-                findings.tables[f"Cells removed {pattern}: error on {name}"] = runs.where(set=name).table(
-                    "error", "rate"
-                )
-            findings.figures[pattern.replace(" ", "-")] = runs.lines("error", "rate")
+                tables[f"{removed}: error on {name}"] = runs.where(set=name).table("error", "rate")
+            figures[pattern.replace(" ", "-")] = runs.lines("error", "rate")
     if real := records.where(gaps="real"):
-        findings.tables["Real gaps: error"] = real.table("error")
-    return findings
+        tables["Real gaps: error"] = real.table("error")
+    return Findings(records, tables, figures)

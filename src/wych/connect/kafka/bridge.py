@@ -1,7 +1,7 @@
 """From the input topics through the job to the output topics."""
 
 from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import chain, compress
 from typing import Any
@@ -16,7 +16,7 @@ from wych.errors import DataError, UsageError, WychError
 from wych.kernels.state import Tree
 from wych.live.keeper import Keeper
 from wych.live.options import LiveOptions
-from wych.live.records import Records, TaskInDoubt
+from wych.live.records import Outcome, Records, TaskInDoubt
 from wych.live.wire import dump, parse
 from wych.run.signals import Signals
 
@@ -40,6 +40,7 @@ class Bridge(Keeper):
         self.n_dead = 0
         self.clients = Clients(topics, say)
         self._failures: list[str] = []
+        self._reader = ThreadPoolExecutor(1)  # Arrow and the model both release the GIL.
         self._producer = self.clients.producer(
             lambda error, message: self._failures.append(f"{message.topic()!r}: {error.str()}")
         )
@@ -67,24 +68,13 @@ class Bridge(Keeper):
             raise WychError(f"cannot write to {cause}. The same command goes on from the last checkpoint.")
 
     def run(self, signals: Signals) -> None:
-        with (
-            closing(Inputs(self.clients, self.topics.inputs, self.offsets)) as inputs,
-            ThreadPoolExecutor(1) as reader,
-        ):
-            known = dict(self.offsets)
-            try:
-                for topic in self.topics.outputs:
-                    self.clients.partitions(self._producer, topic)
-            finally:
-                self._producer.poll(0)  # This logs why it could not connect.
-            inputs.assign()
-            if self.offsets != known:  # It starts from the topics' ends, which a crash must not move.
-                self.save()
+        with closing(Inputs(self.clients, self.topics.inputs, self.offsets)) as inputs, self._reader:
+            self._connect(inputs)
             self._say(f"{self.greeting} Reading {' and '.join(self.topics.inputs)}.")
             ending = False
             while not ending:
                 if messages := inputs.read():
-                    self._take(messages, reader)
+                    self._take(messages)
                 self._producer.poll(0)
                 self._check_deliveries()
                 ending = bool(signals.received) or (self.topics.exit_at_end and inputs.at_end)
@@ -92,10 +82,21 @@ class Bridge(Keeper):
                     self.save()
                     inputs.commit()
 
-    def _take(self, stamped: list[Stamped], reader: Executor) -> None:
+    def _connect(self, inputs: Inputs) -> None:
+        known = dict(self.offsets)
+        try:
+            for topic in self.topics.outputs:
+                self.clients.partitions(self._producer, topic)
+        finally:
+            self._producer.poll(0)  # This logs why it could not connect.
+        inputs.assign()
+        if self.offsets != known:  # It starts from the topics' ends, which a crash must not move.
+            self.save()
+
+    def _take(self, stamped: list[Stamped]) -> None:
         n_events = self.job.n_events
         parts = [stamped[start : start + _PART] for start in range(0, len(stamped), _PART)]
-        ahead = reader.map(self._read_alike, parts[1:])  # Arrow and the model both release the GIL.
+        ahead = self._reader.map(self._read_alike, parts[1:])
         for part, records in zip(parts, chain([self._read_alike(parts[0])], ahead), strict=True):
             if records is None:
                 records, part = self._read_each(part)
@@ -156,10 +157,13 @@ class Bridge(Keeper):
             for half in (slice(len(messages) // 2), slice(len(messages) // 2, None)):
                 self._play(Records._make(column[half] for column in records), messages[half])
             return
-        topic = self.topics.predictions
-        for answer, message in zip(outcome.answers, compress(messages, outcome.is_row.tolist()), strict=True):
-            answer["partition"], answer["offset"] = message.partition(), message.offset()
-            self._send(topic, dump(answer), message.key())
+        self._reply(outcome, messages)
+
+    def _reply(self, outcome: Outcome, messages: list[Any]) -> None:
+        topic, rows = self.topics.predictions, compress(messages, outcome.is_row.tolist())
+        for reply, message in zip(outcome.replies(), rows, strict=True):
+            reply["partition"], reply["offset"] = message.partition(), message.offset()
+            self._send(topic, dump(reply), message.key())
 
     def _bury(self, message: Any, error: DataError) -> None:
         error.row, value = None, message.value()
@@ -172,7 +176,7 @@ class Bridge(Keeper):
         headers = {f"wych-{name}": str(fact)[:2000] for name, fact in facts.items()}
         self._send(self.topics.dead_letters, value and value[:_LETTER_BYTES], message.key(), headers=headers)
         self.n_dead += 1
-        if self.n_dead & (self.n_dead - 1) == 0:  # ever more rarely
+        if self.n_dead.bit_count() == 1:  # ever more rarely
             where = f"{message.topic()}, partition {message.partition()}, offset {message.offset()}"
             self._say(f"Dead letter {self.n_dead:,}, from {where}: {error}")
 
@@ -185,14 +189,11 @@ class Bridge(Keeper):
                 self._check_deliveries()
 
 
-def run(options: LiveOptions, topics: KafkaOptions, say: Callable[[str], None]) -> None:
+def run(options: LiveOptions, topics: KafkaOptions, say: Callable[[str], None]) -> Bridge:
     bridge = Bridge(options, topics, say)
     try:
         with bridge, Signals() as signals:
             bridge.run(signals)
     except KafkaException as error:
         raise WychError(f"Kafka refused: {bridge.clients.hide(error.args[0].str())}.") from None
-    summary = bridge.job.summary()
-    counts = {"scored": summary["scored"], **summary.get("labels", {}), "waiting_limit": 0}
-    fates = "".join(f", {n:,} {fate.replace('_', ' ')}" for fate, n in counts.items() if n)
-    say(f"Saved after {bridge.job.n_rows:,} rows{fates}. This run sent {bridge.n_dead:,} dead letters.")
+    return bridge

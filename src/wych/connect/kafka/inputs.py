@@ -56,12 +56,10 @@ class Inputs:
                 if (place := (topic, number)) in self._partitions:
                     continue
                 if skips:
-                    self._offsets[place] = self._consumer.get_watermark_offsets(
-                        TopicPartition(*place), patience
-                    )[1]
-                self._consumer.incremental_assign(
-                    [TopicPartition(*place, self._offsets.get(place, OFFSET_BEGINNING))]
-                )
+                    _, end = self._consumer.get_watermark_offsets(TopicPartition(*place), patience)
+                    self._offsets[place] = end
+                start = self._offsets.get(place, OFFSET_BEGINNING)
+                self._consumer.incremental_assign([TopicPartition(*place, start)])
                 self._partitions[place] = _Partition(of_labels=topic != self._topics[0])
 
     @property
@@ -83,13 +81,18 @@ class Inputs:
                 ready += partition.held[:n_ready]
                 del partition.held[:n_ready]
                 self._offsets[place] = ready[-1][2].offset() + 1
-            if partition.paused != (len(partition.held) > (_HELD // 2 if partition.paused else _HELD)):
-                partition.paused = not partition.paused
-                (self._consumer.pause if partition.paused else self._consumer.resume)(
-                    [TopicPartition(*place)]
-                )
+            self._throttle(place, partition)
         ready.sort(key=itemgetter(0, 1))
         return ready
+
+    def _throttle(self, place: tuple[str, int], partition: _Partition) -> None:
+        """Pause a partition that is far ahead of the others, until they have come halfway."""
+        if partition.paused and len(partition.held) <= _HELD // 2:
+            self._consumer.resume([TopicPartition(*place)])
+            partition.paused = False
+        elif not partition.paused and len(partition.held) > _HELD:
+            self._consumer.pause([TopicPartition(*place)])
+            partition.paused = True
 
     def _hold(self, messages: list[Any]) -> None:
         partitions = self._partitions

@@ -2,6 +2,7 @@
 
 import os
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -56,9 +57,9 @@ def fit(estimator: Any, df: DataFrame, *, target: str, weight: str | None = None
     classes = None
     if hasattr(estimator, "predict_proba"):
         classes = as_list(df.select(column(target)).distinct().limit(MAX_CLASSES + 1).toArrow()[0])
-    drawn = (
-        df.sample(fraction=min(SAMPLE_ROWS / n_rows, 1.0), seed=0) if sample is None else sample
-    ).toArrow()
+    if sample is None:
+        sample = df.sample(fraction=min(SAMPLE_ROWS / n_rows, 1.0), seed=0)
+    drawn = sample.toArrow()
     estimator.prepare(as_table(drawn).without(others), drawn[target], classes)
 
     def sum_partition(tables: Tables) -> Tables:
@@ -112,8 +113,8 @@ def predict(model: Any, df: DataFrame, *, key: str | None = None, probabilities:
             "name the column of keys, with key=, if and only if the model has a job for each key."
         )
     require_columns([key] if key else [], df.columns)
-    saved = to_bytes(getattr(model, "_job", model))  # A stream estimator answers as its job does.
-    answer_schema = _answer_schema(model, df, probabilities)
+    model = getattr(model, "_job", model)  # A stream estimator answers as its job does.
+    saved, answer_schema = to_bytes(model), _answer_schema(model, df, probabilities)
 
     def score(tables: Tables) -> Tables:
         scorer = _load(saved)
@@ -146,8 +147,7 @@ def _answer_schema(model: Any, df: DataFrame, probabilities: bool) -> pa.Schema:
     """Try the model on blank rows of the frame, one for each key, so that a misfit fails on the driver."""
     keys = list(model.jobs) if isinstance(model, KeyedJobs) else [None]
     rows = as_table([dict.fromkeys(df.columns)] * len(keys))
-    model = getattr(model, "_job", model)
-    for job in list(model.jobs.values())[:1] if isinstance(model, KeyedJobs) else [model]:
+    for job in islice(model.jobs.values(), 1) if isinstance(model, KeyedJobs) else [model]:
         if isinstance(job, Job):
             known = (feature.column for feature in job.columns.layout)
             require_overlap(
