@@ -60,6 +60,20 @@ def test_impossible_streams_are_refused(options):
         streams.sea(100, **options)
 
 
+@pytest.mark.parametrize(
+    ("stream", "name", "value"),
+    [
+        ("rbf", "n_classes", 1),
+        ("hyperplane", "n_features", 0),
+        ("friedman", "noise", -1),
+        ("led", "seed", -1),
+    ],
+)
+def test_a_refusal_names_the_argument(stream, name, value):
+    with pytest.raises(wych.UsageError, match=f"^{name} must be"):
+        getattr(streams, stream)(100, **{name: value})
+
+
 def test_streams_load_no_heavy_library():
     code = "import sys, wych; wych.streams.sea(9); print({'sklearn', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -52,12 +52,20 @@ class Stream:
         return self.X.append_column(self.target, pa.array(self.y))
 
 
+def _require_at_least(least: int, **arguments: float) -> None:
+    for name, value in arguments.items():
+        if not value >= least:
+            raise UsageError(f"{name} must be {least} or more, not {value!r}.")
+
+
 class _Draft:
     """The draws that all generators share."""
 
     def __init__(self, n_rows: int, drifts: Drifts, width: int, noise: float, seed: int) -> None:
-        if n_rows < 1 or width < 0 or not 0 <= noise <= 1:
-            raise UsageError("a stream needs n_rows of 1 or more, width of 0 or more and noise from 0 to 1")
+        _require_at_least(1, n_rows=n_rows)
+        _require_at_least(0, width=width, seed=seed)
+        if not 0 <= noise <= 1:
+            raise UsageError(f"noise must be from 0 to 1, not {noise!r}.")
         if drifts is None:
             drifts = sorted({n_rows * quarter // 4 for quarter in (1, 2, 3)} - {0})
         if any(earlier >= later for earlier, later in pairwise([0, *drifts, n_rows])):
@@ -134,6 +142,7 @@ def hyperplane(
     n_features: int = 10,
 ) -> Stream:
     """Two classes on either side of a plane through the unit cube's centre. Each concept has its own."""
+    _require_at_least(1, n_features=n_features)
     draft = _Draft(n_rows, drifts, width, noise, seed)
     X = draft.random.random((n_rows, n_features))
     normals = draft.random.standard_normal((draft.n_concepts, n_features))
@@ -152,6 +161,8 @@ def rbf(
     n_classes: int = 5,
 ) -> Stream:
     """Random RBF: Gaussian clouds, at least 50 and of uneven size, that jump at each drift."""
+    _require_at_least(1, n_features=n_features)
+    _require_at_least(2, n_classes=n_classes)
     draft = _Draft(n_rows, drifts, width, noise, seed)
     random, n_clouds = draft.random, max(50, n_classes)
     centres = random.random((draft.n_concepts, n_clouds, n_features))
@@ -185,6 +196,7 @@ def friedman(
 
     Here `noise` is the standard deviation of the Gaussian error in the target.
     """
+    _require_at_least(0, noise=noise)
     draft = _Draft(n_rows, drifts, width, 0, seed)
     X = draft.random.random((n_rows, 10))
     used = np.array([np.arange(5), *(draft.random.permutation(10)[:5] for _ in draft.drifts)])

@@ -52,7 +52,7 @@ def test_learns_raw_columns_and_survives_saving(name, tmp_path):
 @pytest.mark.parametrize("name", STREAMING)
 def test_defaults_are_those_of_the_command(name):
     estimator = getattr(wych, name)()
-    command = parameters_of(learner_class(estimator._model, estimator._task))
+    command = parameters_of(learner_class(estimator._model_name, estimator._task))
     assert estimator.get_params() == command | {"random_state": 0}
 
 
@@ -71,3 +71,16 @@ def test_a_table_with_nothing_to_go_by_gives_one_answer(name):
         predicted = small(name).fit(columns, np.arange(30) % 3 // 2).predict(columns)
         assert np.ptp(predicted) < 1e-12
         assert 0 <= predicted[0] <= 1
+
+
+def test_listed_classes_may_be_numpy_s(tmp_path):
+    X, y = np.arange(30.0)[:, None], np.arange(30) // 10
+    model = wych.ELMClassifier(n_hidden=10).prepare(X[:20], y[:20], classes=np.unique(y))
+    wych.save(model.solve(*model.sums(X, y)), tmp_path / "model.wych")
+    assert model.predict(X).dtype == y.dtype
+    assert wych.load(tmp_path / "model.wych").classes_.tolist() == [0, 1, 2]
+
+
+def test_a_weight_that_is_no_number_is_refused_with_its_row():
+    with pytest.raises(wych.DataError, match="row 1: expected a number, found 'heavy'"):
+        wych.ELMRegressor().fit([[1], [2]], [1, 2], sample_weight=[1, "heavy"])

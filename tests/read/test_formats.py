@@ -156,7 +156,7 @@ def test_any_text_is_read_or_refused(tmp_path_factory, start, rest, skip_bad, gr
 
 
 def test_libsvm_agrees_with_scikit_learn(save):
-    path = save("+1 1:0.5 3:-2 \n-1 # no values\n\n-1 qid:3 2:1e-3\n")
+    path = save("+1 1:0.5 3:-2 \n-1 # no values at 12:30\n\n-1 qid:3 2:1e-3\n")
     found, (X, _) = read(path, target=None), load_svmlight_file(path)
     assert [list(row.values()) for row in found.rows] == X.toarray().tolist()
     assert found.labels == ["+1", "-1", "-1"]

@@ -60,9 +60,8 @@ class Reader(dict[Any, float]):
             return nan
         text = cell.strip(" \t\r\n\0\xa0") if isinstance(cell, str) else None
         number: Any = cell if text is None else parse_number(text)
-        if text in self.blanks or (
-            number is not None and (number in self.blank_numbers or not abs(number) < HUGE)
-        ):
+        is_blank_number = number is not None and (number in self.blank_numbers or not abs(number) < HUGE)
+        if is_blank_number or text in self.blanks:
             return nan
         if self.role == "category":
             name = repr(int(number) if number % 1 == 0 else number) if text is None else text

@@ -19,7 +19,7 @@ Names = Sequence[str | int]
 
 
 class _DefaultModel(StreamEstimator):
-    _model = "default"
+    _model_name = "default"
     _watches = True
 
     def __init__(

@@ -3,8 +3,7 @@
 Some messages repeat scikit-learn's own words, which its checks and its users' searches look for.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +15,9 @@ from sklearn.utils.validation import column_or_1d
 from wych.columns.cells import check_width
 from wych.columns.frames import as_table
 from wych.columns.table import Table
-from wych.columns.targets import Classes, to_amounts
+from wych.columns.targets import Classes, as_list, to_amounts
 from wych.errors import DataError
+from wych.job.checks import as_weights
 from wych.kernels.jit import Floats, Ints
 
 
@@ -51,8 +51,6 @@ def _as_matrix(X: Any) -> Any:
             f"X must have rows and columns, but has shape {X.shape}",
             cure="Reshape your data: X.reshape(1, -1) is one row, and X.reshape(-1, 1) one column.",
         )
-    if getattr(X, "dtype", np.dtype(object)).kind == "c":
-        raise DataError("Complex data not supported", cure="Pass the real and imaginary parts as columns.")
     if not X.shape[1]:
         raise DataError(f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required")
     return X
@@ -65,7 +63,7 @@ def check_rows(X: Any, header: Header | None, owner: str) -> tuple[Table, Header
     """
     named = _has_names(X)
     table = as_table(X if named else _as_matrix(X))
-    names = tuple(table.names)
+    names = table.names
     if header is None or names == header.names:
         return table, header or Header(names, named)
     # An array's columns are called x0, x1 and so on, and a frame may call them that too.
@@ -76,7 +74,7 @@ def check_rows(X: Any, header: Header | None, owner: str) -> tuple[Table, Header
             f"X has {len(names)} features, but {owner} is expecting {len(header.names)} features as input",
             cure="Columns can come and go only if they have names, as in a data frame.",
         )
-    return replace(table, names=header.names), header
+    return table.renamed(header.names), header
 
 
 def check_column(cells: Any, n_rows: int, name: str = "y") -> Any:
@@ -102,8 +100,7 @@ def check_fit_weights(sample_weight: Any, n_rows: int) -> Floats:
         raise DataError("X has no rows", cure="Fit on at least one.")
     if sample_weight is None:
         return np.ones(n_rows)
-    weights = np.array(check_column(sample_weight, n_rows, "sample_weight"), np.float64)
-    _refuse_first(~(np.isfinite(weights) & (weights >= 0)), "a weight must be finite and not negative")
+    weights = as_weights(check_column(sample_weight, n_rows, "sample_weight"), n_rows)
     if not weights.any():
         raise DataError("every weight is zero", cure="Give some rows a positive weight.")
     return weights
@@ -131,6 +128,14 @@ def check_fit_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], Ints]:
     return labels, places[numbers]
 
 
+def with_classes(labels: Iterable[Any], classes: Any) -> list[Any]:
+    """Add the `classes` that a user lists, if any, as Python's own types."""
+    listed = () if classes is None else as_list(classes)
+    return list(
+        dict.fromkeys([*labels, *(one.item() if isinstance(one, np.generic) else one for one in listed)])
+    )
+
+
 def sort_labels(labels: list[Any]) -> tuple[NDArray[Any], Ints]:
     """Return distinct labels as a sorted array that keeps their types, and where each one went."""
     try:
@@ -142,6 +147,6 @@ def sort_labels(labels: list[Any]) -> tuple[NDArray[Any], Ints]:
     return np.fromiter(map(labels.__getitem__, order), kinds.pop() if native else object), np.argsort(order)
 
 
-def _refuse_first(wrong: NDArray[np.bool_], cause: str, cure: str = "") -> None:
+def _refuse_first(wrong: NDArray[np.bool_], cause: str, cure: str) -> None:
     if wrong.any():
         raise DataError(cause, cure=cure, row=int(wrong.argmax()))

@@ -20,6 +20,7 @@ from wych.estimators.inputs import (
     check_fit_weights,
     check_rows,
     sort_labels,
+    with_classes,
 )
 from wych.estimators.names import require_columns
 from wych.job.answers import Answers
@@ -37,9 +38,9 @@ def require_named_columns(job: Job, header: Header) -> None:
 
 
 class StreamEstimator(Estimator):
-    """Runs the catalogue's model `_model`, whose keywords are this estimator's parameters."""
+    """Runs the catalogue's model `_model_name`, whose keywords are this estimator's parameters."""
 
-    _model: ClassVar[str]
+    _model_name: ClassVar[str]
     _task: ClassVar[Task]
     _watches: ClassVar[bool] = False
     """Whether the drift and novelty watchers run beside the model."""
@@ -81,7 +82,9 @@ class StreamEstimator(Estimator):
 
     def _new_job(self) -> Job:
         settings = self._job_settings()
-        return Job(task=self._task, model=self._model, seed=self._seed(), watch=self._watches, **settings)
+        return Job(
+            task=self._task, model=self._model_name, seed=self._seed(), watch=self._watches, **settings
+        )
 
     def _fitted_job(self) -> Job:
         self._fitted_header()
@@ -130,10 +133,6 @@ class StreamEstimator(Estimator):
         self._job = Job.restore(tree["job"])
 
 
-def _builtin(label: Any) -> Any:
-    return label.item() if isinstance(label, np.generic) else label
-
-
 @lru_cache(maxsize=16, typed=True)
 def _sort_once(*labels: Any) -> tuple[NDArray[Any], Ints]:
     return sort_labels(list(dict.fromkeys(labels)))
@@ -156,9 +155,7 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
 
         `classes` is never needed. Those that it lists join `classes_` at once, with probability 0.
         """
-        declared = self._declared
-        if classes is not None:
-            declared = tuple(dict.fromkeys([*declared, *map(_builtin, classes)]))
+        declared = tuple(with_classes(self._declared, classes))
         self._learn(X, y, sample_weight)
         self._declared = declared
         return self

@@ -78,30 +78,28 @@ def _phrase(summary: dict[str, Any], before: Floats, after: Floats) -> str:
         return (
             f"{name} is missing in {percent(missing['after'])} of rows, against {percent(missing['before'])}"
         )
-    if (
-        "shares" in summary
-        or summary["feature"] != summary["column"]
-        or not all(summary["quantiles"].values())
-    ):
+    quantiles = summary.get("quantiles")
+    if not quantiles or not all(quantiles.values()) or summary["feature"] != summary["column"]:
         return f"{name} has a different mix of values"
-    old, new = summary["quantiles"]["before"], summary["quantiles"]["after"]
+    return f"{name} {_change_in_quantiles(*quantiles.values()) or _change_in_mean(before, after)}"
+
+
+def _change_in_quantiles(old: list[float], new: list[float]) -> str:
     old_width, new_width, shift = old[4] - old[0], new[4] - new[0], abs(new[2] - old[2])
-    overlap = max(old[1], new[1]) <= min(old[3], new[3])
-    if (
-        overlap
-        and min(old_width, new_width) > 0
-        and abs(new_width - old_width) > max(4 * shift, 0.3 * old_width)
-    ):
-        return f"{name} is {'more' if new_width > old_width else 'less'} spread out"
+    comparable = max(old[1], new[1]) <= min(old[3], new[3]) and min(old_width, new_width) > 0
+    if comparable and abs(new_width - old_width) > max(4 * shift, 0.3 * old_width):
+        return f"is {'more' if new_width > old_width else 'less'} spread out"
     is_small_count = old[2] < 13 and old[2] % 1 == new[2] % 1 == 0
     if min(old[0], new[0]) > 0 and 1.5 * old[2] <= new[2] < 1e6 * old[2] and not is_small_count:
-        return f"{name} is {amount(round(new[2] / old[2], 1))} times higher"
-    if shift:
-        return f"{name} is typically {amount(new[2], old[2])}, against {amount(old[2], new[2])}"
+        return f"is {amount(round(new[2] / old[2], 1))} times higher"
+    return f"is typically {amount(new[2], old[2])}, against {amount(old[2], new[2])}" if shift else ""
+
+
+def _change_in_mean(before: Floats, after: Floats) -> str:
     was, now = (float(np.nansum(values / np.count_nonzero(values == values))) for values in (before, after))
     if was == now:  # The rows that differed were too few to be in the sample.
-        return f"{name} had a burst of unusual values"
-    return f"{name} averages {amount(now, was)}, against {amount(was, now)}"
+        return "had a burst of unusual values"
+    return f"averages {amount(now, was)}, against {amount(was, now)}"
 
 
 def describe(

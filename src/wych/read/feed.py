@@ -9,6 +9,8 @@ import time
 import zlib
 from bisect import bisect
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +21,7 @@ from wych.errors import DataError, UsageError
 from wych.read.files import is_pipe
 
 MAX_LINE = 16 << 20
-_CHUNK = 8 << 20
+_CHUNK = 8 << 20  # bytes, which make a block of 2,000 long numbers worth its cost for each column
 _PIECE = 1 << 18
 _PATIENCE = 1.0  # seconds for which a pipe may lag and still be read just like a file
 _CODECS = {
@@ -59,7 +61,7 @@ class Feed:
         self.name, self.stream, self.is_pipe = name, stream, is_pipe
         self.holds_last_line = False  # A writer may be in the middle of it.
         self.ended = self.live = False
-        self.tail = b""
+        self.tail = b""  # what follows the last whole line
         try:
             self._encoding = codecs.lookup(encoding).name
             "".encode(encoding)
@@ -70,8 +72,6 @@ class Feed:
         self._waiting = bytearray()
         self._ends: list[int] = []  # of the waiting lines, counted from the start of the input
         self._pieces = self._decompress()
-        self._arrived: queue.Queue[bytes | Exception] = queue.Queue(64)
-        self._started = False
         self._read_size, self._share_fetched = 0, 0.0
 
     @classmethod
@@ -157,21 +157,25 @@ class Feed:
     def _next_piece(self, deadline: float | None) -> bytes:
         if not self.is_pipe:
             return next(self._pieces, b"")
-        if not self._started:
-            self._started = True
-            threading.Thread(target=self._listen, daemon=True).start()
         piece = self._arrived.get(timeout=None if deadline is None else max(deadline - time.monotonic(), 0))
         if isinstance(piece, Exception):
             raise piece
         return piece
 
-    def _listen(self) -> None:
-        try:
-            for piece in self._pieces:
-                self._arrived.put(piece)
-            self._arrived.put(b"")
-        except Exception as error:
-            self._arrived.put(error)
+    @cached_property
+    def _arrived(self) -> queue.Queue[bytes | Exception]:
+        """What a thread reads from the pipe, so that a wait for it can time out."""
+        arrived: queue.Queue[bytes | Exception] = queue.Queue(64)
+
+        def listen() -> None:
+            try:
+                for piece in chain(self._pieces, [b""]):
+                    arrived.put(piece)
+            except Exception as error:
+                arrived.put(error)
+
+        threading.Thread(target=listen, daemon=True).start()
+        return arrived
 
     def _whole_lines(self, piece: bytes) -> bytes:
         self.ended, line = not piece, self.line + len(self._ends)

@@ -54,7 +54,8 @@ def open_reader(
     if "names" not in dialect:
         if kind != "csv":
             options = replace(options, delimiter=options.delimiter or "\t")
-        start = feed.look(_PREFIX_LINES + (options.skip_lines or 0), at_least=2 + (options.skip_lines or 0))
+        n_skipped = options.skip_lines or 0
+        start = feed.look(_PREFIX_LINES + n_skipped, at_least=2 + n_skipped)
         table, assumed = settle_table(start.lines(), options, target, verbatim)
         dialect |= table
         notes += assumed

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +12,7 @@ import pyarrow as pa
 from wych.columns.cells import MAX_COLUMNS, column_name
 from wych.columns.frames import of_arrow
 from wych.columns.table import Table
+from wych.kernels.jit import Floats
 from wych.read.feed import Chunk, Feed
 from wych.read.reader import PREFIX_ROWS, BadRow, Block, Dialect, LineReader
 
@@ -17,7 +20,35 @@ _NUMBER = r"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d+)?|nan|inf)(?!\S)"
 _ROW = re.compile(
     rf"\s*+([^\s:#]++(?!\S))?\s*+(?:qid:\S+)?((?:\s*+\d{{1,9}}:{_NUMBER})*+)\s*+(?:#.*)?", re.I | re.A
 )
-_INDEX = re.compile(r"(?<!\S)(\d{1,9}):", re.A)
+
+
+class Row(NamedTuple):
+    label: str | None
+    pairs: Floats  # indices and values in turn
+    indices: list[float]
+
+    def widen(self, low: int, high: int) -> tuple[int, int]:
+        return int(min([low, *self.indices])), int(max([high, *self.indices]))
+
+
+def _parse_row(text: str) -> Row | None:
+    """None for a comment or a blank line."""
+    if text.strip()[:1] in ("", "#"):
+        return None
+    if not (match := _ROW.fullmatch(text)):
+        raise ValueError("expected a label, then pairs such as 3:0.5")
+    pairs = np.fromstring(match[2].replace(":", " "), sep=" ") if match[2] else np.empty(0)
+    if max(indices := pairs[::2].tolist(), default=0) > MAX_COLUMNS:
+        raise ValueError(f"an index is past the limit of {MAX_COLUMNS:,} columns")
+    return Row(match[1], pairs, indices)
+
+
+def _index_range(chunk: Chunk, low: int, high: int) -> tuple[int, int]:
+    for text in chunk.lines():
+        with suppress(ValueError):
+            if row := _parse_row(text):
+                low, high = row.widen(low, high)
+    return low, high
 
 
 class LibsvmReader(LineReader):
@@ -29,55 +60,47 @@ class LibsvmReader(LineReader):
     def __init__(self, feed: Feed, dialect: Dialect) -> None:
         super().__init__(feed, dialect)
         if "indices" not in dialect:
-            indices = self._indices(feed.look(PREFIX_ROWS))
-            dialect["indices"] = [min(indices | {1}), max(indices | {0})]
+            dialect["indices"] = list(_index_range(feed.look(PREFIX_ROWS), 1, 0))
         self._widen(*dialect["indices"])
 
     def skip(self, chunk: Chunk) -> None:
-        indices = self._indices(chunk) | {self._low, self._high}
-        self._widen(min(indices), max(indices))
+        self._widen(*_index_range(chunk, self._low, self._high))
 
     def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
-        labels, pairs, bad = [], [], []
-        lines: list[int] = []
-        low, high, spans = self._low, self._high, []
-        end = chunk.line
+        rows: list[Row] = []
+        lines, ranges, bad = [], [], []
+        low, high, end = self._low, self._high, chunk.line
         for text in chunk.lines():
-            if len(lines) >= self.rows_per_block(high):
+            if len(rows) >= self.rows_per_block(high):
                 break
-            if text.strip()[:1] not in ("", "#"):
-                row = _ROW.fullmatch(text)
-                own = np.fromstring(row[2].replace(":", " "), sep=" ") if row and row[2] else np.empty(0)
-                indices = own[::2].tolist() or [low]
-                if row is None:
-                    bad.append(BadRow(self.name, end, "expected a label, then pairs such as 3:0.5", text))
-                elif max(indices) > MAX_COLUMNS:
-                    bad.append(
-                        BadRow(self.name, end, f"an index is past the limit of {MAX_COLUMNS:,} columns", text)
-                    )
-                else:
-                    low, high = min(low, int(min(indices))), max(high, int(max(indices)))
-                    labels.append(row[1])
-                    pairs.append(own)
+            try:
+                if row := _parse_row(text):
+                    low, high = row.widen(low, high)
+                    rows.append(row)
                     lines.append(end)
-                    spans.append((low, high))
+                    ranges.append((low, high))
+            except ValueError as error:
+                bad.append(BadRow(self.name, end, str(error), text))
             end += 1
         self._widen(low, high)
-        bounds, indices = np.array(spans).reshape(-1, 2), np.arange(low, high + 1)
-        numbers = np.where((bounds[:, :1] <= indices) & (indices <= bounds[:, 1:]), 0.0, np.nan)
-        flat = np.concatenate([np.empty(0), *pairs])
-        rows = np.repeat(np.arange(len(pairs)), [len(own) // 2 for own in pairs])
-        numbers[rows, flat[::2].astype(np.intp) - low] = flat[1::2]
-        target = pa.array(labels, pa.string())
-        parts = [of_arrow(pa.table({"target": target})), Table.of_numbers(self.names[1:], numbers)]
-        table = replace(Table.join(self.names, parts, len(lines)), untyped=True)
-        as_written = {
-            name: pa.array(table.column(self.names.index(name))) for name in written if name in self.names[1:]
+        target = pa.array([row.label for row in rows], pa.string())
+        features = Table.of_numbers(self.names[1:], self._numbers(rows, ranges))
+        table = Table.join(self.names, [of_arrow(pa.table({"target": target})), features], len(rows))
+        as_written = {"target": target} | {
+            name: pa.array(features.column(features.names.index(name)))
+            for name in written
+            if name in features.names
         }
-        return Block(self.name, table, as_written | {"target": target}, np.array(lines, np.int64), end, bad)
+        return Block(self.name, replace(table, untyped=True), as_written, np.array(lines, np.int64), end, bad)
 
-    def _indices(self, chunk: Chunk) -> set[int]:
-        return {index for index in map(int, set(_INDEX.findall(chunk.data.decode()))) if index <= MAX_COLUMNS}
+    def _numbers(self, rows: list[Row], ranges: list[tuple[int, int]]) -> Floats:
+        """An absent index is 0 within the range known at its row, and missing outside it."""
+        bounds, indices = np.array(ranges).reshape(-1, 2), np.arange(self._low, self._high + 1)
+        numbers = np.where((bounds[:, :1] <= indices) & (indices <= bounds[:, 1:]), 0.0, np.nan)
+        pairs = np.concatenate([np.empty(0), *(row.pairs for row in rows)])
+        owners = np.repeat(np.arange(len(rows)), [len(row.pairs) // 2 for row in rows])
+        numbers[owners, pairs[::2].astype(np.intp) - self._low] = pairs[1::2]
+        return numbers
 
     def _widen(self, low: int, high: int) -> None:
         self._low, self._high = low, high

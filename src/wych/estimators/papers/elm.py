@@ -14,8 +14,7 @@ class _Summed(TableEstimator):
     @property
     def alpha_(self) -> float:
         """The ridge that was used."""
-        self._fitted_header()
-        return self._model.ridge
+        return self._fitted_model().ridge
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. `device` acts at once, and the others at the next `fit`."""
@@ -39,8 +38,7 @@ class _ELM(_Summed):
     @property
     def precision_(self) -> str:
         """The type in which the fit's products were made: "float32" or "float64"."""
-        self._fitted_header()
-        return self._model.precision
+        return self._fitted_model().precision
 
     def prepare(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Fix the columns, scaling and nodes from a sample: the first step of a fit in parts.
@@ -60,8 +58,7 @@ class _ELM(_Summed):
 
     def solve(self, gram: Floats, moment: Floats) -> Self:
         """Finish a fit in parts, from the totals of their sums."""
-        self._fitted_header()
-        self._model.solve(gram, moment)
+        self._fitted_model().solve(gram, moment)
         return self
 
 

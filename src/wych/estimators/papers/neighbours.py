@@ -51,7 +51,7 @@ class ChunkKNNClassifier(_Chunks):
     ['b']
     """
 
-    _model = "knn"
+    _model_name = "knn"
     static: bool = False
 
 
@@ -87,7 +87,7 @@ class MineClassClassifier(_Finder):
     ['b']
     """
 
-    _model = "mineclass"
+    _model_name = "mineclass"
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -108,5 +108,5 @@ class CNCBMClassifier(_Finder):
     ['b']
     """
 
-    _model = "cncbm"
+    _model_name = "cncbm"
     shrinkage: float = 0.1

@@ -23,7 +23,7 @@ class _Sequential(_Online):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class _OSELM(_Sequential):
-    _model = "oselm"
+    _model_name = "oselm"
     device: str = "cpu"
 
 
@@ -94,7 +94,7 @@ class EOSELMClassifier(StreamClassifier, _Sequential):
     ['b']
     """
 
-    _model = "eoselm"
+    _model_name = "eoselm"
     n_members: int = 10
 
 
@@ -116,7 +116,7 @@ class CWEOSELMClassifier(StreamClassifier, _Boosted):
     ['b']
     """
 
-    _model = "cweoselm"
+    _model_name = "cweoselm"
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -146,7 +146,7 @@ class DELMClassifier(StreamClassifier, _Boosted):
     ['stable', 'stable', 'drift']
     """
 
-    _model = "delm"
+    _model_name = "delm"
     variance: float = 0.999
     mode: Literal["robust", "literal"] = "robust"
     threshold: float | None = None

@@ -21,8 +21,7 @@ class _SampleELM(TableEstimator):
     @property
     def rounds_(self) -> int:
         """The rounds that were run."""
-        self._fitted_header()
-        return self._model.rounds
+        return self._fitted_model().rounds
 
 
 class SampleELMClassifier(TableClassifier, _SampleELM):

@@ -16,6 +16,7 @@ from wych.estimators.inputs import (
     check_fit_weights,
     check_rows,
     sort_labels,
+    with_classes,
 )
 from wych.kernels.jit import Floats
 from wych.kernels.state import Tree
@@ -56,6 +57,10 @@ class TableEstimator(Estimator):
 
     def _check_targets(self, y: Any, n_rows: int, classes: Any) -> tuple[list[Any], Floats]:
         return [], check_fit_amounts(y, n_rows)
+
+    def _fitted_model(self) -> Any:
+        self._fitted_header()
+        return self._model
 
     def _scores(self, X: Any) -> Floats:
         table = self._rows_to_answer(X)
@@ -102,9 +107,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
 
     def _check_targets(self, y: Any, n_rows: int, classes: Any) -> tuple[list[Any], Floats]:
         found, places = check_fit_labels(y, n_rows)
-        labels = sort_labels(list(dict.fromkeys([*found.tolist(), *(() if classes is None else classes)])))[
-            0
-        ].tolist()
+        labels = sort_labels(with_classes(found.tolist(), classes))[0].tolist()
         numbers = {label: number for number, label in enumerate(labels)}
         return labels, np.array([numbers[label] for label in found.tolist()], float)[places]
 

@@ -144,11 +144,12 @@ class BlockLearner(Learner):
         return self._answers(values, 1 if self.task == "regression" else len(self.classes))
 
     def _learn(self) -> Sequence[Event]:
-        block, events = self.pending, ()
+        block = self.pending
+        events: Sequence[Event] = ()
         if self.warm:
             self.n_labels += self._count
             self.encoder.extend(block.values, self.layout)
-            events = self._update(self.encoder.encode(block.values), block)  # type: ignore[assignment]
+            events = self._update(self.encoder.encode(block.values), block)
         else:
             self.n_labels, self.warm = self._count, self._count >= self.warm_up
             self._restart(block)
@@ -204,10 +205,8 @@ class BlockLearner(Learner):
             setattr(learner, name, copy.deepcopy(tree[name]))
         learner.encoder = Encoder.restore(tree["encoder"])
         pending = copy.deepcopy(Block(**tree["pending"]))
-        learner._pending, learner._count = (
-            pending.resized(tree["due"], len(tree["layout"])),
-            len(pending.rows),
-        )
+        learner._count = len(pending.rows)
+        learner._pending = pending.resized(tree["due"], len(tree["layout"]))
         learner.reshape(tuple(Feature(*feature) for feature in tree["layout"]), tree["classes"])
         if learner.n_labels:
             learner._publish()

@@ -8,7 +8,7 @@ import numpy as np
 from wych.errors import UsageError
 from wych.kernels.hashing import mix
 from wych.kernels.jit import Bools, Floats, Ints, kernel
-from wych.models.papers.settings import choice, number, whole
+from wych.models.papers.settings import auto_or, choice, number, whole
 from wych.models.papers.tables import Examples, TableModel, default_gamma
 
 MAX_ROUNDS, MAX_SWEEPS = 5, 1000
@@ -105,9 +105,7 @@ class SampleELM(TableModel):
             "kernel": choice("kernel", kernel, "linear", "rbf", "poly"),
             "gamma": None if gamma is None else number("gamma", gamma, above=True),
             "degree": whole("degree", degree, high=10),
-            "rounds": choice("rounds", rounds, "auto")
-            if isinstance(rounds, str)
-            else whole("rounds", rounds),
+            "rounds": auto_or(whole, "rounds", rounds),
             "epsilon": number("epsilon", epsilon),
         }
         super().__init__(settings)
@@ -119,9 +117,8 @@ class SampleELM(TableModel):
     def _inputs(self, values: Floats) -> tuple[Floats, Bools]:
         """The rows with zeros in their gaps, and their masks. A linear model's bias is never missing."""
         bias = np.ones((len(values), int(self.linear)), bool)
-        return np.c_[self.encoder.encode(values), bias].astype(float), np.c_[
-            self.encoder.observed(values), bias
-        ]
+        rows, masks = self.encoder.encode(values), self.encoder.observed(values)
+        return np.c_[rows, bias].astype(float), np.c_[masks, bias]
 
     def _kernel(self, rows: Floats, others: Floats, mask: Any = True) -> Floats:
         """The kernel, less the dimensions of its feature space that involve an input outside `mask`."""
@@ -140,14 +137,12 @@ class SampleELM(TableModel):
     def shares(self, masks: Bools) -> Floats:
         """For each row and output, s: the share of the weight vector's length in the row's subspace."""
         if self.linear:
-            kept, whole = masks @ self.coefficients**2, (self.coefficients**2).sum(axis=0)
+            kept, total = masks @ self.coefficients**2, (self.coefficients**2).sum(axis=0)
         else:
             distinct, mask_of = np.unique(masks, axis=0, return_inverse=True)
-            kept, whole = (
-                np.array([*map(self._squared_lengths, distinct)])[mask_of],
-                self._squared_lengths(True),
-            )
-        return np.sqrt(np.divide(kept, whole, out=np.ones_like(kept), where=whole > 0).clip(MIN_SHARE**2, 1))
+            kept = np.array([*map(self._squared_lengths, distinct)])[mask_of]
+            total = self._squared_lengths(True)
+        return np.sqrt(np.divide(kept, total, out=np.ones_like(kept), where=total > 0).clip(MIN_SHARE**2, 1))
 
     def _outputs(self, rows: Floats, masks: Bools) -> Floats:
         outputs = (rows if self.linear else self._kernel(rows, self.support)) @ self.coefficients
@@ -220,8 +215,6 @@ class SampleELM(TableModel):
         targets = targets[used, 1:] if self.n_classes == 2 else targets[used]
         problem = rows, masks, targets, self.settings["C"] * examples.weights[used]
         self.gamma = self.settings["gamma"] or default_gamma(rows)
-        limit = (
-            self._validated_rounds(*problem) if self.settings["rounds"] == "auto" else self.settings["rounds"]
-        )
-        for _ in self._run_rounds(*problem, limit):
+        limit = self.settings["rounds"]
+        for _ in self._run_rounds(*problem, self._validated_rounds(*problem) if limit == "auto" else limit):
             pass

@@ -1,6 +1,7 @@
 """Checks of the parameters that users give to the papers' models."""
 
 import math
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
 
@@ -26,6 +27,10 @@ def choice(name: str, value: Any, *options: str) -> str:
     if not isinstance(value, str) or value not in options:
         raise UsageError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
     return value
+
+
+def auto_or(check: Callable[[str, Any], Any], name: str, value: Any) -> Any:
+    return choice(name, value, "auto") if isinstance(value, str) else check(name, value)
 
 
 def flag(name: str, value: Any) -> bool:

@@ -28,7 +28,9 @@ class Examples(NamedTuple):
         """Give these rows in a fixed order, with their repeats turned into weights."""
         values, targets = self.values(rows), self.targets[rows]
         keys = np.nan_to_num(np.c_[values, targets], nan=np.inf, copy=False)
-        _, firsts, places = np.unique(keys.view(f"V{keys[0].nbytes}")[:, 0], True, True)
+        _, firsts, places = np.unique(
+            keys.view(f"V{keys[0].nbytes}")[:, 0], return_index=True, return_inverse=True
+        )
         weights = np.bincount(places, self.weights[rows]).astype(float)
         return self._replace(values=values[firsts].__getitem__, targets=targets[firsts], weights=weights)
 
@@ -64,8 +66,9 @@ class TableModel(Stateful):
         n_rows = len(examples.targets)
         sample = np.sort(self._random().choice(n_rows, min(n_rows, SAMPLE), replace=False))
         self.encoder.extend(examples.values(sample), examples.layout)
-        for piece in pieces(n_rows * (n_rows > SAMPLE), SAMPLE):  # For rare flags and categories.
-            self.encoder.extend(examples.values(piece), examples.layout)
+        if n_rows > SAMPLE:  # The sample may lack rare flags and categories.
+            for piece in pieces(n_rows, SAMPLE):
+                self.encoder.extend(examples.values(piece), examples.layout)
         self.n_classes = examples.n_classes
         if not self.n_classes:
             self.centre, self.scale = amount_scaling(examples.targets[sample])

@@ -11,7 +11,7 @@ from wych.kernels.jit import Floats, Ints, Singles
 from wych.models.papers.elm import nodes as layer
 from wych.models.papers.elm.device import Array, Device, find_device, to_host
 from wych.models.papers.elm.leave_one_out import dual_ridge, primal_ridge
-from wych.models.papers.settings import choice, number, whole
+from wych.models.papers.settings import auto_or, choice, number, whole
 from wych.models.papers.tables import SAMPLE, Examples, TableModel, default_gamma, pieces
 
 Piece = tuple[Singles, Floats, Floats]
@@ -27,8 +27,9 @@ class Summed(TableModel):
     saved = (*TableModel.saved, "readout", "ridge", "sample")
 
     def __init__(self, *, seed: int, alpha: float | str, device: str, **others: Any) -> None:
-        alpha = choice("alpha", alpha, "auto") if isinstance(alpha, str) else number("alpha", alpha)
-        super().__init__({"seed": int(seed), "alpha": alpha, "device": device, **others})
+        super().__init__(
+            {"seed": int(seed), "alpha": auto_or(number, "alpha", alpha), "device": device, **others}
+        )
         self.readout, self.ridge = np.zeros((0, 0)), 0.0
         self.sample: list[Any] = []  # A piece of the table, kept from `prepare` until `solve`.
 
@@ -115,11 +116,11 @@ class ELM(Summed):
 
     def fit(self, examples: Examples) -> None:
         self.prepare(examples)
-        hasty = self.settings["precision"] == "auto" and len(examples.targets) > 8 * SAMPLE
-        if hasty and self._try_float32(examples):
+        tries_float32 = self.settings["precision"] == "auto" and len(examples.targets) > 8 * SAMPLE
+        if tries_float32 and self._try_float32(examples):
             self.precision, self.sample = "float32", []
         else:  # Where float32 fails, repeated rows are the usual cause, and merging them saves time.
-            self.solve(*self._sums(self._pieces(examples, merge=hasty), "float64"))
+            self.solve(*self._sums(self._pieces(examples, merge=tries_float32), "float64"))
 
     def _sums(self, table: Iterable[Piece], dtype: str) -> tuple[Array, Array]:
         """Multiply within each piece in `dtype`, and add the pieces up in float64."""

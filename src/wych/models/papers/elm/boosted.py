@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wych.kernels.jit import Bools, Floats, Singles
+from wych.kernels.jit import Bools, Floats, Ints, Singles
 from wych.models.papers.blocks import Block
 from wych.models.papers.elm.online import Committee
 from wych.models.papers.settings import choice, number, whole
@@ -156,24 +156,24 @@ class DELM(Boosted):
     def _update(self, inputs: Singles, block: Block) -> Sequence[Event]:
         new_class = self.readouts.shape[1] < len(self.classes)
         hidden, targets = self._prepare(inputs, block)
-        scores = np.array(
-            [outputs @ readout.T for outputs, readout in zip(hidden, self.readouts, strict=True)]
-        )
-        if self.hard_votes:
-            scores = np.equal.outer(scores.argmax(axis=2), np.arange(len(self.classes)))
-        wrong = np.tensordot(self.votes, scores, 1).argmax(axis=1) != block.targets
-        state = max(self._judge(Tally(int(wrong.sum()), len(wrong))), WARNING * new_class)
+        wrong = self._vote(hidden) != block.targets
+        state = max(self._judge(Tally(int(wrong.sum()), len(wrong))), WARNING if new_class else STABLE)
+        self.states = np.append(self.states[1 - MAX_STATES :], np.uint8(state))
         if state == DRIFT:
             self._restart(block)
-        elif state == WARNING or self.settings["mode"] == "robust":
+            message = (
+                f"DELM erred on {wrong.mean():.0%} of its latest block, so it started afresh from those rows."
+            )
+            return [{"kind": "reset", "row": self.newest_row, "message": message}]
+        if state == WARNING or self.settings["mode"] == "robust":
             self._learn_first(hidden, targets, block.weights)
-        self.states = np.append(self.states[1 - MAX_STATES :], np.uint8(state))
-        if state != DRIFT:
-            return ()
-        message = (
-            f"DELM erred on {wrong.mean():.0%} of its latest block, so it started afresh from those rows."
-        )
-        return [{"kind": "reset", "row": self.newest_row, "message": message}]
+        return ()
+
+    def _vote(self, hidden: list[Floats]) -> Ints:
+        scores = np.array([own @ readout.T for own, readout in zip(hidden, self.readouts, strict=True)])
+        if self.hard_votes:
+            scores = np.equal.outer(scores.argmax(axis=2), np.arange(len(self.classes)))
+        return np.tensordot(self.votes, scores, 1).argmax(axis=1)
 
     def _publish(self) -> None:
         super()._publish()

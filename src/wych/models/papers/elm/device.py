@@ -77,7 +77,7 @@ class TorchDevice(Device):
 
 
 def find_device(name: str) -> Device:
-    """ "cpu" is NumPy. Any other name, such as "cuda", "cuda:1" or "torch:cpu", is PyTorch's."""
+    """The name "cpu" means NumPy. Any other, such as "cuda", "cuda:1" or "torch:cpu", is PyTorch's."""
     if not isinstance(name, str):
         raise UsageError(f"device must be a name such as 'cpu' or 'cuda', not {name!r}.")
     return Device() if name == "cpu" else TorchDevice(name.removeprefix("torch:"))

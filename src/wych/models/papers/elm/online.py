@@ -150,12 +150,12 @@ class Sequential(Committee):
         """The model as it would be if the block ended here. This one stays as it is."""
         if self._count == (0 if self.warm else self.n_labels):
             return self
-        moment = (self.n_labels, self._count, len(self.layout), len(self.classes))
-        if self._settled is None or self._settled[0] != moment:
+        progress = (self.n_labels, self._count, len(self.layout), len(self.classes))
+        if self._settled is None or self._settled[0] != progress:
             twin = copy.copy(self)  # Goes through a snapshot, so nothing is shared.
             with one_blas_thread():
                 twin._learn()
-            self._settled = (moment, twin)
+            self._settled = (progress, twin)
         return self._settled[1]
 
     def answer(self, values: Floats, age: int = OLDEST) -> Floats:

@@ -119,16 +119,16 @@ class NoveltyFinder(ChunkEnsemble):
         slots, rows = ledger.tape.slot[records], ledger.tape.row[records]
         beyond, group_of = np.zeros(len(rows)), np.full(len(rows), NO_GROUP)
         if self.warm:
-            beyond, group_of = self._sort(ledger.slots.values[slots], rows)
+            beyond, group_of = self._place_outliers(ledger.slots.values[slots], rows)
         ledger.slots.group[slots], ledger.slots.novel[slots] = group_of, group_of != NO_GROUP
         ledger.slots.novelty[slots] = (beyond + (group_of != NO_GROUP)) / 2
         self.n_arrivals += len(rows)
         if self.n_arrivals % self.settings["interval"]:
             return ()
         with one_blas_thread():
-            return [*self._hear_labels(), *self._judge()]
+            return [*self._hear_labels(), *self._judge_outliers()]
 
-    def _sort(self, values: Floats, rows: Ints) -> tuple[Floats, Ints]:
+    def _place_outliers(self, values: Floats, rows: Ints) -> tuple[Floats, Ints]:
         """Give each outlier to a group that is nearer than any known ball, or let it wait."""
         inputs = self.encoder.encode(values)
         beyond, nearest = self._outside(inputs)
@@ -168,7 +168,7 @@ class NoveltyFinder(ChunkEnsemble):
                 events.append(class_named_event(self.newest_row, group["id"], self.classes[label], **facts))
         return events
 
-    def _judge(self) -> list[Event]:
+    def _judge_outliers(self) -> list[Event]:
         self._keep_waiting(self.outlier_rows > self.newest_row - self.settings["max_wait"])
         if len(self.outliers) > self.settings["min_group"]:  # Newer members may cover some of them.
             self._keep_waiting(self._outside(self.encoder.encode(self.outliers))[0] > 0)
