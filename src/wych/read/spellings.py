@@ -77,8 +77,8 @@ def settle_numbers(
     }
     usual = decimal or _only(set().union(*shown.values()))
     marks = dict.fromkeys(empty, usual) if usual == "," or not likes_points else {}
-    for name, cells in numeric.items():
-        marks[name] = decimal or _only(shown[name]) or usual or _unshown_mark(name, cells, likes_points)
+    for name, found in numeric.items():
+        marks[name] = decimal or _only(shown[name]) or usual or _unshown_mark(name, found, likes_points)
     return marks, sorted(units - {""})
 
 
