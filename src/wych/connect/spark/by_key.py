@@ -24,6 +24,7 @@ from wych.read.reader import PREFIX_ROWS
 
 _KEY = "_wych_key"
 _PARCEL_ROWS = 10_000
+_USUAL_PARTITIONS = 200  # Spark's default, for platforms on which the setting is "auto"
 _SETTLE = 'Add task="classification" or task="regression".'
 
 
@@ -72,7 +73,7 @@ def run_by_key(
     # As in the command, keys are text without padding, and rows that have none share one model.
     df = df.withColumn(_KEY, F.btrim(F.coalesce(column(key).cast("string"), F.lit("")), F.lit(whitespace)))
     if not df.isStreaming:
-        ordered = df.repartition(_KEY).sortWithinPartitions(_KEY, column(order_by))
+        ordered = df.repartition(_n_partitions(df), _KEY).sortWithinPartitions(_KEY, column(order_by))
         return map_tables(ordered, work.run_partition, schema)
     # Spark's state API passes rows through pandas, which changes integers, nulls and times. As
     # parcels of Arrow bytes they arrive as they left, and the shuffle moves far fewer records.
@@ -81,6 +82,12 @@ def run_by_key(
         work.run_micro_batch, "rows binary", "job binary", "append", "NoTimeout"
     )
     return map_tables(answered, _unpack, schema)
+
+
+def _n_partitions(df: DataFrame) -> int:
+    """Unless told a number, Spark merges partitions by their bytes, into so few that cores stand idle."""
+    setting = str(df.sparkSession.conf.get("spark.sql.shuffle.partitions"))
+    return int(setting) if setting.isdigit() else _USUAL_PARTITIONS
 
 
 def _choose_task(df: DataFrame, target: str, order_by: str) -> Task:
