@@ -10,7 +10,7 @@ import wych
 from tests.cli.command import plain_records, process, refusal
 from tests.cli.command import wych as command
 from tests.connect.cluster import Cluster
-from wych.connect.kafka import inputs
+from wych.connect.kafka import bridge, inputs
 from wych.job.checkpoints import list_checkpoints
 
 RECORDS = plain_records()
@@ -69,6 +69,19 @@ def test_a_backlog_is_read_in_time_order_so_no_row_expires(cluster, topics, monk
     command(f"{line} --exit-at-end --model majority --waiting-mb 0.02")
     counts = saved().summary()["labels"]
     assert counts["waiting_limit"] < 100 and (counts["joined"], counts["expired_rows"]) == (1995, 0)
+
+
+def test_the_size_of_the_parts_changes_no_answer(cluster, topics, monkeypatch):
+    rows, _, line = topics
+    cluster.send(rows, RECORDS)
+    for n_bytes in (5000, 40_000, 3_000_000):
+        monkeypatch.setattr(bridge, "_PART_BYTES", n_bytes)
+        command(f"{line.replace('state', str(n_bytes))} --exit-at-end --predictions {rows}.{n_bytes}")
+    first, *others = (
+        sorted(cluster.read(f"{rows}.{n}"), key=lambda answer: answer["offset"])
+        for n in (5000, 40_000, 3_000_000)
+    )
+    assert len(first) == 2000 and others == [first, first]
 
 
 def test_a_label_waits_for_its_row_and_is_not_seen_before_the_answer(cluster, topics):

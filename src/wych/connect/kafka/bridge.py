@@ -20,7 +20,8 @@ from wych.live.records import Outcome, Records, TaskInDoubt
 from wych.live.wire import dump, parse
 from wych.run.signals import Signals
 
-_PART = 1500  # messages
+_PART_BYTES = 3_000_000  # of the messages that are played together, which keeps wide rows under MAX_CELLS
+_MOST_IN_PART = 3000
 _SAMPLING = 97  # A prime, so that rows and labels that take turns are both sampled.
 _LETTER_BYTES = 500_000  # With its headers, a message near the broker's limit would not fit again.
 
@@ -95,7 +96,7 @@ class Bridge(Keeper):
 
     def _take(self, stamped: list[Stamped]) -> None:
         n_events = self.job.n_events
-        parts = [stamped[start : start + _PART] for start in range(0, len(stamped), _PART)]
+        parts = _parts(stamped)
         ahead = self._reader.map(self._read_alike, parts[1:])
         for part, records in zip(parts, chain([self._read_alike(parts[0])], ahead), strict=True):
             if records is None:
@@ -187,6 +188,12 @@ class Bridge(Keeper):
             except BufferError:
                 self._producer.poll(0.05)
                 self._check_deliveries()
+
+
+def _parts(stamped: list[Stamped]) -> list[list[Stamped]]:
+    longest = max(len(message) for _, _, message in stamped[::_SAMPLING])
+    size = _PART_BYTES // max(longest, _PART_BYTES // _MOST_IN_PART) or 1
+    return [stamped[start : start + size] for start in range(0, len(stamped), size)]
 
 
 def run(options: LiveOptions, topics: KafkaOptions, say: Callable[[str], None]) -> Bridge:
