@@ -25,7 +25,7 @@ def test_every_format_gives_the_floats_of_the_frame(suffix, tmp_path, monkeypatc
     frame = sample(1500).with_columns(pl.col("a").round(11))  # A workbook keeps 16 digits.
     WRITERS[suffix](frame, path := tmp_path / f"input.{suffix}")
     expected = typed(frame.drop("y"))[0], frame["y"].to_list()
-    assert read(path)[:2] == read(path, read_ahead=True)[:2] == expected
+    assert read(path)[:2] == read(path, threads=2)[:2] == expected
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(path.read_bytes())))
     assert read("-")[:2] == expected
 

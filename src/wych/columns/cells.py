@@ -8,6 +8,7 @@ from numbers import Number
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wych.errors import DataError
 
@@ -115,6 +116,13 @@ def check_width(n_columns: int) -> None:
             f"there are {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}",
             cure="Select or hash the columns first.",
         )
+
+
+def largest(numbers: NDArray[Any]) -> float:
+    """The greatest magnitude, NaN aside. A sum of squares would wake BLAS's threads, which then spin."""
+    return max(
+        float(np.fmax.reduce(numbers, None, initial=0)), -float(np.fmin.reduce(numbers, None, initial=0))
+    )
 
 
 def is_gap(text: str) -> bool:

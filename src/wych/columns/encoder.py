@@ -75,7 +75,8 @@ class Columns(Stateful):
             first = self._first_birth(plan, raw) if plan.unborn else len(raw)
             if first == 0:
                 row = piece[:1]
-                born = {plan.names[at]: row.column(at)[0] for at in plan.unborn if raw[0, at] == raw[0, at]}
+                places = [at for at in plan.unborn if raw[0, at] == raw[0, at]]
+                born = {plan.names[at]: cell for at, (cell,) in zip(places, row.columns(places), strict=True)}
                 self._begin(born, row.untyped, row.declared)
                 stride = 16  # More may follow soon, and each costs a new reading of the piece.
                 continue
@@ -240,13 +241,16 @@ class Columns(Stateful):
         if plan is not self._watched:
             self._turn_to(plan)
         late = max(self._next_review - _LAST_ROWS - self.n_rows, 0)
-        for at in self._sampled_late if late < len(raw) else self._sampled:
-            column = plan.columns[at]
-            self._take(
-                column, (table if column.sampling == "all" else table[late:]).column(at), table.untyped
-            )
-        if len(table.coded):
-            for row, place in np.argwhere(np.isnan(raw[:, table.coded]) & (table.codes > 0)).tolist():
+        some = (
+            [at for at in self._sampled_late if plan.columns[at].sampling == "some"]
+            if late < len(raw)
+            else []
+        )
+        for places, rows in ((self._sampled, table), (some, table[late:])):
+            for at, cells in zip(places, rows.columns(places), strict=True):
+                self._take(plan.columns[at], cells, table.untyped)
+        if len(table.coded) and (unread := np.isnan(raw[:, table.coded])).any():
+            for row, place in np.argwhere(unread & (table.codes > 0)).tolist():
                 cell = table.words[table.codes[row, place]]
                 self._check_stray(plan.columns[table.coded[place]], self.n_rows + row, cell)
         self._uncounted.append(raw)
@@ -255,7 +259,8 @@ class Columns(Stateful):
             self._count()
 
     def _take(self, column: Column, cells: list[Cell], untyped: bool) -> None:
-        column.take([cell for cell in cells if cell == cell and self._presence[cell] == 0], untyped)
+        presence = self._presence
+        column.take([cell for cell in cells if cell == cell and presence[cell] == 0], untyped)
 
     def _check_stray(self, column: Column, row: int, cell: Cell) -> None:
         """Count a cell that was read as missing, unless it is a usual way to write that."""

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wych.columns.cells import EXACT, check_width, column_name, flatten
+from wych.columns.cells import EXACT, check_width, column_name, flatten, largest
 from wych.columns.table import Table
 from wych.errors import DataError
 
@@ -74,7 +74,7 @@ def of_arrow(table: pa.Table) -> Table:
         parts.append(of_strings(tuple(names[at] for at in strings), table.select(strings).columns))
     if (numeric := groups["numbers"]) and len(table):
         block = table.select(numeric).combine_chunks().to_batches()[0]
-        numbers = block.to_tensor(null_to_nan=True).to_numpy().astype(np.float64, copy=False)
+        numbers = block.to_tensor(null_to_nan=True, row_major=False).to_numpy().astype(np.float64, copy=False)
         parts.append(Table.of_numbers(tuple(names[at] for at in numeric), numbers))
         # Join places later parts over earlier ones, so long integers keep their digits.
         rounded = [numeric[at] for at in _too_long(numbers) if kinds[numeric[at]] == pa.int64()]
@@ -92,7 +92,7 @@ def of_strings(names: tuple[str, ...], columns: Sequence[pa.ChunkedArray]) -> Ta
     coded = pa.concat_arrays(chunks).dictionary_encode()
     codes = (coded.indices.fill_null(-1).to_numpy() + 1).reshape(len(names), -1).T
     words = [None, *coded.dictionary.to_pylist()]
-    return Table(names, np.full(codes.shape, np.nan), np.arange(len(names)), codes, words)
+    return Table(names, np.full(codes.shape, np.nan, order="F"), np.arange(len(names)), codes, words)
 
 
 def flat_arrow(table: pa.Table) -> pa.Table:
@@ -187,6 +187,6 @@ def _positions(n_columns: int) -> tuple[str, ...]:
 
 def _too_long(numbers: NDArray[Any]) -> NDArray[np.intp]:
     """The columns in which a float may have rounded a whole number."""
-    if numbers.dtype == np.float64 and np.vdot(flat := numbers.ravel("K"), flat) < EXACT**2 / 2:
+    if largest(numbers) < EXACT:
         return np.empty(0, np.intp)
     return np.flatnonzero(np.fmax.reduce(np.abs(numbers), axis=0, initial=0) >= EXACT)

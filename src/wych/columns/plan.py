@@ -63,12 +63,12 @@ class Plan:
             raw[:, self._categories] = numbers
         roles = self._roles[table.coded]
         for role in set(roles.tolist()):
-            columns, codes = table.coded[roles == role], table.codes[:, roles == role]
-            counts = np.bincount(codes.ravel("K"), minlength=1)
-            used = np.flatnonzero(counts)
-            values = np.empty(len(counts))
-            values[used] = _look_up(self._readers[columns[0]], [table.words[code] for code in used.tolist()])
-            raw[:, columns] = np.where(codes, values[codes], raw[:, columns])
+            columns, codes = table.coded[roles == role], table.codes.T[roles == role].astype(np.intp)
+            used = np.zeros(len(table.words), np.bool_)
+            used[codes] = True
+            values, distinct = np.empty(len(used)), np.flatnonzero(used).tolist()
+            values[distinct] = _look_up(self._readers[columns[0]], [table.words[code] for code in distinct])
+            raw.T[columns] = np.where(codes, values[codes], raw.T[columns]) if used[0] else values[codes]
         return raw
 
     def read_usual(self, x: Mapping[Any, Any]) -> Floats | None:

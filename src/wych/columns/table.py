@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ class Table:
     """Numbers lie in one matrix. Every other cell is a code into one list of distinct words."""
 
     names: tuple[str, ...]
-    numbers: NDArray[np.float64]  # (n_rows, n_columns), NaN where a cell is not a number
+    numbers: NDArray[np.float64]  # (n_rows, n_columns) in any order, NaN where a cell is not a number
     coded: NDArray[np.intp]  # the columns that may hold words
     codes: NDArray[np.int32]  # (n_rows, len(coded)), 0 where a cell is not a word
     words: list[Cell]  # starts with None
@@ -60,7 +61,7 @@ class Table:
         if len(parts) == 1 and parts[0].names == names:
             return parts[0]
         places = {name: at for at, name in enumerate(names)}
-        joined = cls.of_numbers(names, np.empty((n_rows, len(names))))
+        joined = cls.of_numbers(names, np.empty((n_rows, len(names)), order="F"))
         coded, codes, declared = [joined.coded], [joined.codes], dict[str, str]()
         for part in parts:
             at = np.array([places[name] for name in part.names], np.intp)
@@ -82,10 +83,12 @@ class Table:
         if not any(name in self.names for name in names):
             return self
         kept = np.array([name not in names for name in self.names])
+        at = np.flatnonzero(kept)
+        in_a_row = len(at) and at[-1] - at[0] + 1 == len(at)  # Then no number is copied.
         return replace(
             self,
-            names=tuple(name for name in self.names if name not in names),
-            numbers=self.numbers.compress(kept, axis=1),
+            names=tuple(compress(self.names, kept.tolist())),
+            numbers=self.numbers[:, at[0] : at[-1] + 1] if in_a_row else self.numbers[:, at],
             coded=(np.cumsum(kept) - 1)[self.coded[kept[self.coded]]],
             codes=self.codes[:, kept[self.coded]],
         )
@@ -96,13 +99,24 @@ class Table:
         declared = {renaming[name]: role for name, role in self.declared.items() if name in renaming}
         return replace(self, names=tuple(names), declared=declared)
 
+    def columns(self, places: Sequence[int]) -> list[list[Cell]]:
+        """The cells of some columns, by position. NaN stands for an empty cell."""
+        if not places:
+            return []
+        columns, coded = (
+            self.numbers.T[places].tolist(),
+            dict(zip(self.coded.tolist(), self.codes.T, strict=True)),
+        )
+        for at, cells in zip(places, columns, strict=True):
+            if at in coded:
+                cells[:] = [
+                    self.words[code] if code else cell
+                    for cell, code in zip(cells, coded[at].tolist(), strict=True)
+                ]
+        return columns
+
     def column(self, at: int) -> list[Cell]:
-        """The cells of one column, by position. NaN stands for an empty cell."""
-        numbers = self.numbers[:, at].tolist()
-        if at not in self.coded:
-            return numbers
-        codes = self.codes[:, self.coded == at][:, 0].tolist()
-        return [self.words[code] if code else number for number, code in zip(numbers, codes, strict=True)]
+        return self.columns([at])[0]
 
     def cells(self, name: str) -> list[Cell]:
         """The cells of one column, with None where empty or absent, and whole numbers as ints."""

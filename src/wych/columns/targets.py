@@ -3,6 +3,7 @@
 import reprlib
 import shlex
 import unicodedata
+from collections import Counter
 from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 from math import nan
@@ -225,10 +226,12 @@ def choose_task(cells: Any) -> Literal["classification", "regression"]:
     >>> choose_task([0, 1, 1]), choose_task([0.5, 1, None]), choose_task(range(100))
     ('classification', 'regression', 'regression')
     """
-    present = [cell for cell in map(plain, as_list(cells)) if reader("empty", ())[cell] == 0]
-    numbers = [number for cell in present if (number := reader("number", ())[cell]) == number]
-    distinct = set(numbers)
-    if len(numbers) <= 0.8 * len(present):
+    present = {
+        cell: n for cell, n in Counter(map(plain, as_list(cells))).items() if reader("empty", ())[cell] == 0
+    }
+    numbers = [(number, n) for cell, n in present.items() if (number := reader("number", ())[cell]) == number]
+    distinct, n_numbers = {number for number, _ in numbers}, sum(n for _, n in numbers)
+    if n_numbers <= 0.8 * sum(present.values()):
         return "classification"
-    many = len(distinct) > FEW_NUMBERS or len(distinct) > max(10, 0.6 * len(numbers))
+    many = len(distinct) > FEW_NUMBERS or len(distinct) > max(10, 0.6 * n_numbers)
     return "regression" if many or any(number % 1 for number in distinct) else "classification"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wych.columns.cells import BLANKS, HUGE, Cell, is_gap, parse_number, parse_time, plain
+from wych.columns.cells import BLANKS, HUGE, Cell, is_gap, largest, parse_number, parse_time, plain
 from wych.columns.layout import Feature
 from wych.columns.roles import Role
 from wych.kernels.hashing import hash_text
@@ -49,7 +49,7 @@ class Reader(dict[Any, float]):
 
     def clean(self, numbers: NDArray[np.float64]) -> NDArray[np.float64]:
         """Blank, in place, the numbers that stand for no value."""
-        if not np.vdot(numbers, numbers) < HUGE:  # One quick pass clears most blocks.
+        if largest(numbers) >= HUGE:  # One quick pass clears most blocks.
             numbers[np.abs(numbers) >= HUGE] = nan
         for marker in self.blank_numbers:
             numbers[numbers == marker] = nan

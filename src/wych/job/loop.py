@@ -20,8 +20,8 @@ from wych.job.tally import Tally, score
 from wych.kernels.jit import Floats
 from wych.kernels.state import Tree, grown
 
-_BLOCK_ROWS = 4096
-_BLOCK_BYTES = 1 << 24
+_FIRST_CUT, _BLOCK_ROWS = 256, 8192
+_BLOCK_BYTES, _FEWEST_ROWS = 1 << 21, 64
 _LAZY_ROWS = 512  # how far the watchers may lag behind single rows
 
 # Freeing one large block makes glibc keep such blocks for reuse. Otherwise it hands each batch's
@@ -123,17 +123,23 @@ class Loop:
         waiting = self.join.oldest
         return self.released if waiting is None else min(waiting, self.released)
 
+    def _spacing(self) -> tuple[int, int]:
+        """Give the rows that have been scored, and the rows between cuts there, which grow with them."""
+        rows = self.n_rows - self.scores.origin
+        return rows, min(max(1 << rows.bit_length() >> 2, _FIRST_CUT), _BLOCK_ROWS)
+
     def _rows_to_cut(self) -> int:
-        spacing = min(self.scores.stride, _BLOCK_ROWS)
-        to_cut = spacing - (self.n_rows - self.scores.origin) % spacing
-        return min(to_cut, max(_BLOCK_BYTES // self.stages.ring.slot_bytes, 1))
+        # One thread gains from a ring that stays in the cache, and several from long blocks.
+        n_bytes = _BLOCK_BYTES if self.stages.learner.threads == 1 else 8 * _BLOCK_BYTES
+        rows, spacing = self._spacing()
+        return min(spacing - rows % spacing, max(n_bytes // self.stages.ring.slot_bytes, _FEWEST_ROWS))
 
     def _cut(self) -> None:
-        rows = self.n_rows - self.scores.origin
-        if rows % min(self.scores.stride, _BLOCK_ROWS) == 0:
+        rows, spacing = self._spacing()
+        if rows % spacing == 0:
             self.measure_room()
-        if rows % self.scores.stride == 0:
-            self.scores.stop(self.n_rows, self.stages.learner.expert_weights())
+            if rows % self.scores.stride == 0:
+                self.scores.stop(self.n_rows, self.stages.learner.expert_weights())
 
     def adopt(self, layout: Layout) -> None:
         if layout is not self.stages.layout and layout != self.stages.layout:

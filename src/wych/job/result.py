@@ -116,7 +116,7 @@ def result_of(loop: Loop, columns: list[dict[str, Any]]) -> Result:
         confusion=tally.confusion[:n_classes, :n_classes].copy(),
         calibration=tally.calibration.copy(),
         residuals=scores.past.samples[~np.isnan(scores.past.samples[:, 0])],
-        expert_weights=_expert_weights(scores),
+        expert_weights=_expert_weights(loop),
         importances=dict(sorted(shares.items(), key=lambda share: -share[1])),
         columns=columns,
         watched=loop.settings.watch,
@@ -141,8 +141,9 @@ def _history(scores: Scores, n_rows: int) -> dict[str, Any]:
     return history | ({"coverage": means[:, t.COVERED]} if scores.regression else {})
 
 
-def _expert_weights(scores: Scores) -> dict[str, Any]:
-    names = dict.fromkeys(name for weights in scores.experts for name in weights)
-    rows = scores.origin + scores.stride * np.arange(1, len(scores.experts) + 1)
-    weights = {name: np.array([stop.get(name, 0.0) for stop in scores.experts]) for name in names}
-    return {"row": rows, **weights} if names else {}
+def _expert_weights(loop: Loop) -> dict[str, Any]:
+    scores = loop.scores
+    stops = scores.experts_until(loop.n_rows, loop.stages.learner.expert_weights())
+    names = dict.fromkeys(name for weights in stops for name in weights)
+    weights = {name: np.array([stop.get(name, 0.0) for stop in stops]) for name in names}
+    return {"row": scores.origin + scores.stride * np.arange(1, len(stops) + 1), **weights} if names else {}

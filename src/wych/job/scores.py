@@ -29,7 +29,7 @@ class Books(NamedTuple):
 
 
 class Scores(Stateful):
-    """Windows merge in pairs as the stream grows, at stops: row counts where every block ends."""
+    """Windows merge in pairs as the stream grows, at stops: fixed counts of rows."""
 
     def __init__(self, origin: int, regression: bool) -> None:
         self.origin, self.regression = origin, regression
@@ -67,8 +67,16 @@ class Scores(Stateful):
             times = times_at(slice(skipped, stop - first, self.width))
             self.past.times[(first + skipped - self.origin) // self.width :][: len(times)] = times
 
+    def experts_until(self, n_rows: int, now: dict[str, float]) -> list[dict[str, float]]:
+        """Give the experts' weights at each stop, with those that were passed over on a line to `now`."""
+        n_new, last = (n_rows - self.origin) // self.stride - len(self.experts), (self.experts or [now])[-1]
+        return self.experts + [
+            {name: weight + (last.get(name, weight) - weight) * back / n_new for name, weight in now.items()}
+            for back in reversed(range(n_new))
+        ]
+
     def stop(self, n_rows: int, expert_weights: dict[str, float]) -> None:
-        self.experts.append({name: float(weight) for name, weight in expert_weights.items()})
+        self.experts = self.experts_until(n_rows, expert_weights)
         if n_rows - self.origin == _MOST_WINDOWS * self.width:
             span, windows, times, samples = self._resized(_MOST_WINDOWS)
             halved = windows[::2] + windows[1::2], times[::2].copy(), samples[1::2].copy()

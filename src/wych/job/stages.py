@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,7 @@ class Stages:
         self.events: deque[Event] = deque(maxlen=KEPT_EVENTS)
         self.n_events = 0
         self.folded = 0  # the model's place on the tape
-        self._drained = 0  # everyone else's
-        self._unsorted: list[Event] = []
+        self._followed = 0  # everyone else's
         if tree is None:
             self.learner = build_learner(settings.model, settings.task, settings.seed, settings.parameters)
             finds_novelty = self.learner.finds_novelty
@@ -41,6 +41,8 @@ class Stages:
             self.learner = learner_class(settings.model, settings.task).restore(tree["learner"])
             self._restore(tree)
         self.ring = Ring(self.widths())
+        self._model_events: list[Event] = []
+        self._watchers_events: list[list[Event]] = [[] for _ in self.watchers]
 
     def widths(self) -> Widths:
         # Answers widen in steps, so that hundreds of classes copy the ledger only a few times.
@@ -59,25 +61,36 @@ class Stages:
     def rewind(self, n_records: int) -> None:
         """Get ready for a new tape."""
         self.drain()
-        self.folded = self._drained = 0
+        self.folded = self._followed = 0
         self.ring.lengthen_tape(n_records)
 
     def fold(self, stop: int) -> None:
-        if stop > self.folded:
-            self._unsorted += self.learner.fold(self.ring.ledger, self.folded, stop)
-            self.folded = stop
-
-    def drain(self) -> None:
-        start, stop, ledger = self._drained, self.folded, self.ring.ledger
-        if start == stop:
+        if stop <= self.folded:
             return
-        for watcher in self.watchers:
-            self._unsorted += watcher.fold(ledger, start, stop)
+        if self.learner.threads == 1:
+            self._model_events += self.learner.fold(self.ring.ledger, self.folded, stop)
+        else:
+            self._model_events += self.learner.fold_ahead(self.ring.ledger, self.folded, stop, self._follow)
+        self.folded = stop
+
+    def _follow(self, stop: int) -> None:
+        """Bring the watchers and the decisions up to a record that the model has reached."""
+        start, ledger = self._followed, self.ring.ledger
+        for watcher, events in zip(self.watchers, self._watchers_events, strict=True):
+            events += watcher.fold(ledger, start, stop)
         # Last, since a watcher may move a row's probabilities to a class that its group was just given.
         decide(ledger.pinned, self.ring.pinned_stubs, start, stop, self.rule, self.regression)
-        self.events += sorted(self._unsorted, key=lambda event: event["row"])
-        self.n_events += len(self._unsorted)
-        self._drained, self._unsorted = stop, []
+        self._followed = stop
+
+    def drain(self) -> None:
+        if self._followed < self.folded:
+            self._follow(self.folded)
+        if any(lists := [self._model_events, *self._watchers_events]):
+            new = sorted(chain.from_iterable(lists), key=lambda event: event["row"])
+            self.events += new
+            self.n_events += len(new)
+            for events in lists:
+                events.clear()
 
     def snapshot(self) -> Tree:
         self.drain()

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba import extending
 from numba.core import caching, entrypoints
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
@@ -71,6 +72,9 @@ def kernel(*, reorder: bool = False, inline: bool = True) -> Callable[[Function]
     """
 
     def compile_lazily(function: Function) -> Function:
+        for kind in function.__annotations__.values():
+            if isinstance(kind, type) and issubclass(kind, tuple):  # Numba would search 0.5 ms for each.
+                extending.typeof_impl.register(kind, extending.typeof_impl.dispatch(tuple))
         dispatcher = numba.njit(  # type: ignore[call-overload]
             function,
             nogil=True,

@@ -1,7 +1,7 @@
 """What the job asks of a model or a watcher."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from wych.columns.layout import Layout
@@ -63,6 +63,15 @@ class Learner(Stage):
         Takes C-ordered (n_rows, n_features), and gives (n_rows, n_classes) probabilities or
         (n_rows, 1) amounts. `age` counts the rows since the newest labelled one.
         """
+
+    def fold_ahead(
+        self, ledger: Ledger, start: int, stop: int, follow: Callable[[int], None]
+    ) -> Sequence[Event]:
+        """Fold with more than one thread.
+
+        Meanwhile another thread may call `follow` with a record before which the model is done.
+        """
+        return self.fold(ledger, start, stop)
 
     def begin_table(self, n_rows: int) -> None:
         """Hear that the next `n_rows` labels are one shuffled table, in which nothing drifts."""

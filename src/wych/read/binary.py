@@ -85,13 +85,15 @@ class TypedReader(Reader):
 def _in_blocks(batches: Iterator[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
     """Join small batches and cut large ones. The first block is the prefix."""
     waiting: list[pa.RecordBatch] = []
-    n_waiting, wanted = 0, PREFIX_ROWS
+    n_waiting, fewest, most = 0, PREFIX_ROWS, PREFIX_ROWS
     for batch in batches:
         while len(batch):
-            waiting.append(batch[: wanted - n_waiting])
-            batch, n_waiting = batch[len(waiting[-1]) :], n_waiting + len(waiting[-1])
-            if n_waiting == wanted:
+            whole = len(batch) <= most - n_waiting  # A slice costs time for each column.
+            waiting.append(batch if whole else batch[: most - n_waiting])
+            n_waiting += len(waiting[-1])
+            batch = () if whole else batch[len(waiting[-1]) :]
+            if n_waiting >= fewest:
                 yield pa.Table.from_batches(waiting)
-                waiting, n_waiting, wanted = [], 0, size
+                waiting, n_waiting, fewest, most = [], 0, size // 2, size
     if waiting:
         yield pa.Table.from_batches(waiting)

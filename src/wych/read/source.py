@@ -1,8 +1,7 @@
 """Files and pipes as one stream of batches, from which reading can be resumed."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from itertools import chain
@@ -17,6 +16,7 @@ from wych.columns.cells import parents
 from wych.columns.options import ColumnOptions
 from wych.columns.table import Table
 from wych.errors import DataError
+from wych.kernels.threads import Offer
 from wych.read.feed import Feed
 from wych.read.files import file_checksum, is_pipe, list_files
 from wych.read.formats import open_reader
@@ -75,10 +75,11 @@ class Source:
         Whether rows may yet be appended, so that an unfinished last line must wait.
     skip_bad
         Whether malformed rows come in `Batch.bad`. If not, the first raises after the rows before it.
-    read_ahead
-        Whether a second thread parses the next block of a text file while this one is used.
+    threads
+        With more than one, another reads the next block of a file while this one is used. With None,
+        that goes for text alone, whose parsing costs the most.
     long_batches
-        Whether batches are bounded only in cells, and not at 8,192 rows too.
+        Whether batches are bounded only in cells, and not at 8,000 rows too.
     """
 
     def __init__(
@@ -95,7 +96,7 @@ class Source:
         resume: Position | None = None,
         growing: bool = False,
         skip_bad: bool = False,
-        read_ahead: bool = False,
+        threads: int | None = 1,
         long_batches: bool = False,
     ) -> None:
         self.files = list_files(paths)
@@ -107,7 +108,7 @@ class Source:
         self.target = self._target.name if self._target else target
         self._options, self._written = options or ReadOptions(), list(written)
         self._needs_target, self._growing, self._skip_bad = needs_target, growing, skip_bad
-        self._read_ahead, self._long_batches = read_ahead, long_batches
+        self._threads, self._long_batches = threads, long_batches
         self._checksum, self._not_features = cache(file_checksum), tuple(not_features)
         self._index = len(resume["finished"]) if resume else 0
         self._unseen: set[str] = set()
@@ -147,8 +148,9 @@ class Source:
     def batches(self) -> Iterator[Batch]:
         with self._naming_the_file():
             while True:
-                ahead = self._read_ahead and isinstance(self._reader, LineReader) and not self._feed.is_pipe
-                for block in _one_ahead(self._blocks) if ahead else self._blocks:
+                threads = self._threads or 1 + isinstance(self._reader, LineReader)
+                ahead = threads > 1 and not self._feed.is_pipe
+                for block in _one_ahead(self._blocks, threads) if ahead else self._blocks:
                     yield from self._serve(block)
                 self._take_notes()
                 self._unseen -= set(self._reader.names)
@@ -222,8 +224,8 @@ class Source:
             is_all = len(self.files) == 1 and not self._growing and self._reader.share_read() == 1
             if task is None and is_all:
                 self._target.check_repeats(prefix)
-            options = replace(options, ignore=(*options.ignore, *self._not_features))
-            for name in self._target.leaks(prefix, options)[:5] if len(prefix.lines) else []:
+            ignored = (*options.ignore, *self._not_features)
+            for name in self._target.leaks(prefix, ignored)[:5] if len(prefix.lines) else []:
                 self.notes.append(
                     f"{name!r} alone gives the target away; if it is not known in time, --ignore it"
                 )
@@ -288,9 +290,14 @@ class Source:
 open_source = Source
 
 
-def _one_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, blocks, None)
-        while block := coming.result():
-            coming = thread.submit(next, blocks, None)
+def _one_ahead(blocks: Iterator[Block], threads: int) -> Iterator[Block]:
+    block = next(blocks, None)
+    while block:
+        coming = Offer(threads, next, blocks, None)
+        try:
             yield block
+        except GeneratorExit:
+            with suppress(DataError):  # in rows that are not wanted
+                coming.withdraw()  # The file must not close under the other thread.
+            raise
+        block = coming.outcome()

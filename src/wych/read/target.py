@@ -1,5 +1,6 @@
 """The target column of a source: its task, and its cells in each block."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wych.columns.leaks import find_leaks
-from wych.columns.options import ColumnOptions
 from wych.columns.targets import FEW_NUMBERS, Classes, choose_task, to_amount
 from wych.columns.values import reader
 from wych.errors import DataError
@@ -34,8 +34,9 @@ class Target:
     def settle(
         cls, name: str, task: str | None, missing: tuple[str, ...], prefix: Block, live: bool
     ) -> "Target":
-        cells = [cell for cell in prefix.table.cells(name) if reader("empty", missing)[cell] == 0]
-        numbers = {reader("number", missing)[cell] for cell in cells}
+        presence, cells = reader("empty", missing), prefix.table.cells(name)
+        cells = [cell for cell in cells if presence[cell] == 0]
+        numbers = set(map(reader("number", missing).__getitem__, set(cells)))
         has_words = bool(np.isnan(list(numbers)).any())
         task = task or ("classification" if prefix.table.declared.get(name) == "category" else None)
         target = cls(name, task or choose_task(cells), list(missing), bool(cells) and not has_words)
@@ -72,13 +73,13 @@ class Target:
             cure = "Pick another target or, if these really are classes, add --task classification."
             raise DataError("the target has a new value in nearly every row", column=self.name, cure=cure)
 
-    def leaks(self, prefix: Block, options: ColumnOptions) -> list[str]:
+    def leaks(self, prefix: Block, ignored: Collection[str]) -> list[str]:
         """The columns that alone give the target away."""
         cells = replace(self, in_doubt=False).take(prefix)[0][:_LEAK_ROWS]
         if are_classes := self.task == "classification":
             numbers = Classes(merge_spellings=True).encode(cells)
             cells = np.where(numbers < 0, np.nan, numbers)
-        return find_leaks(prefix.table.without([self.name]), cells, are_classes, options)
+        return find_leaks(prefix.table, cells, are_classes, [*ignored, self.name])
 
     def _contradiction(self, label: Any) -> str:
         number = reader("number", ())[label]

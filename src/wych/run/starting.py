@@ -145,7 +145,7 @@ def open_inputs(request: Request, saved: Tree | None, position: Tree) -> tuple[S
         growing=request.outputs.checkpoint is not None,
         skip_bad=request.outputs.bad_rows is not None,
         long_batches=request.by is not None,  # Each batch costs a call for each of its keys.
-        read_ahead=request.model.threads != 1,
+        threads=request.model.threads,
     )
     for option, name in (
         ("by", request.by),

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from wych.models.default.experts import categories, elm, forest, history, linear, metric, neighbours
 from wych.models.default.experts import sheet as v
-from wych.models.default.experts.growth import Growth
+from wych.models.default.experts.growth import Growth, make_bench
 
 seeds = st.integers(0, 2**32)
 
@@ -27,8 +27,9 @@ def blank_sheet(n_lines):
 
 def grow(Z, targets, n_classes, min_split=2, n_trees=3):
     growth = Growth(seed=1, n_blocks=1, tries=2, min_split=min_split, amounts=n_classes == 0)
-    grove = forest.grow_grove(Z, targets, n_classes, np.ones(len(Z), "f4"), growth, range(n_trees))
-    return forest.join_groves([grove], False), grove.gains
+    grove = forest.plan_grove(n_trees, *Z.shape)
+    forest.grow_grove(Z, targets, np.ones(len(Z), "f4"), growth, make_bench(len(Z), n_classes), grove)
+    return forest.join_groves([grove], 0), grove.gains.sum(axis=0)
 
 
 def plain_leaf(nodes, node, z):
@@ -112,7 +113,8 @@ def test_the_elm_is_ridge_regression_on_its_bumps():
     rng = np.random.default_rng(0)
     Z, _, points, pairs = embedded(rng, 1500)
     y, weights = np.sin(Z[:, 0]) + Z[:, 1], rng.uniform(0.5, 2, 1500)
-    fitted = elm.fit_elm(points, targets_of(y, weights), 0, np.arange(1500), np.arange(32), ridge=1.0)
+    fitted = elm.blank_elm(points, np.arange(32), 0)
+    elm.fit_elm(fitted, points, targets_of(y, weights), 0, np.arange(1500), ridge=1.0)
     spans = cdist(pairs.view("i2"), pairs[:32].view("i2")) / (metric.SPREAD * elm._WIDTH)
     H = np.exp(-np.hypot(spans, elm._ROUNDING))
     expected, score = Ridge(alpha=1.0).fit(H, y, weights).predict(H), np.zeros(16, "f4")

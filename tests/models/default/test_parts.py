@@ -31,7 +31,7 @@ def test_numbers_are_centred_scaled_and_squashed(seed):
         0,
     ]
     deviations = values - np.median(values, axis=0)
-    scales = np.sort(np.abs(deviations), axis=0)[50] * encoder._SCALE
+    scales = np.sort(np.abs(deviations), axis=0)[50] * 1.48
     Z = encoder.encode_all(fitted(values), values)
     np.testing.assert_allclose(Z[:, :5], 2 * np.arcsinh(deviations / scales / 2), atol=1e-4)
     assert (Z[:, 5] == 1).all()
@@ -96,7 +96,7 @@ def test_thinning_keeps_recent_rows_in_order_and_a_rare_class():
     rows = store.resized(store.empty_store(), 0, 5000, 1)
     rows.values[:, 0] = rows.numbers[:] = np.arange(5000)
     rows.surprises[:], rows.targets[:] = 0, np.arange(5000) < 5
-    assert store.thin(rows, 1000, 400, True, np.random.default_rng(0)) == 1400
+    assert store.thin(rows, 1000, 400, True, 0) == 1400
     np.testing.assert_array_equal(rows.numbers[400:1400], np.arange(4000, 5000))
     np.testing.assert_array_equal(rows.values[:1400, 0], np.unique(rows.numbers[:1400]))
     assert rows.targets[:400].sum() >= 4

@@ -6,8 +6,8 @@ from wych.kernels.pinned import Pinned
 from wych.models.default.candidates import VERDICT_WIDTH
 from wych.models.default.context import USUAL_FLIPS, USUAL_JUMP, move_on
 from wych.models.default.mixing import echo, mix
-from wych.models.default.state import ASKED_AGE, ASKING, LOCATED, N_CLASSES, Mixture
-from wych.models.default.views import consult
+from wych.models.default.state import AGES, ASKED_AGE, ASKING, LOCATED, N_CLASSES, N_STORED, Mixture
+from wych.models.default.views import consult, search
 from wych.models.protocol import OLDEST
 
 
@@ -39,8 +39,9 @@ def answer(pinned: Pinned[Mixture], values: Floats, age: int, out: Floats) -> No
     if in_a_run:
         _follow_asked(pinned, values[0])
     for place in range(len(values)):
-        consult(pinned, values[place], context.levels, context.point, age, note, desk.tray[0])
-        mix(pinned, context, clock[N_CLASSES], desk.tray[0], note, out[place])
+        consult(pinned, values[place], context.levels, context.point, age, note, desk.tray, 0)
+        search(pinned, clock[N_CLASSES], clock[N_STORED], int(note[AGES]), desk.tray, 0)
+        mix(pinned, context, clock[N_CLASSES], desk.tray.sheets[0], note, out[place])
     if len(values):
         copy(values[-1], asked.row if in_a_run else desk.row)
     if in_a_run:

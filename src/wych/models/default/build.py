@@ -1,24 +1,22 @@
 """Build the experts from the stored rows. The same rows and recipe give the same experts."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from wych.columns.layout import Layout
 from wych.kernels.jit import Floats, Singles, kernel
-from wych.kernels.lanes import LANES, aligned, padded
-from wych.kernels.state import grown
+from wych.kernels.lanes import LANES, aligned, padded, zeros
+from wych.kernels.scales import robust_scales
+from wych.kernels.threads import Offer, Trail, finish
 from wych.models.blas import one_blas_thread
-from wych.models.default.context import Trends, choose_trends, show_all_trends
-from wych.models.default.encoder import Encoder, column_features, encode_all, fit_encoder, robust_scales
-from wych.models.default.experts.elm import Elm, fit_elm
-from wych.models.default.experts.forest import Forest, Grove, grow_grove, join_groves
-from wych.models.default.experts.growth import Growth
+from wych.models.default.context import Trends, choose_trends, show_trends
+from wych.models.default.encoder import Encoder, column_features, encode, encode_all, fit_encoder, n_columns
+from wych.models.default.experts.elm import Elm, blank_elm, fit_elm
+from wych.models.default.experts.forest import TREE_SEEDS, Forest, Grove, grow_grove, join_groves, plan_grove
+from wych.models.default.experts.growth import Growth, make_bench
 from wych.models.default.experts.linear import Linear, blank_table, fit_linear
-from wych.models.default.experts.metric import Metric, blank_points, embed_rows, fit_metric
+from wych.models.default.experts.metric import Metric, Pairs, blank_points, embed_rows, fit_metric
 from wych.models.default.experts.neighbours import Neighbours, make_neighbours
 from wych.models.default.experts.sheet import Targets
 from wych.models.default.presets import Preset
@@ -29,7 +27,7 @@ CENTRE, UNIT, LOWEST, HIGHEST, MEAN_WEIGHT = range(5)
 HEAVIEST = 100.0  # times the mean weight
 
 _SAMPLE = 512
-_THREADS_FROM = 500  # rows
+_THREADS_FROM = 200  # rows
 # Of the rows before the latest break, the share that each expert may still use.
 _KEEP_RECENT = 0.02
 _KEEP_LINEAR = 0.4
@@ -83,10 +81,11 @@ def _fit_frame(rows: Store, amounts: bool) -> Floats:
     if not amounts:
         return np.array([0, 1, 0, np.inf, mean_weight])
     (centre,), (unit,) = robust_scales(rows.targets[None])
-    ends, inner = np.quantile(rows.targets, [[0.001, 0.999], [0.04, 0.96]], method="nearest")
-    # Amounts may come on two scales, such as small payments and large transfers.
-    unit = max(unit, np.ptp(inner / 100)) if np.isfinite(unit) else 0.0
-    low, high = np.clip((ends - centre) / (unit or np.inf), -1e3, 1e3)
+    with np.errstate(over="ignore", invalid="ignore"):
+        ends, inner = np.quantile(rows.targets, [[0.001, 0.999], [0.04, 0.96]], method="nearest")
+        # Amounts may come on two scales, such as small payments and large transfers.
+        unit = max(unit, np.ptp(inner / 100)) if np.isfinite(unit) else 0.0
+        low, high = np.clip((ends - centre) / (unit or np.inf), -1e3, 1e3)
     return np.array([centre, unit, 2 * low - high - 1, 2 * high - low + 1, mean_weight])
 
 
@@ -102,55 +101,91 @@ def scaled_weight(frame: Floats, weight: float) -> np.float32:
     return np.float32(min(max(weight / frame[MEAN_WEIGHT], 1e-6), HEAVIEST))
 
 
+@kernel()
+def _scale_labels(frame: Floats, targets: Floats, weights: Floats, scaled: Targets) -> None:
+    for row in range(len(targets)):
+        scaled.values[row] = scaled_target(frame, targets[row], 1.0)
+        scaled.weights[row] = scaled_weight(frame, weights[row])
+
+
 class _Site:
-    """The stored rows, made ready for the experts. Each method may run on a thread of its own."""
+    """The stored rows, made ready for the experts."""
 
-    def __init__(self, rows: Store, layout: Layout, recipe: Recipe) -> None:
-        self.rows, self.recipe, self.preset, n_rows = rows, recipe, recipe.preset, recipe.n_rows
-        self.rng = np.random.default_rng([recipe.seed, rows.numbers[-1]])
-        with np.errstate(over="ignore", invalid="ignore"):
-            self.frame = frame = _fit_frame(rows, recipe.n_classes == 0)
-            values = np.nan_to_num((rows.targets - frame[CENTRE]) / (frame[UNIT] or np.inf))
-        values = np.clip(values, frame[LOWEST], frame[HIGHEST]).astype(np.float32)
-        self.targets = Targets(
-            values, np.clip(rows.weights / frame[MEAN_WEIGHT], 1e-6, HEAVIEST).astype(np.float32)
+    def __init__(self, rows: Store, layout: Layout, recipe: Recipe, threads: int, trail: Trail) -> None:
+        self.rows, self.recipe, self.preset, self.trail = rows, recipe, recipe.preset, trail
+        self.threads = threads = threads if recipe.n_rows >= _THREADS_FROM else 1
+        self.rng, n_rows = np.random.default_rng([recipe.seed, rows.numbers[-1]]), recipe.n_rows
+        self.frame = _fit_frame(rows, recipe.n_classes == 0)
+        self.targets = Targets(*np.zeros((2, recipe.capacity), np.float32))
+        _scale_labels(self.frame, rows.targets, rows.weights, self.targets)
+        labels, known = self.targets.values[:n_rows], layout[: recipe.n_features]
+        self.encoder = fit_encoder(rows.values, labels, known, self.rng, self.preset.fills_ahead)
+        self.plain_width = padded(n_columns(self.encoder) + 1)
+        self.trends = self._choose_trends()
+        self.Z = zeros(
+            (n_rows, self.plain_width + (len(self.trends.shown) and padded(len(self.trends.shown))))
         )
-        self.encoder = fit_encoder(rows.values, values, layout[: recipe.n_features], self.rng)
-        self.features = column_features(self.encoder)
-        self.plain_width = padded(len(self.features) + 1)
-
-        columns = {feature: column for column, feature in enumerate(self.encoder.numbers.tolist())}
-        followed = np.array([columns.get(feature, -1) for feature in recipe.followed] + [-1] * LANES)[:LANES]
-        self.trends = choose_trends(
-            followed, rows.trends[-_SAMPLE:], encode_all(self.encoder, rows.values[-_SAMPLE:])
-        )
-        self.Z = encode_all(
-            self.encoder, rows.values, len(self.trends.shown) and padded(len(self.trends.shown))
-        )
-        show_all_trends(self.trends, rows.trends, self.Z, self.plain_width)
+        encoding = [Offer(threads, self._encode, part) for part in _parts(n_rows, threads)]
 
         self.relevance = recency(n_rows, recipe.n_old) if recipe.ordered else np.ones(n_rows)
-        start = latest_break(rows.surprises[recipe.n_old :]) if recipe.ordered else 0
-        self.n_outdated = start and start + recipe.n_old
-        self.noise = float(np.minimum(rows.surprises, 1 - rows.surprises)[-2048:].mean())
+        self.weighted = self.relevance * self.targets.weights[:n_rows]
+        since = latest_break(rows.surprises[recipe.n_old :]) if recipe.ordered else 0
+        self.n_outdated = since and since + recipe.n_old
+        newest = rows.surprises[-2048:]
+        self.noise = float(np.minimum(newest, 1 - newest).sum()) / len(newest)
         self.seed = int(self.rng.integers(1 << 40))
-        weighted = self.relevance * self.targets.weights
-        weighted[: self.n_outdated] *= _KEEP_LINEAR
-        self.order = draw(weighted, int(min(_EPOCHS * n_rows, self.preset.linear_steps)) + 1, self.rng)
+        finish(encoding)
 
-    def grove(self, trees: range, recent: bool) -> Grove:
-        """The recent grove also sees trends, and hardly any rows from before the latest break."""
+    def _choose_trends(self) -> Trends:
+        columns = {feature: column for column, feature in enumerate(self.encoder.numbers.tolist())}
+        followed = np.array([columns.get(feature, -1) for feature in self.recipe.followed] + [-1] * LANES)[
+            :LANES
+        ]
+        sample = slice(-_SAMPLE if followed.max() >= 0 else -1, None)
+        return choose_trends(
+            followed, self.rows.trends[sample], encode_all(self.encoder, self.rows.values[sample])
+        )
+
+    def _encode(self, part: slice) -> None:
+        encoder = self.encoder._replace(absent=zeros(len(self.encoder.absent), np.uint32))  # for this thread
+        _encode_with_trends(
+            encoder, self.trends, self.rows.values[part], self.rows.trends[part], self.Z[part]
+        )
+
+    def start_groves(self, recent: bool) -> list[Offer[Grove]]:
+        """Start on half of the trees. The recent see trends too, and few rows before the latest break."""
+        recipe, n_trees = self.recipe, self.preset.trees // 2
         n_blocks = (self.Z.shape[1] if recent else self.plain_width) // LANES
-        min_split = int(_MIN_SPLIT + _NOISE_SPLIT * self.noise * min(self.recipe.n_rows / 2048, 1))
+        min_split = int(_MIN_SPLIT + _NOISE_SPLIT * self.noise * min(recipe.n_rows / 2048, 1))
         tries = int(min(max(_TRIES, n_blocks), _MOST_TRIES))
-        growth = Growth(self.seed, n_blocks, tries, min_split, self.recipe.n_classes == 0)
         row_chances = chances(
             self.relevance, self.preset.tree_rows, self.n_outdated, _KEEP_RECENT if recent else 1
         )
-        return grow_grove(self.Z, self.targets, self.recipe.n_classes, row_chances, growth, trees)
 
-    def linear(self, width: int) -> Linear:
-        return fit_linear(self.Z, self.targets, self.recipe.n_classes, width, self.order)
+        def grow(trees: slice) -> Grove:
+            grove = plan_grove(trees.stop - trees.start, *self.Z.shape)
+            seed = self.seed + TREE_SEEDS * (trees.start + recent * n_trees)
+            growth = Growth(seed, n_blocks, tries, min_split, recipe.n_classes == 0)
+            grow_grove(
+                self.Z, self.targets, row_chances, growth, make_bench(recipe.n_rows, recipe.n_classes), grove
+            )
+            return grove
+
+        return [Offer(self.threads, grow, trees) for trees in _parts(n_trees, self.threads)]
+
+    def start_linears(self) -> list[Offer[Linear]]:
+        """Start on the linear expert, and on another with trends if any are shown."""
+        relevance, n_rows = self.weighted.copy(), self.recipe.n_rows
+        relevance[: self.n_outdated] *= _KEEP_LINEAR
+        order = draw(relevance, int(min(_EPOCHS * n_rows, self.preset.linear_steps)) + 1, self.rng)
+        return [
+            Offer(self.threads, fit_linear, self.Z, self.targets, self.recipe.n_classes, width, order)
+            for width in sorted({self.plain_width, self.Z.shape[1]})
+        ]
+
+    def gains(self, groves: list[Grove]) -> Floats:
+        """What each column, but the constant, has gained in these groves."""
+        return np.concatenate([grove.gains for grove in groves]).sum(axis=0)[: n_columns(self.encoder)]
 
     def geometry(self, gains: Floats, linear: Linear) -> tuple[Metric, Neighbours, Elm]:
         rng, preset, n_rows, width = self.rng, self.preset, self.recipe.n_rows, len(gains) + 1
@@ -158,49 +193,63 @@ class _Site:
         metric = fit_metric(sample, np.append(gains, 0), linear.weights[:, :width], preset.point_dims, rng)
         points = blank_points(self.recipe.capacity, metric)
         embed_rows(metric, self.Z, points)
-        rows = np.flatnonzero(
-            rng.random(n_rows) < chances(self.relevance, preset.elm_rows, self.n_outdated, _KEEP_ELM)
-        )
-        # Nodes go more often where the model has been wrong.
-        ranks = np.argsort(rng.exponential(size=len(rows)) / (self.rows.surprises[rows] + _EASY_CENTRE))
-        centres = rows[ranks[: min(preset.elm_nodes, len(rows) // LANES * LANES)]]
-        ridge = _RIDGE + _NOISE_RIDGE * self.noise**2
-        elm = fit_elm(points, self.targets, self.recipe.n_classes, rows, centres, ridge)
-        return metric, make_neighbours(points, self.recipe.n_old, preset.neighbour_rows), elm
+        return metric, make_neighbours(points, self.recipe.n_old, preset.neighbour_rows), self._elm(points)
+
+    def _elm(self, points: Pairs) -> Elm:
+        """Only the mixer's side reads it, so it is fitted on the trail."""
+        rng, preset, n_rows, n_classes = self.rng, self.preset, self.recipe.n_rows, self.recipe.n_classes
+        rows = centres = np.zeros(0, np.int64)
+        if min(preset.elm_nodes, n_rows) >= LANES:
+            rows = np.flatnonzero(
+                rng.random(n_rows) < chances(self.relevance, preset.elm_rows, self.n_outdated, _KEEP_ELM)
+            )
+            # Nodes go more often where the model has been wrong.
+            ranks = np.argsort(rng.exponential(size=len(rows)) / (self.rows.surprises[rows] + _EASY_CENTRE))
+            centres = rows[ranks[: min(preset.elm_nodes, len(rows) // LANES * LANES)]]
+        elm = blank_elm(points, centres, n_classes)
+        if len(centres):
+            self.trail.add(
+                fit_elm, elm, points, self.targets, n_classes, rows, _RIDGE + _NOISE_RIDGE * self.noise**2
+            )
+        return elm
 
     def priors(self) -> Singles:
-        classes = self.targets.values.astype(np.int64) * (self.recipe.n_classes > 0)
-        counts = np.bincount(classes, self.relevance * self.targets.weights, self.recipe.n_classes)
+        classes = self.targets.values[: self.recipe.n_rows].astype(np.int64) * (self.recipe.n_classes > 0)
+        counts = np.bincount(classes, self.weighted, self.recipe.n_classes)
         return np.log(counts / counts.sum() + 1e-3).astype(np.float32)
 
 
-def _all_of(tasks: list[Callable[[], Any]], threads: int) -> list[Any]:
-    if threads == 1:
-        return [task() for task in tasks]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(lambda task: task(), tasks))
+@kernel()
+def _encode_with_trends(
+    encoder: Encoder, trends: Trends, values: Floats, deviations: Singles, Z: Singles
+) -> None:
+    first = (len(encoder.numbers) + len(encoder.categories) + len(encoder.gaps)) // LANES * LANES + LANES
+    for row in range(len(Z)):
+        encode(encoder, values[row], Z[row])
+        show_trends(trends, deviations[row], Z[row, first:])
 
 
-def build(store: Store, layout: Layout, recipe: Recipe, threads: int) -> Experts:
-    """Build on the first rows of `store`. The tasks are the same on any number of threads."""
-    threads, quarter = threads if recipe.n_rows >= _THREADS_FROM else 1, recipe.preset.trees // 4
+def _parts(size: int, threads: int) -> list[slice]:
+    """Cut a range into a part for each thread."""
+    n_parts = min(threads, size)
+    return [slice(part * size // n_parts, (part + 1) * size // n_parts) for part in range(n_parts)]
+
+
+def build(store: Store, layout: Layout, recipe: Recipe, threads: int, trail: Trail) -> Experts:
+    """Build on the first rows of `store`. The experts are the same on any number of threads."""
     with one_blas_thread():
-        site = _Site(take(store, slice(recipe.n_rows)), layout, recipe)
-        widths = sorted({site.plain_width, site.Z.shape[1]})
-        halves = [partial(site.grove, range(first, first + quarter), False) for first in (0, quarter)]
-        one, other, *linears = _all_of([*halves, *(partial(site.linear, width) for width in widths)], threads)
-        gains = (one.gains + other.gains)[: len(site.features)]
-        tasks = [
-            partial(site.grove, range(2 * quarter, 4 * quarter), True),
-            partial(site.geometry, gains, linears[0]),
-        ]
-        recent, (metric, neighbours, elm) = _all_of(tasks, threads)  # type: ignore[arg-type]
-    forest = join_groves([one, other, recent], len(widths) > 1 or site.n_outdated > 0)
+        site = _Site(take(store, slice(recipe.n_rows)), layout, recipe, threads, trail)
+        growing_plain = site.start_groves(recent=False)
+        fitting = site.start_linears()
+        growing_recent = site.start_groves(recent=True)
+        linears, plain = finish(fitting), finish(growing_plain)
+        metric, neighbours, elm = site.geometry(site.gains(plain), linears[0])
+        groves = plain + finish(growing_recent)
+    forest = join_groves(groves, recipe.preset.trees // 2 if len(linears) > 1 or site.n_outdated else 0)
     booster_lines = min(1 << len(forest.nodes.child).bit_length(), _BOOSTER_LINES)
-    gains = gains + recent.gains[: len(gains)]
     return Experts(
         frame=site.frame,
-        targets=Targets(*(grown(array, (recipe.capacity,)) for array in site.targets)),
+        targets=site.targets,
         encoder=site.encoder,
         trends=site.trends,
         forest=forest,
@@ -212,5 +261,7 @@ def build(store: Store, layout: Layout, recipe: Recipe, threads: int) -> Experts
         live_linear=Linear(aligned(linears[-1].weights), aligned(linears[-1].energy * _LIVE_ENERGY)),
         booster=blank_table(booster_lines, max(recipe.n_classes, 1)),
         priors=site.priors(),
-        gains=np.bincount(site.features, gains, recipe.n_features).astype(np.float64),
+        gains=np.bincount(column_features(site.encoder), site.gains(groves), recipe.n_features).astype(
+            np.float64
+        ),
     )

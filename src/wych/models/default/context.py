@@ -84,12 +84,6 @@ def show_trends(trends: Trends, deviations: Singles, columns: Singles) -> None:
 
 
 @kernel()
-def show_all_trends(trends: Trends, deviations: Singles, Z: Singles, first: int) -> None:
-    for row in range(len(Z)):
-        show_trends(trends, deviations[row], Z[row, first:])
-
-
-@kernel()
 def closeness(context: Context, squared_distance: float) -> float:
     """Near 1 for a step that is short, as steps between successive rows go."""
     return 1 / (1 + squared_distance / (_CLOSE * np.exp(context.gauges[USUAL_JUMP])))

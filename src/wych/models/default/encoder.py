@@ -7,6 +7,7 @@ number is filled with what the row's other numbers imply.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from wych.columns.layout import Layout
 from wych.kernels.hashing import mix
@@ -24,11 +25,11 @@ from wych.kernels.lanes import (
     total,
     zeros,
 )
+from wych.kernels.scales import rare_scales, robust_scales
 from wych.models.default.experts.growth import Indices
 
 _ABSURD = 1e10  # scales from the centre, past which a number counts as missing
 _SAMPLE = 384
-_SCALE = 1.48  # makes a median deviation a standard one, for normal data
 _FLAG = 1.4
 _FLAGS_EACH = 20
 _FLAGS_SHARED = 64  # among the categorical features, if that gives each more
@@ -53,6 +54,11 @@ class Encoder(NamedTuple):
     absent: Indices  # the last row's gaps by column, and at the end their number
 
 
+def n_columns(encoder: Encoder) -> int:
+    """Without the constant."""
+    return len(encoder.numbers) + len(encoder.categories) + len(encoder.gaps)
+
+
 def column_features(encoder: Encoder) -> Ints:
     """The feature behind each column but the constant."""
     return np.concatenate([encoder.numbers, encoder.categories, encoder.numbers[encoder.gaps]]).astype(
@@ -60,27 +66,11 @@ def column_features(encoder: Encoder) -> Ints:
     )
 
 
-def robust_scales(sample: Floats) -> tuple[Floats, Floats]:
-    """The median of each line, and the median of the deviations from it that are not 0 (or NaN)."""
-    lines = np.arange(len(sample))
-    ordered = np.sort(sample, axis=1)
-    centres = ordered[lines, np.maximum((sample == sample).sum(axis=1) - 1, 0) // 2]
-    deviations = np.abs(ordered - centres[:, None])
-    deviations[~(deviations > 1e-13 * np.abs(centres[:, None]) + 1e-300)] = np.nan
-    middle = np.maximum((deviations == deviations).sum(axis=1) - 1, 0) // 2
-    return centres, np.sort(deviations, axis=1)[lines, middle] * _SCALE
-
-
 def _fit_numbers(values: Floats, features: Ints, sample: Floats) -> tuple[Ints, Floats, Floats]:
-    centres, scales = robust_scales(sample[features])
-    for place in np.flatnonzero(np.isnan(scales)):  # Constant or absent in the sample, so look at all rows.
-        cells = values[:, features[place]]
-        cells = cells[cells == cells]
-        centre = centres[place] if np.isfinite(centres[place]) or not len(cells) else cells[0]
-        deviations = np.abs(cells[cells != centre] - centre)
-        if len(deviations):
-            centres[place], scales[place] = centre, np.sort(deviations)[(len(deviations) - 1) // 2] * _SCALE
-    varied = np.isfinite(scales) & (scales > 1e-13 * np.abs(centres) + 1e-300)
+    centres, scales = robust_scales(sample[:, features].T)
+    if len(sample) < len(values) and len(flat := np.flatnonzero(np.isnan(scales))):
+        centres[flat], scales[flat] = rare_scales(values, features[flat], centres[flat])
+    varied = np.isfinite(scales)
     return features[varied], centres[varied], 1 / scales[varied]
 
 
@@ -96,12 +86,13 @@ def _common_categories(cells: Floats, most: int) -> tuple[Floats, bool]:
     return kinds[common], len(kinds) > most
 
 
-def fit_encoder(values: Floats, targets: Floats, layout: Layout, rng: np.random.Generator) -> Encoder:
+def fit_encoder(
+    values: Floats, targets: Floats, layout: Layout, rng: np.random.Generator, fills_ahead: bool = True
+) -> Encoder:
     """Fit to stored rows. Constant features get no column."""
     kinds = np.array([feature.categorical + 2 * feature.retired for feature in layout], np.int64)
     rows = rng.integers(len(values), size=_SAMPLE) if len(values) > _SAMPLE else slice(None)
-    with np.errstate(over="ignore", invalid="ignore"):
-        numbers, centres, inverse_scales = _fit_numbers(values, np.flatnonzero(kinds == 0), values[rows].T)
+    numbers, centres, inverse_scales = _fit_numbers(values, np.flatnonzero(kinds == 0), values[rows])
     most = max(_FLAGS_EACH, _FLAGS_SHARED // max((kinds == 1).sum(), 1))
     found = {feature: _common_categories(values[:, feature], most) for feature in np.flatnonzero(kinds == 1)}
     encoder = Encoder(
@@ -110,15 +101,15 @@ def fit_encoder(values: Floats, targets: Floats, layout: Layout, rng: np.random.
         inverse_scales=inverse_scales,
         categories=np.repeat(np.array(list(found), np.uint32), [len(common) for common, _ in found.values()]),
         category_values=np.concatenate([np.zeros(0), *(common for common, _ in found.values())]),
-        gaps=np.arange(len(numbers), dtype=np.uint32),
+        gaps=np.zeros(0, np.uint32),
         fill=zeros((0, LANES)),
         open_ended=np.array([feature for feature, (_, more) in found.items() if more], np.uint32),
-        absent=np.zeros(len(numbers) + 1, np.uint32),
+        absent=zeros(len(numbers) + 1, np.uint32),
     )
-    if len(numbers) + len(encoder.categories) > _MOST_COLUMNS:
+    if n_columns(encoder) > _MOST_COLUMNS:
         encoder = _narrowed(encoder, values[-4 * _SAMPLE :], targets[-4 * _SAMPLE :])
     spaced = slice(None, None, len(values) // (2 * _SAMPLE) + 1)
-    return _with_fill(encoder, values[spaced], targets[spaced])
+    return _with_gaps(encoder, values[spaced], targets[spaced], fills_ahead)
 
 
 def _association(Z: Singles, targets: Floats) -> Floats:
@@ -133,8 +124,7 @@ def _association(Z: Singles, targets: Floats) -> Floats:
 
 def _narrowed(encoder: Encoder, values: Floats, targets: Floats) -> Encoder:
     """Keep the columns whose mean differs most between groups of targets."""
-    encoder = encoder._replace(gaps=np.zeros(0, np.uint32))
-    Z = encode_all(encoder, values)[:, : len(column_features(encoder))]
+    Z = encode_all(encoder, values)[:, : n_columns(encoder)]
     kept = np.zeros(Z.shape[1], bool)
     kept[np.argsort(-_association(Z, targets), kind="stable")[: _MOST_COLUMNS // 2]] = True
     numbers, categories = np.split(kept, [len(encoder.numbers)])
@@ -144,37 +134,49 @@ def _narrowed(encoder: Encoder, values: Floats, targets: Floats) -> Encoder:
         inverse_scales=encoder.inverse_scales[numbers],
         categories=encoder.categories[categories],
         category_values=encoder.category_values[categories],
-        gaps=np.arange(numbers.sum(), dtype=np.uint32),
     )
 
 
-def _with_fill(encoder: Encoder, sample: Floats, targets: Floats) -> Encoder:
-    """Of flags for every gap, keep those that tell of the target. Then learn to fill gaps."""
+def _with_gaps(encoder: Encoder, sample: Floats, targets: Floats, fills_ahead: bool) -> Encoder:
+    """Flag the gaps that tell of the target, and learn to fill gaps."""
     n_numbers, n_flags = len(encoder.numbers), len(encoder.categories)
-    Z = encode_all(encoder, sample)
-    present = Z[:, n_numbers + n_flags : 2 * n_numbers + n_flags] == 0
-    counts = present.sum(axis=0)
-    telling = counts < len(Z) * 0.98
-    if telling.any():
-        telling &= _association(present.astype(np.float32), targets) > _TELLING
-    encoder = encoder._replace(gaps=np.flatnonzero(telling).astype(np.uint32))
-    if not 0 < n_numbers <= _MOST_FILLED:
+    has_gaps, can_fill = (
+        bool(np.isnan(sample).any(axis=0)[encoder.numbers].any()),
+        0 < n_numbers <= _MOST_FILLED,
+    )
+    if not (has_gaps or (fills_ahead and can_fill)):
         return encoder
-    means = Z[:, :n_numbers].sum(axis=0) / np.maximum(counts, 1)
-    centred, seen = (Z[:, :n_numbers] - means) * present, present.astype(np.float32)
-    covariance = (centred.T @ centred).astype(np.float64) / (seen.T @ seen + 4)
+    Z = encode_all(encoder._replace(gaps=np.arange(n_numbers * has_gaps, dtype=np.uint32)), sample)
+    present = None
+    if has_gaps:
+        present = (Z[:, n_numbers + n_flags : 2 * n_numbers + n_flags] == 0).astype(np.float32)
+        telling = (present.mean(axis=0) < 0.98) & (_association(present, targets) > _TELLING)
+        encoder = encoder._replace(gaps=np.flatnonzero(telling).astype(np.uint32))
+    return (
+        encoder._replace(fill=_fit_fill(Z[:, :n_numbers], present, n_columns(encoder)))
+        if can_fill
+        else encoder
+    )
+
+
+def _fit_fill(numbers: Singles, present: Singles | None, constant: int) -> Singles:
+    """Regress each number on the others and on the column `constant`. Without `present`, all are."""
+    n_rows, n_numbers = numbers.shape
+    pairs = np.full((n_numbers, n_numbers), np.float32(n_rows)) if present is None else present.T @ present
+    means = np.ones(n_rows, np.float32) @ numbers / np.maximum(pairs.diagonal(), 1)
+    centred = numbers - means if present is None else (numbers - means) * present
+    covariance = (centred.T @ centred).astype(np.float64) / (pairs + 4)
     # Pairs are counted on different rows, so shrink enough to stay positive definite.
-    shrink = _FILL_SHRINK + 2 * np.sqrt(n_numbers / len(Z)) * (1 - seen.mean()) + n_numbers / len(Z)
-    covariance.flat[:: n_numbers + 1] = np.diag(covariance) * (1 + shrink) + 1e-3
-    fill = np.zeros((n_numbers, padded(len(column_features(encoder)) + 1)), np.float32)
-    try:
-        inverse_root = np.linalg.inv(np.linalg.cholesky(covariance))
-    except np.linalg.LinAlgError:
-        return encoder
-    precision = inverse_root.T @ inverse_root
-    fill[:, :n_numbers] = np.eye(n_numbers) - precision / np.diag(precision)[:, None]
-    fill[:, len(column_features(encoder))] = means - fill[:, :n_numbers] @ means
-    return encoder._replace(fill=fill)
+    absent = 1 - pairs.trace() / numbers.size
+    shrink = _FILL_SHRINK + 2 * (n_numbers / n_rows) ** 0.5 * absent + n_numbers / n_rows
+    covariance.flat[:: n_numbers + 1] = covariance.diagonal() * (1 + shrink) + 1e-3
+    _, precision, failed = lapack.dposv(covariance, np.eye(n_numbers))
+    if failed:
+        return zeros((0, LANES))
+    fill = zeros((n_numbers, padded(constant + 1)))
+    fill[:, :n_numbers] = np.eye(n_numbers) - precision / precision.diagonal()[:, None]
+    fill[:, constant] = means - fill[:, :n_numbers] @ means
+    return fill
 
 
 def unsquash(squashed: Floats) -> Floats:
@@ -249,8 +251,7 @@ def _encode_rows(encoder: Encoder, values: Floats, Z: Singles) -> None:
         encode(encoder, values[row], Z[row])
 
 
-def encode_all(encoder: Encoder, values: Floats, spare: int = 0) -> Singles:
-    """Encode rows, and leave `spare` columns of zeros after them."""
-    Z = np.zeros((len(values), padded(len(column_features(encoder)) + 1) + spare), np.float32)
+def encode_all(encoder: Encoder, values: Floats) -> Singles:
+    Z = zeros((len(values), padded(n_columns(encoder) + 1)))
     _encode_rows(encoder, np.ascontiguousarray(values), Z)
     return Z

@@ -21,10 +21,13 @@ _NEIGHBOURS = 5
 def expert_weights(model: Mixture) -> dict[str, float]:
     """Each expert's share of the steady stacker's weight, at the age that labels now teach."""
     which = stacker(STEADY, int(model.mixer.neglect.argmin()))
+    weights, variances = model.mixer.weights[which].tolist(), model.priors.variances[which].tolist()
     # The prior's spread is the scale on which a view's weight is large or small.
-    spreads = np.sqrt(model.priors.variances[which] / model.priors.variances[which, :LANES].max())
-    weights = model.mixer.weights[which] / np.maximum(spreads, 1)
-    sums = {name: float(weights[list(views)].sum()) for name, views in EXPERTS.items()}
+    usual = max(variances[:LANES])
+    sums = {
+        name: sum(weights[view] / max(variances[view] / usual, 1) ** 0.5 for view in views)
+        for name, views in EXPERTS.items()
+    }
     if not model.clock[N_CLASSES]:  # Amounts are mixed as steps away from the forest's.
         sums["forest"] += 1 - sum(sums.values())
     sizes = {name: abs(size) + 1e-9 for name, size in sums.items()}

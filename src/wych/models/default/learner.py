@@ -1,6 +1,6 @@
 """The default model: it keeps the state, and rebuilds the experts when they are due."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -8,30 +8,34 @@ import numpy as np
 from wych.columns.layout import Feature, Layout
 from wych.errors import DataError
 from wych.kernels.jit import Floats
-from wych.kernels.lanes import zeros
+from wych.kernels.lanes import padded, zeros
 from wych.kernels.ledger import Ledger
 from wych.kernels.pinned import Pinned
 from wych.kernels.state import Tree, as_tree, from_tree, grown
-from wych.models.default import asking, folding, insight, state, teaching
+from wych.kernels.threads import Trail
+from wych.models.blas import one_blas_thread
+from wych.models.default import asking, folding, insight, schedule, state, teaching
 from wych.models.default.build import Experts, Recipe, build
 from wych.models.default.context import blank_context, with_room
 from wych.models.default.experts.categories import blank_categories, with_outputs
 from wych.models.default.experts.history import blank_history, with_lines
 from wych.models.default.experts.linear import Linear
-from wych.models.default.handover import convert_units, follow_more, misleading_rows
+from wych.models.default.handover import (
+    convert_amounts,
+    convert_levels,
+    follow_more,
+    has_turned_round,
+    misleading_rows,
+)
 from wych.models.default.mixer import blank_mixer
 from wych.models.default.presets import FOR_TABLE, Preset, find_preset
 from wych.models.default.priors import make_priors
+from wych.models.default.relay import FEWEST_RECORDS, Relay
 from wych.models.default.state import CREDIT, N_CLASSES, N_LABELS, N_STORED, NEWEST_LABELLED, Asked, Mixture
-from wych.models.default.store import empty_store, resized, room_for, take, thin
+from wych.models.default.store import empty_store, resized, take, thin
 from wych.models.protocol import OLDEST, Event, Learner, Support, Task
 
-_DOUBLING_UNTIL = 48.0  # labels between rebuilds
-_LONGEST_WAIT = 2.5  # times the usual wait for a rebuild, while nothing surprises
-_SMALL = 2048  # rows
-_TABLE_GROWTH = 1.0
 _TABLE_REVIEW = 512  # labels between looks at whether the experts from `fit` still suit
-_TABLE_ROOM = 8  # times the store's usual bound in bytes
 
 
 class _Mixture(Learner):
@@ -40,28 +44,34 @@ class _Mixture(Learner):
     def __init__(self, *, seed: int = 0, preset: str = "default") -> None:
         self._seed, self._preset_name, self._preset = seed, preset, find_preset(preset)
         self._amounts = self.task == "regression"
+        self._priors = make_priors(self._amounts, self._preset.least_doubt)
         self._layout: Layout = ()
         self._recipe: Recipe | None = None
         self._in_table = False
         self._clock = zeros(state.CLOCK_SIZE, np.int64)
         self._store = empty_store()
-        n_lines = 2 * self._amounts
-        self._history, self._seen = blank_history(n_lines), blank_context(n_lines)
-        note = zeros(state.NOTE_WIDTH)
-        self._asked = Asked(blank_context(n_lines), np.zeros(0), note, self._seen.point.copy())
+        self._history, self._seen, self._pad = blank_history(2), blank_context(2), state.blank_pad(2)
+        self._asked = Asked(blank_context(2), np.zeros(0), zeros(state.NOTE_WIDTH), self._seen.point.copy())
         self._categories = blank_categories(False, 0)
-        self._mixer = blank_mixer(make_priors(self._amounts))
+        self._mixer = blank_mixer(self._priors)
         self._pinned: Pinned[Mixture] | None = None
+        self._trail = Trail()  # for all that touches the mixer's side
 
     def reshape(self, layout: Layout, classes: Sequence[Any]) -> None:
-        retired = any(new.retired != old.retired for new, old in zip(layout, self._layout, strict=False))
-        self._layout, self._clock[N_CLASSES] = layout, len(classes)
-        n_lines = 2 if self._amounts else len(classes)
-        self._store = resized(self._store, int(self._clock[N_STORED]), len(self._store.targets), len(layout))
-        self._history, self._seen = (
-            with_lines(self._history, n_lines),
-            with_room(self._seen, n_lines, len(layout)),
+        self._clock[N_CLASSES], self._clock[state.LOCATED], self._clock[state.ASKED_AGE] = (
+            len(classes),
+            -1,
+            -1,
         )
+        if len(classes) <= len(self._pad.sheet) and layout == self._layout:
+            return
+        retired = any(new.retired != old.retired for new, old in zip(layout, self._layout, strict=False))
+        # Room for further classes spares most of them all this copying.
+        n_lines = min(1 << max(len(classes) - 1, 1).bit_length(), padded(len(classes)))
+        self._layout, self._pad = layout, state.blank_pad(n_lines)
+        self._store = resized(self._store, int(self._clock[N_STORED]), len(self._store.targets), len(layout))
+        self._history = with_lines(self._history, n_lines)
+        self._seen = with_room(self._seen, n_lines, len(layout))
         self._asked = self._asked._replace(
             context=with_room(self._asked.context, n_lines, len(layout)),
             row=grown(self._asked.row, (len(layout),), np.nan),
@@ -78,14 +88,27 @@ class _Mixture(Learner):
             start = folding.fold(self._pinned, ledger.pinned, start, stop)
             if start < 0:
                 start = -start
-                if self._table_holds():
-                    self._clock[CREDIT] = _TABLE_REVIEW * state.FULL_CREDIT
-                else:
-                    self._rebuild(self._preset)
+                self._renew()
+        return ()
+
+    def fold_ahead(
+        self, ledger: Ledger, start: int, stop: int, follow: Callable[[int], None]
+    ) -> Sequence[Event]:
+        if not self._pinned or stop - start < FEWEST_RECORDS:
+            return self.fold(ledger, start, stop)
+        self._trail = Trail(self.threads)
+        relay = Relay(self._trail, ledger, start, follow)
+        with one_blas_thread():
+            try:
+                while (start := relay.fold(self._pinned, abs(start), stop)) < 0:
+                    self._renew()
+            finally:
+                self._trail = Trail()
+                relay.finish()
         return ()
 
     def answer(self, values: Floats, age: int = OLDEST) -> Floats:
-        out = np.empty((len(values), 1 if self._amounts else len(self._history.labels)))
+        out = np.empty((len(values), 1 if self._amounts else self._clock.item(N_CLASSES)))
         if self._pinned:
             asking.answer(self._pinned, values, age, out)
         else:
@@ -97,7 +120,7 @@ class _Mixture(Learner):
 
     def end_table(self) -> None:
         if self._pinned:
-            self._rebuild(self._preset if self._preset_name == "fast" else FOR_TABLE)
+            self._rebuild(FOR_TABLE if self._preset.grows_for_table else self._preset)
             self._clock[CREDIT] = min(self._clock[CREDIT], _TABLE_REVIEW * state.FULL_CREDIT)
         self._in_table = False
 
@@ -128,6 +151,12 @@ class _Mixture(Learner):
         self._rebuild(self._preset)
         return first + 1
 
+    def _renew(self) -> None:
+        if self._table_holds():
+            self._clock[CREDIT] = _TABLE_REVIEW * state.FULL_CREDIT
+        else:
+            self._rebuild(self._preset)
+
     def _table_holds(self) -> bool:
         """Whether the experts that `fit` built, which are larger than a stream's, still suit the rows."""
         recipe, n_stored, surprises = self._recipe, self._clock[N_STORED], self._store.surprises
@@ -137,84 +166,94 @@ class _Mixture(Learner):
         same = (recipe.n_features, recipe.n_classes) == (len(self._layout), self._clock[N_CLASSES])
         return bool(same and now < 1.3 * then + 0.01)
 
-    def _schedule(self) -> tuple[int, int, float]:
-        """How many recent and old rows to keep, and how many ordinary labels to wait for."""
-        preset, n_labels, n_features = self._preset, int(self._clock[N_LABELS]), len(self._layout)
-        if self._in_table:  # A few rebuilds teach the mixer enough, and the last does the real work.
-            n_rows = int(FOR_TABLE.recent_rows * room_for(FOR_TABLE.recent_rows // _TABLE_ROOM, n_features))
-            return n_rows, 0, min(n_labels * _TABLE_GROWTH, n_rows / 4)
-        room = room_for(preset.recent_rows + preset.old_rows, n_features)
-        young = max(n_labels * preset.growth, min(n_labels, _DOUBLING_UNTIL))
-        return (
-            int(preset.recent_rows * room),
-            int(preset.old_rows * room),
-            min(young, preset.period * max(room, 0.25)),
-        )
-
     def _rebuild(self, preset: Preset) -> None:
         """Thin the store, and build new experts on it."""
-        before, recipe, n_features = self._pinned and self._pinned.state, self._recipe, len(self._layout)
-        followed = recipe.followed if recipe else []
+        before, last, n_features = self._pinned and self._pinned.state, self._recipe, len(self._layout)
+        followed, n_labels = last.followed if last else [], self._clock.item(N_LABELS)
+        if self._in_table:
+            plan = schedule.for_table(n_labels, n_features)
+        else:
+            plan = schedule.for_stream(self._preset, n_labels, n_features)
         if before and not self._in_table:
             followed = follow_more(before, self._layout, followed)
-        n_recent, n_old, wait = self._schedule()
-        rows = take(self._store, slice(self._clock[N_STORED]))
-        n_classes = (
-            0 if self._amounts else max(int(rows.targets.max()) + 1, recipe.n_classes if recipe else 0)
-        )
-        if before and not self._in_table and (n_misleading := misleading_rows(before)):
-            n_recent, n_old = min(n_recent, len(rows.targets) - n_misleading), 0
-            self._mixer = blank_mixer(make_priors(self._amounts))  # It has learned to work around them.
-        rng = np.random.default_rng([self._seed, self._clock[N_LABELS], 1])
-        n_rows = thin(rows, n_recent, n_old, not self._amounts, rng)
-        capacity = n_rows + max(int(wait * (_LONGEST_WAIT if n_rows > _DOUBLING_UNTIL else 1)), 1)
-        if capacity > len(self._store.targets):  # Fresh memory is slow to fill, so a large store moves once.
-            full = n_recent + n_old + int(self._preset.period * _LONGEST_WAIT)
-            self._store = resized(self._store, n_rows, max(capacity, full * (n_rows > _SMALL)), n_features)
-        self._clock[[N_STORED, CREDIT]] = (
-            n_rows,
-            max(wait, min(n_rows, _DOUBLING_UNTIL) * 2) * state.FULL_CREDIT,
-        )
-        n_old, ordered = max(n_rows - n_recent, 0), not self._in_table
+            plan = self._without_misleading(before, plan)
+        newest_class = int(self._store.targets[: self._clock[N_STORED]].max()) if not self._amounts else -1
+        n_classes, n_rows = max(newest_class + 1, last.n_classes if last else 0), self._thin(plan)
+        n_old, capacity = max(n_rows - plan.n_recent, 0), plan.capacity(n_rows)
         after = self._derive(
-            Recipe(preset, self._seed, n_rows, n_old, capacity, n_classes, n_features, followed, ordered)
+            Recipe(
+                preset,
+                self._seed,
+                n_rows,
+                n_old,
+                capacity,
+                n_classes,
+                n_features,
+                followed,
+                not self._in_table,
+            )
         )
         if before:
-            convert_units(after, before.experts)
+            convert_levels(after, before.experts)
+        if before and self._amounts:
+            self._trail.add(convert_amounts, after, before.experts)
+
+    def _without_misleading(self, model: Mixture, plan: schedule.Schedule) -> schedule.Schedule:
+        if not (n_misleading := misleading_rows(model)):
+            return plan
+        self._trail.wait()
+        if not self._amounts and not has_turned_round(self._mixer):
+            return plan
+        self._mixer = blank_mixer(self._priors)  # It has learned to work around them.
+        return plan._replace(n_recent=min(plan.n_recent, self._clock.item(N_STORED) - n_misleading), n_old=0)
+
+    def _thin(self, plan: schedule.Schedule) -> int:
+        """Keep the rows that are planned, make room for those to come, and return how many were kept."""
+        rows, seed = take(self._store, slice(self._clock[N_STORED])), [self._seed, self._clock[N_LABELS], 1]
+        n_rows = thin(rows, plan.n_recent, plan.n_old, not self._amounts, seed)
+        if plan.capacity(n_rows) > len(self._store.targets):
+            self._store = resized(self._store, n_rows, plan.room(n_rows), len(self._layout))
+        self._clock[N_STORED], self._clock[CREDIT] = n_rows, plan.credit(n_rows) * state.FULL_CREDIT
+        return n_rows
 
     def _derive(self, recipe: Recipe) -> Mixture:
         """Make all the state that is not saved."""
         self._recipe = recipe
-        pinned = self._pin(build(self._store, self._layout, recipe, self.threads))
+        pinned = self._pin(build(self._store, self._layout, recipe, self.threads, self._trail))
         teaching.catch_up(pinned, max(recipe.n_rows - recipe.preset.warm_rows, 0))
         return pinned.state
 
     def _pin(self, experts: Experts) -> Pinned[Mixture]:
         """Size the live experts and the desk for the classes and features that there are now."""
-        n_lines = len(self._history.labels)
+        n_lines = len(self._pad.sheet)
         n_outputs, width = 1 if self._amounts else n_lines, experts.trend_linear.shape[1]
         self._categories = with_outputs(self._categories, len(experts.encoder.open_ended) > 0, n_outputs)
         experts = experts._replace(
             live_linear=Linear(*(grown(array, (n_outputs, width)) for array in experts.live_linear)),
             booster=grown(experts.booster, (len(experts.booster), n_outputs)),
         )
-        desk = state.blank_desk(experts, len(self._layout), n_lines, int(self._clock[N_STORED]))
+        desk = state.blank_desk(experts, len(self._layout), n_lines, self._clock.item(N_STORED))
         if self._pinned:
             desk.labelled_point[:] = self._pinned.state.desk.labelled_point
-        self._clock[[state.LOCATED, state.ASKED_AGE]] = -1
+        self._clock[state.LOCATED] = self._clock[state.ASKED_AGE] = -1
         learned = (self._clock, self._store, self._history, self._categories, self._mixer)
         self._pinned = Pinned(
-            Mixture(
-                *learned,
-                make_priors(self._amounts),
-                self._seen,
-                self._asked,
-                experts,
-                desk,
-                state.blank_pad(n_lines),
-            )
+            Mixture(*learned, self._priors, self._seen, self._asked, experts, desk, self._pad)
         )
         return self._pinned
+
+    def _learned(self) -> dict[str, Any]:
+        """What outlives a rebuild, besides the rows: views without the room for further classes."""
+        n_classes, history, seen = self._clock.item(N_CLASSES), self._history, self._seen
+        lines, outputs = slice(2 if self._amounts else n_classes), slice(max(n_classes, 1))
+        return {
+            "history": history._replace(
+                labels=history.labels[lines], successors=history.successors[:, lines]
+            ),
+            "context": seen._replace(echo=seen.echo[lines], point=np.zeros_like(seen.point)),
+            "categories": self._categories._replace(weights=self._categories.weights[:, outputs]),
+            "mixer": self._mixer,
+        }
 
     def snapshot(self) -> Tree:
         """The experts are left out. They follow from the rows and the recipe."""
@@ -227,10 +266,7 @@ class _Mixture(Learner):
             "rows": as_tree(take(self._store, slice(self._clock[N_STORED]))),
             "in_table": self._in_table,
             "recipe": self._recipe and {**self._recipe._asdict(), "preset": self._recipe.preset._asdict()},
-            "history": as_tree(self._history),
-            "context": as_tree(self._seen._replace(point=np.zeros_like(self._seen.point))),
-            "categories": as_tree(self._categories),
-            "mixer": as_tree(self._mixer),
+            **{name: as_tree(part) for name, part in self._learned().items()},
         }
 
     @classmethod
@@ -238,15 +274,12 @@ class _Mixture(Learner):
         model = cls(seed=tree["seed"], preset=tree["preset"])
         model.reshape(tuple(Feature(*feature) for feature in tree["layout"]), range(tree["n_classes"]))
         model._clock[: state.SAVED_COUNTS], model._in_table = tree["counts"], tree["in_table"]
-        for template, name in (
-            (model._history, "history"),
-            (model._seen, "context"),
-            (model._mixer, "mixer"),
-        ):
-            from_tree(template, tree[name])
         if tree["recipe"]:
-            categories = blank_categories(len(tree["categories"]["energy"]) > 0, max(tree["n_classes"], 1))
-            model._categories = from_tree(categories, tree["categories"])
+            n_outputs = 1 if model._amounts else len(model._pad.sheet)
+            model._categories = blank_categories(len(tree["categories"]["energy"]) > 0, n_outputs)
+        for name, part in model._learned().items():
+            from_tree(part, tree[name])
+        if tree["recipe"]:
             recipe = Recipe(**{**tree["recipe"], "preset": Preset(**tree["recipe"]["preset"])})
             model._store = resized(model._store, 0, recipe.capacity, len(model._layout))
             rows = from_tree(take(model._store, slice(model._clock[N_STORED])), tree["rows"])

@@ -15,9 +15,22 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.kernels.jit import Floats, Singles, kernel
-from wych.kernels.lanes import LANES, aligned, load, splat, store, total, zeros
+from wych.kernels.lanes import (
+    LANES,
+    Lanes,
+    aligned,
+    convert,
+    copy,
+    exp,
+    if_less,
+    load,
+    ramp,
+    splat,
+    store,
+    total,
+    zeros,
+)
 from wych.models.default.candidates import BLEND, N_CANDIDATES, Verdict, count
-from wych.models.default.experts.linear import softmax
 from wych.models.default.experts.sheet import N_VIEWS
 from wych.models.default.priors import BLIND, N_MEMBERS, N_RANGES, RANGE_ENDS, SETTLED, STEADY, Priors
 
@@ -32,10 +45,9 @@ _NEGLECT_LABELS = 500.0
 _NEGLECT_BONUS = 1.8
 _OUTLIER_CURVE = (0.3, 0.3, 0.3, 0.5, 1.5)  # by range; it limits the step from a sure and wrong answer
 _REVERSION = 0.15
-_LEAST_DOUBT = 0.003
+_NO_DOUBT = 0.003
 _AMOUNT_LOSS = 0.12
 _AMOUNT_CORE = 0.35
-_AMOUNT_SURPRISE = 0.5
 
 
 class Mixer(NamedTuple):
@@ -72,21 +84,29 @@ def stacker(member: int, ages: int) -> int:
 
 
 @kernel()
-def _stack(weights: Singles, features: Singles, found: int, amounts: bool, out: Singles) -> None:
-    low, high = load(weights, 0), load(weights, LANES)
-    for place in range(found):
-        out[place] = total(
-            low * load(features, place * N_VIEWS) + high * load(features, place * N_VIEWS + LANES)
-        )
-    if not amounts:
-        softmax(out, found, out)
+def _softmax(scores: Lanes, top: float, n_scores: int) -> Lanes:
+    powers = if_less(convert(ramp()), n_scores, exp(scores - top), 0.0)
+    return powers / total(powers)
 
 
 @kernel()
-def member_shares(mixer: Mixer, priors: Priors, ages: int, out: Singles) -> None:
-    store(out, 0, load(mixer.losses, (ages, 0)) * -priors.sharpness[ages] - load(priors.handicaps, (ages, 0)))
-    out[BLIND] += _NEGLECT_BONUS * mixer.neglect[ages]
-    softmax(out, N_MEMBERS, out)
+def _stack(weights: Singles, features: Singles, found: int, amounts: bool) -> Lanes:
+    """What one stacker says of each candidate."""
+    low, high, scores, top = load(weights, 0), load(weights, LANES), splat(0.0), np.float32(-np.inf)
+    for place in range(found):
+        score = total(low * load(features, place * N_VIEWS) + high * load(features, place * N_VIEWS + LANES))
+        scores, top = if_less(convert(ramp()), place, scores, score), max(top, score)
+    return scores if amounts else _softmax(scores, top, found)
+
+
+@kernel()
+def _member_shares(mixer: Mixer, priors: Priors, ages: int, out: Singles) -> None:
+    scores, top = splat(0.0), np.float32(-np.inf)
+    for member in range(N_MEMBERS):
+        score = -mixer.losses[ages, member] * priors.sharpness[ages] - priors.handicaps[ages, member]
+        score += np.float32(_NEGLECT_BONUS * mixer.neglect[ages] * (member == BLIND))
+        scores, top = if_less(convert(ramp()), member, scores, score), max(top, score)
+    store(out, 0, _softmax(scores, top, N_MEMBERS))
 
 
 @kernel()
@@ -94,30 +114,28 @@ def weigh(
     mixer: Mixer, priors: Priors, verdict: Verdict, ages: int, ordered: bool, amounts: bool, work: Singles
 ) -> None:
     """Fill in what each member and their blend say. Unless `ordered`, the blend is SETTLED alone."""
-    said, found = verdict.said, count(verdict)
-    for member in range(1 if ages == UNORDERED else N_MEMBERS):
-        _stack(mixer.weights[stacker(member, ages)], verdict.features, found, amounts, work)
-        for place in range(found):
-            said[member * N_CANDIDATES + place] = work[place]
+    found, shares, blend = count(verdict), work[LANES:], splat(0.0)
     if ordered:
-        member_shares(mixer, priors, ages, work)
-    else:
-        work[SETTLED] = 1
-    for place in range(found):
-        blend = np.float32(0)
-        for member in range(N_MEMBERS if ordered else 1):
-            blend += work[member] * said[member * N_CANDIDATES + place]
-        said[BLEND + place] = blend
+        _member_shares(mixer, priors, ages, shares)
+    for member in range(1 if ages == UNORDERED else N_MEMBERS):
+        said = _stack(mixer.weights[stacker(member, ages)], verdict.features, found, amounts)
+        blend += said * (shares[member] if ordered else np.float32(member == SETTLED))
+        store(work, 0, said)
+        copy(work[:N_CANDIDATES], verdict.said[member * N_CANDIDATES :])
+    store(work, 0, blend)
+    copy(work[:N_CANDIDATES], verdict.said[BLEND:])
 
 
 @kernel()
 def kalman_step(mixer: Mixer, priors: Priors, which: int, u: Singles, pull: float, curvature: float) -> None:
     """Take a Newton step along features `u[:N_VIEWS]`, and let the stacker relax towards its prior."""
     covariance, weights, drift = mixer.covariances[which], mixer.weights[which], priors.drifts[which]
-    low = high = splat(0.0)
-    for view in range(N_VIEWS):
-        low += load(covariance, (view, 0)) * u[view]
-        high += load(covariance, (view, LANES)) * u[view]
+    seen = priors.seen[which, : priors.n_seen[which]]
+    low = high = other_low = other_high = splat(0.0)
+    for view in seen:  # Two sums in turn, since each step of one must wait for the last.
+        low, other_low = other_low, low + load(covariance, (view, 0)) * u[view]
+        high, other_high = other_high, high + load(covariance, (view, LANES)) * u[view]
+    low, high = low + other_low, high + other_high
     spread = total(low * load(u, 0) + high * load(u, LANES))
     # Rounding can cost a covariance its sign. It then starts again from the prior.
     kept, damping = (1.0 - drift, 1 / (1 + curvature * spread)) if 0 <= spread < 1e20 else (0.0, 0.0)
@@ -128,20 +146,13 @@ def kalman_step(mixer: Mixer, priors: Priors, which: int, u: Singles, pull: floa
     low, high = low * shrink, high * shrink
     store(u, N_VIEWS, low)
     store(u, N_VIEWS + LANES, high)
-    for view in range(N_VIEWS):
+    gains, variances, returned = u[N_VIEWS:], priors.variances[which], np.float32(1 - kept)
+    for view in seen:
         # Adding and removing a tiny term flushes what would fade into slow, denormal floats.
-        store(
-            covariance,
-            (view, 0),
-            load(covariance, (view, 0)) * kept - low * u[N_VIEWS + view] + 1e-30 - 1e-30,
-        )
-        store(
-            covariance,
-            (view, LANES),
-            load(covariance, (view, LANES)) * kept - high * u[N_VIEWS + view] + 1e-30 - 1e-30,
-        )
-    for view in range(N_VIEWS):
-        covariance[view, view] += (1 - kept) * priors.variances[which, view]
+        line, gain = covariance[view], gains[view]
+        store(line, 0, load(line, 0) * kept - low * gain + 1e-30 - 1e-30)
+        store(line, LANES, load(line, LANES) * kept - high * gain + 1e-30 - 1e-30)
+        line[view] += returned * variances[view]
 
 
 @kernel()
@@ -171,39 +182,39 @@ def _charge(mixer: Mixer, ages: int, losses: Singles, weight: float) -> None:
 @kernel()
 def learn_class(
     mixer: Mixer, priors: Priors, verdict: Verdict, ages: int, label: float, weight: float, work: Singles
-) -> float:
-    """Learn from what was said of a row. Returns the chance that SETTLED gave the other classes."""
+) -> None:
+    """Learn from what was said of a row."""
     found, true, features, u = count(verdict), -1, verdict.features, work[LANES:]
     for place in range(found):
         true = place if verdict.candidates[place] == label else true
     if true < 0:
-        return 1.0
+        return
     for member in range(N_MEMBERS):
         work[member] = 0
         for place in range(found):
             work[member] += (verdict.said[member * N_CANDIDATES + place] - (place == true)) ** 2 / 2
     _charge(mixer, ages, work, weight)
     for member in range(N_MEMBERS):
-        missed, own_weight = 1 - verdict.said[member * N_CANDIDATES + true], weight
+        which, said, own_weight = stacker(member, ages), verdict.said[member * N_CANDIDATES :], weight
         if member < STEADY or ages >= N_RANGES - 2:  # Fresh labels should move the weights at once.
-            own_weight *= _independence(mixer, stacker(member, ages), missed)
-        # A sure and right answer teaches next to nothing. At age 0, it is still the member's answer.
-        if ages == 0 and missed < _LEAST_DOUBT:
-            continue
-        which = stacker(member, ages)
-        _stack(mixer.weights[which], features, found, False, work)
-        work[true] = 0
-        doubt = total(load(work, 0))
-        if doubt < _LEAST_DOUBT:
+            own_weight *= _independence(mixer, which, 1 - said[true])
+        if ages:  # Other labels have moved the weights since it spoke.
+            store(work, 0, _stack(mixer.weights[which], features, found, False))
+            said = work[:]
+        doubt = np.float32(0)
+        for place in range(found):
+            doubt += said[place] * (place != true)
+        # A sure and right answer teaches little, so only some are learned from, and count for the others.
+        chance = min(doubt / priors.least_doubts[member], 1.0)
+        if doubt < _NO_DOUBT or (int(doubt * 2.0**26) & 255) >= 256 * chance:
             continue
         for first in range(0, N_VIEWS, LANES):  # The true class, against the mean of its rivals.
             rivals = splat(0.0)
             for place in range(found):
-                rivals += load(features, place * N_VIEWS + first) * work[place]
+                rivals += load(features, place * N_VIEWS + first) * (said[place] * (place != true))
             store(u, first, load(features, true * N_VIEWS + first) - rivals / doubt)
-        curvature = doubt * max(1 - doubt, _OUTLIER_CURVE[ages] * doubt)
+        curvature, own_weight = doubt * max(1 - doubt, _OUTLIER_CURVE[ages] * doubt), own_weight / chance
         kalman_step(mixer, priors, which, u, doubt * own_weight, curvature * own_weight)
-    return 1 - verdict.said[true]
 
 
 @kernel()
@@ -226,8 +237,8 @@ def learn_amount(
     unit: float,
     weight: float,
     work: Singles,
-) -> float:
-    """Learn from a row whose amount was `gap` units above the forest's. Returns SETTLED's surprise."""
+) -> None:
+    """Learn from a row whose amount was `gap` units above the forest's."""
     said, features, u = verdict.said, verdict.features, work[LANES:]
     size = _error_size(mixer.error_sizes[ages], abs(gap - said[BLEND]), unit)
     settled_size = _error_size(mixer.error_sizes[N_RANGES], abs(gap - said[0]), unit)
@@ -236,7 +247,7 @@ def learn_amount(
     _charge(mixer, ages, work, weight)
     for member in range(N_MEMBERS):
         which, inverse = stacker(member, ages), 1 / (size if member >= STEADY else settled_size)
-        _stack(mixer.weights[which], features, 1, True, work)
+        store(work, 0, _stack(mixer.weights[which], features, 1, True))
         error = (gap - work[0]) * inverse
         for first in range(0, N_VIEWS, LANES):
             store(u, first, load(features, first) * inverse)
@@ -244,4 +255,3 @@ def learn_amount(
             abs(error), _AMOUNT_CORE
         )  # Squares, reweighted to follow the absolute error.
         kalman_step(mixer, priors, which, u, error * curvature, curvature)
-    return min(_AMOUNT_SURPRISE * abs(gap - said[0]), 1)

@@ -94,8 +94,8 @@ def echo(pinned: Pinned[Mixture], context: Context, n_classes: int, note: Single
 @kernel()
 def teach_mixer(
     pinned: Pinned[Mixture], n_classes: int, note: Singles, answered: float, target: float, weight: float
-) -> float:
-    """Let the mixer and the history learn a label. Returns how surprising it was."""
+) -> None:
+    """Let the mixer and the history learn a label."""
     model, verdict, ages = pinned.state, verdict_in(note), int(note[AGES])
     labels, rates, work, frame = model.history.labels, model.pad.rates, model.pad.work, model.experts.frame
     amounts, n_lines, weight = n_classes == 0, n_classes or 2, scaled_weight(frame, weight)
@@ -105,7 +105,7 @@ def teach_mixer(
     if n_classes:
         sequence_learns(model.history, n_classes, int(target))
     if ages < 0 or not np.isfinite(note[LOG_UNIT]):  # There was no answer to learn from.
-        return 0.5
+        return
 
     # A miss is the label, less what BLIND said.
     fade(labels, n_lines, rates[MISS_RATES])
@@ -114,10 +114,11 @@ def teach_mixer(
     if n_classes:
         for candidate in range(count(verdict)):
             absorb(labels, rates[MISS_RATES], verdict.candidates[candidate], -said[candidate], amounts)
-        return learn_class(model.mixer, model.priors, verdict, ages, target, weight, work)
+        learn_class(model.mixer, model.priors, verdict, ages, target, weight, work)
+        return
     unit = np.exp(np.float64(note[LOG_UNIT]))
     gap = min(max((target - answered) / unit + verdict.said[BLEND], -1e5), 1e5)
     reach = _REACH * (frame[HIGHEST] - frame[LOWEST])
     miss = min(max((gap - said[0]) * min(unit / frame[UNIT], 1e9), -reach), reach)
     absorb(labels, rates[MISS_RATES], np.float32(scaled - miss), np.float32(-1), amounts)
-    return learn_amount(model.mixer, model.priors, verdict, ages, gap, unit, weight, work)
+    learn_amount(model.mixer, model.priors, verdict, ages, gap, unit, weight, work)

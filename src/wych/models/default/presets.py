@@ -17,7 +17,10 @@ class Preset(NamedTuple):
     elm_nodes: int = 128  # a multiple of 16
     elm_rows: int = 2048
     linear_steps: int = 6000
+    least_doubt: float = 0.003  # below which the mixer learns from only a sample of its right answers
     warm_rows: int = 768  # the newest rows, which the live experts learn again after a rebuild
+    fills_ahead: bool = True  # whether it learns to fill gaps before it has met any
+    grows_for_table: bool = True  # whether `fit` ends with the far larger experts of FOR_TABLE
 
 
 PRESETS = {
@@ -34,6 +37,9 @@ PRESETS = {
         elm_rows=0,
         linear_steps=800,
         warm_rows=96,
+        least_doubt=0.05,
+        fills_ahead=False,
+        grows_for_table=False,
     ),
     "default": Preset(),
 }

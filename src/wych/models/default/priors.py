@@ -8,6 +8,7 @@ import numpy as np
 from wych.kernels.jit import Singles
 from wych.kernels.lanes import LANES, aligned
 from wych.models.default.experts import sheet as v
+from wych.models.default.experts.growth import Indices
 from wych.models.default.experts.sheet import by_view
 
 SETTLED, BLIND, STEADY, QUICK = range(4)
@@ -23,6 +24,7 @@ _QUICK_VARIANCE = 0.1
 _BY_RANGE = (1, 0.85, 0.7, 0.4, 0.08)
 _BOUNDED_VARIANCE = 4.0
 _AMOUNT_VARIANCE = 0.3
+_SHARED_DOUBT = 4.0
 _SHARPNESS = 0.75
 _OLD_SHARPNESS = 0.2
 _DRIFTS = (2e-4, 2e-4, 1e-4, 1.5e-3)  # by member
@@ -36,6 +38,9 @@ class Priors(NamedTuple):
 
     weights: Singles  # (n_stackers, N_VIEWS)
     variances: Singles  # (n_stackers, N_VIEWS), 0 for a view that the stacker may not see
+    seen: Indices  # (n_stackers, N_VIEWS) the views that a stacker may see come first
+    n_seen: Indices
+    least_doubts: Singles  # (N_MEMBERS,) below which a member learns from only a sample of its right answers
     drifts: Singles  # (n_stackers,) the share of its certainty that a stacker gives up at each step
     handicaps: Singles  # (N_RANGES, LANES) each member's, in the blend
     sharpness: Singles  # (N_RANGES,) how much the members' losses count there
@@ -64,7 +69,7 @@ def _amount_weights() -> list[Singles]:
 
 
 @cache
-def make_priors(amounts: bool) -> Priors:
+def make_priors(amounts: bool, least_doubt: float = 0.0) -> Priors:
     weights = np.repeat(_amount_weights() if amounts else _class_weights(), [1, 1, *[2] * N_RANGES], axis=0)
     weights[:, v.CATEGORIES] = 1  # It learns what the others miss.
     if amounts:
@@ -78,13 +83,17 @@ def make_priors(amounts: bool) -> Priors:
     handicaps[:, :N_MEMBERS] = np.linspace([4, 1.5, 0, 0.3], [4, 1.2, 0, 1.8], N_RANGES)
     unordered = by_view({v.FOREST: 1, v.FAR: 0.5, v.FAR_BROAD: 0.5, v.LINEAR: 0.2})
     fresh = {v.ALL: 1, v.NEAR: 0.5, v.LEAF_RECENT: 0.5, v.LABELS_FAST: 0.3, v.SUCCESSOR: 0.5, v.ECHO_RUN: 0.3}
+    variances = np.array([*shared, *(by_view({}, size) for size in own)]) * scales
     priors = Priors(
         weights=weights,
-        variances=np.array([*shared, *(by_view({}, size) for size in own)]) * scales,
+        variances=variances,
+        seen=np.argsort(variances == 0, kind="stable").astype(np.uint32),
+        n_seen=np.count_nonzero(variances, axis=1).astype(np.uint32),
+        least_doubts=np.repeat([_SHARED_DOUBT * least_doubt, least_doubt], 2),
         drifts=np.array(_DRIFTS[:STEADY] + _DRIFTS[STEADY:] * N_RANGES, np.float32),
         handicaps=handicaps,
         sharpness=_SHARPNESS * _OLD_SHARPNESS ** np.linspace(0, 1, N_RANGES),
         floors=by_view({v.MIDDLE: _WINDOW_FLOOR, v.NEAR: _WINDOW_FLOOR}, _VOTE_FLOOR)[:LANES],
         proposers=np.array([unordered + by_view(fresh), unordered])[:, :LANES],
     )
-    return Priors._make(map(aligned, priors))
+    return Priors._make(aligned(array) if array.dtype.kind == "f" else array for array in priors)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wych.kernels.jit import Floats, Ints, Singles
+from wych.kernels.jit import Bools, Floats, Ints, Singles
 from wych.kernels.lanes import padded, zeros
 from wych.models.default.build import Experts
 from wych.models.default.candidates import VERDICT_WIDTH
@@ -37,6 +37,14 @@ LIVE, BOOSTED, FROZEN, SPARE = range(4)  # lines of scores
 _TRAY_LINES = 128
 
 
+class Tray(NamedTuple):
+    """Rows on their way to the mixer."""
+
+    sheets: Singles  # (n_rows, n_lines, N_VIEWS)
+    points: Pairs  # (n_rows, n_pairs)
+    unsearched: Bools  # (n_rows,) the neighbours and the ELM have yet to speak
+
+
 class Desk(NamedTuple):
     """The experts' working space, which still describes the last row."""
 
@@ -46,7 +54,7 @@ class Desk(NamedTuple):
     scores: Singles
     keys: Indices  # of its rare categories
     labelled_point: Pairs  # the last labelled row
-    tray: Singles  # (n_rows, n_lines, N_VIEWS) sheets on their way to the mixer
+    tray: Tray
 
 
 class Pad(NamedTuple):
@@ -82,6 +90,12 @@ class Mixture(NamedTuple):
     pad: Pad
 
 
+def blank_tray(experts: Experts, n_lines: int, n_rows: int) -> Tray:
+    n_rows = max(n_rows, 1)
+    points = np.zeros((n_rows, len(experts.metric.point)), np.int32)
+    return Tray(zeros((n_rows, n_lines, N_VIEWS)), points, np.zeros(n_rows, np.bool_))
+
+
 def blank_desk(experts: Experts, n_features: int, n_lines: int, n_rows: int) -> Desk:
     n_outputs, width = experts.live_linear.weights.shape
     return Desk(
@@ -91,7 +105,7 @@ def blank_desk(experts: Experts, n_features: int, n_lines: int, n_rows: int) -> 
         scores=zeros((4, padded(n_outputs))),
         keys=zeros(len(experts.encoder.open_ended), np.uint32),
         labelled_point=zeros(MAX_DIMS // 2, np.int32),
-        tray=zeros((max(min(_TRAY_LINES, n_rows // 8) // n_lines, 1), n_lines, N_VIEWS)),
+        tray=blank_tray(experts, n_lines, min(_TRAY_LINES, n_rows // 8) // n_lines),
     )
 
 

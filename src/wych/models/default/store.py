@@ -58,7 +58,7 @@ def room_for(n_rows: int, n_features: int) -> float:
     return min(1.0, max(_MOST_BYTES / (8 * n_features + 1), _FEWEST_ROWS) / n_rows)
 
 
-def thin(rows: Store, n_recent: int, n_old: int, by_class: bool, rng: np.random.Generator) -> int:
+def thin(rows: Store, n_recent: int, n_old: int, by_class: bool, seed: Any) -> int:
     """Keep the recent rows, and a sample of the others that favours surprises and rare classes.
 
     Works in place, and returns the number of rows kept.
@@ -71,7 +71,9 @@ def thin(rows: Store, n_recent: int, n_old: int, by_class: bool, rng: np.random.
     if by_class:
         classes = rows.targets.astype(np.int64)
         worth *= np.bincount(classes)[classes[:n_before]] ** -_RARITY_POWER
-    kept = np.sort(np.argpartition(rng.exponential(size=n_before) / worth, n_old)[:n_old])
+    kept = np.sort(
+        np.argpartition(np.random.default_rng(seed).exponential(size=n_before) / worth, n_old)[:n_old]
+    )
     for array in rows:
         array[:n_old] = array[kept]
         # Flat, because NumPy moves an overlapping range without a copy only in one dimension.

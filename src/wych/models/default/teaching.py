@@ -1,19 +1,23 @@
 """The experts' side of a label: store the row, and teach those experts that learn between rebuilds."""
 
+import numpy as np
+
 from wych.kernels.jit import Floats, Singles, kernel
 from wych.kernels.lanes import copy
 from wych.kernels.pinned import Pinned
 from wych.models.default.build import scaled_target, scaled_weight
 from wych.models.default.candidates import VERDICT_WIDTH
 from wych.models.default.experts.categories import categories_learn
-from wych.models.default.experts.forest import forest_learns
-from wych.models.default.experts.linear import linear_learns, shortfalls, table_learns, table_scores
+from wych.models.default.experts.forest import forest_learns, forest_support
+from wych.models.default.experts.linear import linear_learns, shortfalls, softmax, table_learns, table_scores
 from wych.models.default.experts.metric import put_point
 from wych.models.default.state import (
     AGES,
     ASKED_AGE,
     BOOSTED,
+    CREDIT,
     FROZEN,
+    FULL_CREDIT,
     LIVE,
     LOCATED,
     N_CLASSES,
@@ -29,6 +33,31 @@ from wych.models.default.views import locate
 _LIVE_RATE = 0.15
 _BOOSTER_RATE = 1.0  # shared among the nodes that a row visits
 _HEAVIEST_STEP = 8.0
+_AMOUNT_SURPRISE = 0.5
+_SHARPNESS = 2.0
+_LINEAR_SHARE = 0.3
+# Effort follows errors: a surprising label brings the next rebuild nearer.
+_EASY_COST = 0.4
+_SURPRISE_COST = 4.0
+_MOST_COST = 2.0
+
+
+@kernel()
+def _surprise(pinned: Pinned[Mixture], target: np.float32) -> float:
+    """How wrong the experts that ignore order are about the row that has been located, from 0 to 1."""
+    experts, scores, amounts = (
+        pinned.state.experts,
+        pinned.state.desk.scores,
+        pinned.state.clock[N_CLASSES] == 0,
+    )
+    forest = forest_support(experts.forest, target, amounts)
+    if amounts:
+        return min(_AMOUNT_SURPRISE * abs(target - forest), 1)
+    if target >= len(experts.priors):
+        return 1.0
+    softmax(scores[FROZEN], len(experts.priors), scores[SPARE])
+    right = min(forest + _LINEAR_SHARE * (scores[SPARE, int(target)] - forest), 1)
+    return (1 - right) ** _SHARPNESS / ((1 - right) ** _SHARPNESS + right**_SHARPNESS)
 
 
 @kernel(inline=False)
@@ -69,6 +98,8 @@ def teach_experts(
     copy(note[VERDICT_WIDTH:AGES], store.trends[place])
     store.targets[place], store.weights[place], store.numbers[place] = target, weight, clock[N_LABELS]
     _teach(pinned, place, clock[LOCATED] == row, True)
+    store.surprises[place] = surprise = _surprise(pinned, pinned.state.experts.targets.values[place])
+    clock[CREDIT] -= int(FULL_CREDIT * min(_EASY_COST + _SURPRISE_COST * surprise, _MOST_COST))
     clock[N_LABELS] += 1
     clock[N_STORED] += 1
     clock[NEWEST_LABELLED] = max(clock[NEWEST_LABELLED], row)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wych.kernels.jit import Floats, Singles, kernel
-from wych.kernels.lanes import LANES, splat, store
+from wych.kernels.lanes import LANES, copy, splat, store
 from wych.kernels.pinned import Pinned
 from wych.models.default.candidates import VERDICT_WIDTH
 from wych.models.default.context import measure_trends, show_trends
@@ -27,6 +27,7 @@ from wych.models.default.state import (
     N_STORED,
     SPARE,
     Mixture,
+    Tray,
 )
 from wych.models.protocol import OLDEST
 
@@ -92,7 +93,7 @@ def _speak_for_newcomers(sheet: Singles, n_built: int, n_classes: int) -> None:
     share = min(share, np.float32(1))
     for line in range(n_classes):
         views, new = sheet[line], line >= n_built
-        for view in (v.FOREST, v.RECENT_FOREST, v.LINEAR, v.FAR, v.FAR_BROAD):
+        for view in (v.FOREST, v.FOREST_SHARE, v.RECENT_FOREST, v.LINEAR, v.FAR, v.FAR_BROAD):
             views[view] = views[v.ALL] if new else views[view] * (1 - share)
         views[v.FAR_GAP] += (views[v.ALL_GAP] - views[v.FAR_GAP]) * share
         views[v.ELM] = views[v.ALL] - 1 if new else views[v.ELM] * (1 - share) - share
@@ -108,11 +109,12 @@ def consult(
     previous: Pairs,
     age: int,
     note: Singles,
-    sheet: Singles,
+    tray: Tray,
+    at: int,
 ) -> None:
-    """Fill a sheet, and begin the row's note. `levels` and `previous` are those of its context."""
+    """Put a row on the tray, and begin its note. `levels` and `previous` are those of its context."""
     model = pinned.state
-    experts, desk, clock = model.experts, model.desk, model.clock
+    experts, desk, clock, sheet = model.experts, model.desk, model.clock, tray.sheets[at]
     n_classes, n_stored, point, spare = (
         clock[N_CLASSES],
         clock[N_STORED],
@@ -131,14 +133,8 @@ def consult(
 
     forest_votes(experts.forest, n_stored, sheet, n_lines, amounts)
     may_skip = ages < UNORDERED and n_classes == n_built and n_stored >= _CLEAR_FROM
-    if not (may_skip and _agree_if_clear(sheet[int(experts.targets.values[n_stored - 1])])):
-        neighbour_votes(
-            experts.neighbours, point, n_stored, ages >= UNORDERED - 1, experts.targets, sheet, amounts
-        )
-        if len(experts.elm.weights):
-            activate(experts.elm.centres, point, experts.elm.hidden)
-            linear_scores(experts.elm.weights, experts.elm.hidden, n_built, spare)
-            _write_scores(sheet, v.ELM, spare, n_built, amounts)
+    tray.unsearched[at] = not (may_skip and _agree_if_clear(sheet[int(experts.targets.values[n_stored - 1])]))
+    copy(point, tray.points[at])
 
     _write_scores(sheet, v.LIVE_LINEAR, desk.scores[LIVE], n_outputs, amounts)
     _write_scores(sheet, v.BOOSTER, desk.scores[BOOSTED], n_outputs, amounts)
@@ -158,7 +154,27 @@ def consult(
     softmax(desk.scores[FROZEN], n_built, spare)
     for line in range(n_built):
         sheet[line, v.LINEAR], sheet[line, v.PRIOR] = spare[line], experts.priors[line]
-    if n_classes > n_built:
-        _speak_for_newcomers(sheet, n_built, n_classes)
-    for line in range(n_classes):
         sheet[line, v.FOREST_SHARE] = sheet[line, v.FOREST]
+
+
+@kernel()
+def search(pinned: Pinned[Mixture], n_classes: int, n_stored: int, ages: int, tray: Tray, at: int) -> None:
+    """Finish a sheet with the costly experts. They read only rows that were stored before it was begun."""
+    experts, spare, sheet, point = (
+        pinned.state.experts,
+        pinned.state.pad.shares,
+        tray.sheets[at],
+        tray.points[at],
+    )
+    n_built, amounts = len(experts.priors), n_classes == 0
+    if tray.unsearched[at]:
+        tray.unsearched[at] = False
+        neighbour_votes(
+            experts.neighbours, point, n_stored, ages >= UNORDERED - 1, experts.targets, sheet, amounts
+        )
+        if len(experts.elm.weights):
+            activate(experts.elm.centres, point, experts.elm.hidden)
+            linear_scores(experts.elm.weights, experts.elm.hidden, n_built, spare)
+            _write_scores(sheet, v.ELM, spare, n_built, amounts)
+        if n_classes > n_built:
+            _speak_for_newcomers(sheet, n_built, n_classes)

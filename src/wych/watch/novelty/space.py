@@ -7,7 +7,7 @@ import numpy as np
 from wych.columns.layout import Layout
 from wych.kernels.jit import Bools, Floats, Ints, Singles, kernel
 from wych.kernels.lanes import LANES, load, padded, splat, store
-from wych.models.default.encoder import robust_scales
+from wych.kernels.scales import robust_scales
 from wych.watch.base import is_calendar
 
 _MOST_DIMS = 48  # Wider rows are folded onto themselves.

@@ -7,6 +7,7 @@ from wych.kernels.lanes import LANES
 from wych.kernels.ledger import Ledger
 from wych.kernels.pinned import Pinned
 from wych.kernels.state import Tree, as_tree, from_tree
+from wych.models.blas import one_blas_thread
 from wych.models.events import class_named_event, novel_class_event
 from wych.models.protocol import Event
 from wych.watch.base import Watcher, copy_into
@@ -80,7 +81,8 @@ class NoveltyWatcher(Watcher):
         codes, places = self._stored(min(max(_FIT_CELLS // len(self.layout), 128), 1536 if in_full else 256))
         whiten = in_full and len(codes) >= 100
         values = state.known.values[codes, places]
-        fit_space(state.space, values, codes, self.layout, self._one_way(), whiten=whiten)
+        with one_blas_thread():
+            fit_space(state.space, values, codes, self.layout, self._one_way(), whiten=whiten)
         self._relocate()
         n_labels = state.clock[s.N_LABELS]
         state.clock[s.REFIT_AT] = n_labels + min(n_labels * (2 if in_full else 7), _LONGEST_FIT)
@@ -114,7 +116,9 @@ class NoveltyWatcher(Watcher):
 
     def _gather(self, ledger: Ledger, record: int) -> list[Event]:
         state = self._state
-        waiting, members, row = state.waiting, groups.gather(state), state.clock.item(s.ROW)
+        waiting, row = state.waiting, state.clock.item(s.ROW)
+        with one_blas_thread():
+            members = groups.gather(state)
         ledger.slots.group[ledger.tape.slot[record]] = waiting.group[waiting.row == row][0]
         if not len(members):
             return []

@@ -35,14 +35,18 @@ def _activate_rows(centres: Pairs, points: Pairs, H: Singles) -> None:
         activate(centres, points[row], H[row])
 
 
-def fit_elm(
-    points: Pairs, targets: Targets, n_classes: int, rows: Ints, centre_rows: Ints, ridge: float
-) -> Elm:
-    """Fit by ridge regression on `rows`, with a node at each of `centre_rows` (a multiple of 16)."""
+def blank_elm(points: Pairs, centre_rows: Ints, n_classes: int) -> Elm:
+    """Place a node at each of `centre_rows`, which are a multiple of 16. With none, it has no outputs."""
     n_nodes = len(centre_rows)
-    centres = aligned(take_points(points, centre_rows).reshape(-1, LANES, points.shape[1]).mT, np.int32)
-    if n_nodes == 0:
-        return Elm(centres, zeros((0, LANES)), zeros(LANES))
+    centres = take_points(points, centre_rows).reshape(-1, LANES, points.shape[1]).mT
+    hidden = zeros(n_nodes + LANES)
+    hidden[n_nodes] = 1
+    return Elm(aligned(centres, np.int32), zeros((n_nodes and max(n_classes, 1), n_nodes + LANES)), hidden)
+
+
+def fit_elm(elm: Elm, points: Pairs, targets: Targets, n_classes: int, rows: Ints, ridge: float) -> None:
+    """Fill in the weights, by ridge regression on `rows`."""
+    centres, weights, n_nodes = elm.centres, elm.weights, len(elm.hidden) - LANES
     gram, moment = np.zeros((n_nodes + 1, n_nodes + 1)), np.zeros((n_nodes + 1, max(n_classes, 1)))
     H = np.empty((min(len(rows), _CHUNK), n_nodes + 1), np.float32)
     shift = zeros(n_nodes)
@@ -61,6 +65,4 @@ def fit_elm(
         gram += block.T @ block
         moment += block.T @ wanted
     solved = solve_ridge(gram, moment, ridge + 1e-6 * float(np.trace(gram[:-1, :-1])) / LANES)
-    weights = zeros((solved.shape[1], n_nodes + LANES))
     weights[:, :n_nodes], weights[:, n_nodes] = solved[:-1].T, solved[-1] - shift @ solved[:-1]
-    return Elm(centres, weights, aligned(np.arange(n_nodes + LANES) == n_nodes))

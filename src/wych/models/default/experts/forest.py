@@ -5,16 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wych.kernels.jit import Floats, Singles, kernel
+from wych.kernels.jit import Floats, Ints, Singles, kernel
+from wych.kernels.lanes import zeros
 from wych.models.default.experts.growth import (
     LEAF_TARGETS,
+    Bench,
     Growth,
     Indices,
     Nodes,
     grow_tree,
-    make_bench,
 )
 from wych.models.default.experts.sheet import FOREST, LEAF_LATEST, LEAF_RECENT, RECENT_FOREST, Targets, vote
+
+TREE_SEEDS = 16  # that each tree uses
 
 _RECENT = 3
 _BRANCH_DEPTH = 5.0
@@ -37,48 +40,56 @@ class Grove(NamedTuple):
 
     nodes: Nodes
     roots: Indices
-    gains: Floats
+    ends: Ints  # the number of nodes, and of leaves
+    gains: Floats  # (n_trees, n_columns) what each column's splits have gained
 
 
-def grow_grove(
-    Z: Singles, targets: Targets, n_classes: int, chances: Singles, growth: Growth, trees: range
-) -> Grove:
-    """Grow the trees with these numbers, each on a sample that takes rows by their `chances`."""
-    bench = make_bench(Z, n_classes, np.random.default_rng([growth.seed, trees.start]))
-    most = len(trees) * len(Z)  # Pages that are never written cost nothing.
+def plan_grove(n_trees: int, n_rows: int, n_columns: int) -> Grove:
+    most = n_trees * n_rows  # Pages that are never written cost nothing.
     column, child, leaf = np.empty((3, 2 * most), np.uint32)
     threshold, verdicts = np.empty(2 * most, np.float32), np.empty((most, 2 * LEAF_TARGETS), np.float32)
-    nodes, ends, roots = Nodes(column, threshold, child, leaf, verdicts), np.zeros(2, np.int64), []
-    for tree in trees:
-        roots.append(ends[0])
-        grow_tree(Z, targets, chances, growth._replace(seed=growth.seed + 16 * tree), bench, nodes, ends)
-    used = slice(ends[0])
-    kept = Nodes(column[used], threshold[used], child[used], leaf[used], verdicts[: ends[1]])
-    return Grove(kept, np.array(roots, np.uint32), bench.gains)
+    nodes = Nodes(column, threshold, child, leaf, verdicts)
+    return Grove(nodes, np.empty(n_trees, np.uint32), np.zeros(2, np.int64), np.zeros((n_trees, n_columns)))
 
 
-def join_groves(groves: Sequence[Grove], last_is_recent: bool) -> Forest:
-    n_nodes = n_leaves = 0
+@kernel()
+def grow_grove(
+    Z: Singles, targets: Targets, chances: Singles, growth: Growth, bench: Bench, grove: Grove
+) -> None:
+    """Grow trees, each on a sample that takes rows by their `chances`. Their seeds count up."""
+    for tree in range(len(grove.roots)):
+        grove.roots[tree] = grove.ends[0]
+        own = Growth(
+            growth.seed + TREE_SEEDS * tree, growth.n_blocks, growth.tries, growth.min_split, growth.amounts
+        )
+        grow_tree(Z, targets, chances, own, bench, grove.nodes, grove.ends, grove.gains[tree])
+
+
+def join_groves(groves: Sequence[Grove], n_recent: int) -> Forest:
+    """The last `n_recent` trees depend on the order of the rows."""
+    parts, roots, n_nodes, n_leaves = [], [], 0, 0
     for grove in groves:
-        for places, offset in (
-            (grove.roots, n_nodes),
-            (grove.nodes.child, n_nodes),
-            (grove.nodes.leaf, n_leaves),
-        ):
-            places += offset
-        n_nodes, n_leaves = n_nodes + len(grove.nodes.child), n_leaves + len(grove.nodes.verdicts)
-    roots = np.concatenate([grove.roots for grove in groves])
-    views = np.full(len(roots), FOREST, np.uint32)
-    if last_is_recent:
-        views[-len(groves[-1].roots) :] = RECENT_FOREST
+        (nodes, leaves), (column, threshold, child, leaf, verdicts) = grove.ends.tolist(), grove.nodes
+        parts.append(
+            (
+                column[:nodes],
+                threshold[:nodes],
+                child[:nodes] + n_nodes,
+                leaf[:nodes] + n_leaves,
+                verdicts[:leaves],
+            )
+        )
+        roots += [root + n_nodes for root in grove.roots.tolist()]
+        n_nodes, n_leaves = n_nodes + nodes, n_leaves + leaves
+    sizes = [len(roots) - n_recent, n_recent]
     return Forest(
-        nodes=Nodes(*map(np.concatenate, zip(*(grove.nodes for grove in groves), strict=True))),
-        roots=roots,
-        views=views,
-        view_shares=(1 / np.bincount(views)[views]).astype(np.float32),
+        nodes=Nodes(*map(np.concatenate, zip(*parts, strict=True))),
+        roots=np.array(roots, np.uint32),
+        views=np.array([FOREST, RECENT_FOREST], np.uint32).repeat(sizes),
+        view_shares=1 / np.array(sizes, np.float32).repeat(sizes),
         recent=np.full((n_leaves, _RECENT + 1), np.nan, np.float32),
-        amounts=np.zeros(len(roots), np.float32),
-        visited=np.zeros(2 * len(roots), np.uint32),
+        amounts=zeros(len(roots)),
+        visited=zeros(2 * len(roots), np.uint32),
     )
 
 
@@ -128,6 +139,20 @@ def forest_votes(forest: Forest, n_stored: int, sheet: Singles, n_lines: int, am
     if forest.views[-1] == FOREST:
         for line in range(n_lines):
             sheet[line, RECENT_FOREST] = sheet[line, FOREST]
+
+
+@kernel()
+def forest_support(forest: Forest, target: np.float32, amounts: bool) -> np.float32:
+    """The mean amount, or else the share of class `target`, among the trees that ignore order."""
+    support = np.float32(0)
+    for tree in range(len(forest.roots)):
+        if forest.views[tree] == FOREST:
+            verdict = forest.nodes.verdicts[forest.nodes.leaf[forest.visited[tree]]]
+            for place in range(0, 2 * LEAF_TARGETS, 2):
+                support += verdict[place + 1] * (
+                    verdict[place] if amounts else np.float32(verdict[place] == target)
+                )
+    return support * forest.view_shares[0]
 
 
 @kernel()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from wych.kernels.hashing import mix
 from wych.kernels.jit import Floats, Ints, Singles, kernel
-from wych.kernels.lanes import LANES, bits, greater, if_less, least, load, ramp, splat, store
+from wych.kernels.lanes import LANES, bits, convert, greater, if_less, least, load, ramp, splat, store, zeros
 from wych.models.default.experts.sheet import Targets
 
 Indices = NDArray[np.uint32]
@@ -20,7 +20,6 @@ N_CODES = 4
 MAX_DEPTH = 24.0
 _JUDGES = 64.0  # rows on which a split is judged
 _MOST_JUDGES = 512
-_DRAWS = 1024
 _COLUMN_SHARE = 0.8
 
 
@@ -52,23 +51,19 @@ class Bench(NamedTuple):
     judges: Indices
     codes: Singles  # (n_classes, N_CODES) a random image of the one-hot classes
     judged: Singles  # (n_judges, N_CODES)
-    allowed: Singles  # random masks of columns
     thresholds: Singles
     tally: Singles  # (n_classes,)
-    gains: Floats  # (n_columns,) what each column's splits have gained
 
 
-def make_bench(Z: Singles, n_classes: int, rng: np.random.Generator) -> Bench:
+def make_bench(n_rows: int, n_classes: int) -> Bench:
     return Bench(
-        rows=np.empty(len(Z), np.uint32),
+        rows=np.empty(n_rows, np.uint32),
         pending=np.empty((int(MAX_DEPTH) + 2, 4), np.int64),
         judges=np.empty(_MOST_JUDGES, np.uint32),
         codes=np.eye(max(n_classes, 1), N_CODES, dtype=np.float32),
-        judged=np.zeros((_MOST_JUDGES, N_CODES), np.float32),
-        allowed=np.where(rng.random(_DRAWS + LANES) < _COLUMN_SHARE, 1, 1e-4).astype(np.float32),
-        thresholds=np.empty(LANES, np.float32),
-        tally=np.zeros(n_classes, np.float32),
-        gains=np.zeros(Z.shape[1]),
+        judged=np.empty((_MOST_JUDGES, N_CODES), np.float32),
+        thresholds=zeros(LANES),
+        tally=zeros(n_classes),
     )
 
 
@@ -136,7 +131,8 @@ def _best_split(
         s0, s1, s2, s3 = s0 - share * m0, s1 - share * m1, s2 - share * m2, s3 - share * m3
         balance = above * (n_judges - above)
         gains = (s0 * s0 + s1 * s1 + s2 * s2 + s3 * s3 + 1e-12) / greater(balance, 1.0)
-        gains = if_less(balance, 0.5, 0.0, gains * load(bench.allowed, (draw >> 8) % _DRAWS))
+        lots = convert((splat(draw >> 8) + ramp()) * 0x2C1B3C6D * (splat(draw >> 24) + ramp()) >> 16 & 255)
+        gains = if_less(balance, 0.5, 0.0, gains * if_less(lots, 256 * _COLUMN_SHARE, 1.0, 1e-4))
         lane = least((-1 - bits(gains)) & -LANES | ramp()) & (LANES - 1)
         store(bench.thresholds, 0, gains)
         if bench.thresholds[lane] > best_gain:
@@ -173,7 +169,14 @@ def _sum_up(rows: Indices, targets: Targets, amounts: bool, tally: Singles, verd
 
 @kernel()
 def grow_tree(
-    Z: Singles, targets: Targets, chances: Singles, growth: Growth, bench: Bench, nodes: Nodes, ends: Ints
+    Z: Singles,
+    targets: Targets,
+    chances: Singles,
+    growth: Growth,
+    bench: Bench,
+    nodes: Nodes,
+    ends: Ints,
+    gains: Floats,
 ) -> None:
     """Add a tree, grown on a sample that takes each row by its chance.
 
@@ -213,7 +216,7 @@ def grow_tree(
             own[n_below] = row
             n_below += np.uint64(values[row] <= threshold)
         middle = first + np.int64(n_below)
-        bench.gains[column] += gain * max(len(own) - 8, 0.01)  # Small nodes gain by chance.
+        gains[column] += gain * max(len(own) - 8, 0.01)  # Small nodes gain by chance.
         nodes.column[node], nodes.threshold[node], nodes.child[node] = column, threshold, ends[0]
         nodes.leaf[node] = 0
         for side in range(2):

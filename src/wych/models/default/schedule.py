@@ -1,0 +1,54 @@
+"""When the experts are rebuilt, and which rows are kept for them."""
+
+from typing import NamedTuple
+
+from wych.models.default.presets import FOR_TABLE, Preset
+from wych.models.default.store import room_for
+
+_YOUNG = 48.0  # labels, up to which each wait is a multiple of all before it
+_YOUNG_GROWTH = 1.0
+_LONGEST_WAIT = 2.5  # times the usual wait, while nothing surprises
+_SMALL = 2048  # rows
+_TABLE_GROWTH = 1.0
+_TABLE_ROOM = 8  # times the store's usual bound in bytes
+
+
+class Schedule(NamedTuple):
+    n_recent: int  # rows to keep in full
+    n_old: int  # to sample from those before
+    wait: float  # ordinary labels until the next rebuild
+    longest_wait: int  # that the stream will ever have
+
+    def credit(self, n_rows: int) -> float:
+        """The ordinary labels to wait for. While the rows are few, it is `capacity` that ends the wait."""
+        return max(self.wait, min(n_rows, _YOUNG) * 2 * _YOUNG_GROWTH)
+
+    def capacity(self, n_rows: int) -> int:
+        """The rows that the store may reach before the next rebuild."""
+        return n_rows + max(int(self.wait * (_LONGEST_WAIT if n_rows > _YOUNG else 1)), 1)
+
+    def room(self, n_rows: int) -> int:
+        """The rows to allocate. Fresh memory is slow to fill, so a large store moves only once."""
+        return max(
+            self.capacity(n_rows), (self.n_recent + self.n_old + self.longest_wait) * (n_rows > _SMALL)
+        )
+
+
+def for_stream(preset: Preset, n_labels: int, n_features: int) -> Schedule:
+    share = room_for(preset.recent_rows + preset.old_rows, n_features)
+    young, period = (
+        max(n_labels * preset.growth, min(n_labels * _YOUNG_GROWTH, _YOUNG)),
+        preset.period * max(share, 0.25),
+    )
+    return Schedule(
+        int(preset.recent_rows * share),
+        int(preset.old_rows * share),
+        min(young, period),
+        int(period * _LONGEST_WAIT),
+    )
+
+
+def for_table(n_labels: int, n_features: int) -> Schedule:
+    """A few rebuilds teach the mixer enough, and the last does the real work."""
+    n_rows = int(FOR_TABLE.recent_rows * room_for(FOR_TABLE.recent_rows // _TABLE_ROOM, n_features))
+    return Schedule(n_rows, 0, min(n_labels * _TABLE_GROWTH, n_rows / 4), 0)
