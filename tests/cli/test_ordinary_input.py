@@ -194,3 +194,21 @@ def test_a_short_file_s_row_names_are_no_classes_unless_the_user_says_so():
     write("s.csv", [{"a": at % 7, "y": f"u{at}"} for at in range(60)])
     assert "a new value in nearly every row" in refusal("run s.csv --target y")
     assert summary("run s.csv --target y --task classification")["rows"] == 60
+
+
+@pytest.mark.parametrize("n_rows", [5, 40])
+@pytest.mark.parametrize("labels", ["--delay 3d", "--id id --labels t.csv", "--id id --labels came.csv"])
+def test_packed_dates_time_the_labels_as_others_do(labels, n_rows):
+    predictions = []
+    for form in ("%Y-%m-%d", "%Y%m%d"):
+        day = [f"{START + timedelta(days=at):{form}}" for at in range(n_rows + 3)]
+        put("s.csv", "a,id,t,y\n" + "".join(f"1,{at},{day[at]},c{at % 3}\n" for at in range(n_rows)))
+        for name in ("t", "came"):
+            put(
+                f"{name}.csv",
+                f"id,{name},y\n" + "".join(f"{at},{day[at + 3]},c{at % 3}\n" for at in range(n_rows)),
+            )
+        wych(f"run s.csv --target y --model no-change --time t {labels} --predictions p.csv")
+        predictions.append(column("p.csv", "prediction"))
+    assert predictions[0] == predictions[1]
+    assert not any(predictions[1][:3]) and predictions[1][-1]

@@ -10,12 +10,14 @@ def replay(times):
     return job
 
 
-@pytest.mark.parametrize("kind", [int, str])
-def test_dates_without_separators_are_not_counted_as_seconds(kind):
-    with pytest.raises(wych.DataError, match="20270101 look like dates"):
-        replay([kind(20270101 + day) for day in range(20)])
-    assert replay([f"2027-01-{day + 1:02}" for day in range(20)]).classes == ["ok"]
+@pytest.mark.parametrize("n_rows", [1, 20])
+@pytest.mark.parametrize("kind", [int, float, str])
+def test_dates_without_separators_are_not_counted_as_seconds(kind, n_rows):
+    with pytest.raises(wych.DataError, match="20270101 looks like a date"):
+        replay([kind(20270101 + day) for day in range(n_rows)])
 
 
-def test_seconds_in_the_same_range_are_seconds():
-    assert replay(20270101 + 7 * np.arange(20)).clock == 20270234
+def test_a_count_of_seconds_may_pass_through_such_dates():
+    job = replay([20270100])
+    job.replay(np.zeros((20, 1)), ["ok"] * 20, times=[20270101] * 20)
+    assert job.clock == 20270101

@@ -2,7 +2,9 @@ import pytest
 
 from tests.read.reading import days, read
 from wych.columns.options import ColumnOptions
+from wych.columns.targets import to_seconds
 from wych.errors import DataError, UsageError
+from wych.read.source import Source
 
 CLEAN = "a,b,y\n1234.5,-2,hi\n0.25,3,lo\n7,1000,hi\n8.5,4,lo\n"
 ROWS = [{"a": 1234.5, "b": -2}, {"a": 0.25, "b": 3}, {"a": 7, "b": 1000}, {"a": 8.5, "b": 4}]
@@ -205,3 +207,36 @@ def test_what_only_looks_like_a_number(cells, role, save):
     assert (
         read(save("c,y\n" + "".join(f"{cell},hi\n" for cell in cells.split()))).columns["c"]["role"] == role
     )
+
+
+def times(path):
+    cells = [cell for batch in Source([path], target="y", time="d").batches() for cell in batch.times("d")]
+    return to_seconds(cells).astype("datetime64[s]").astype("datetime64[D]").astype(str).tolist()
+
+
+@pytest.mark.parametrize("clock", ["", "1430", "143000"])
+@pytest.mark.parametrize("row", ["d,y\n%s,hi\n", '{"d": %s, "y": "hi"}\n', '{"d": "%s", "y": "hi"}\n'])
+def test_packed_dates_are_dates_to_the_clock(row, clock, save, tmp_path):
+    save(row % f"20270131{clock}", "1")
+    save(row % f"20270201{clock}", "2")
+    assert times(tmp_path) == ["2027-01-31", "2027-02-01"]
+
+
+def test_the_first_times_settle_whether_all_are_packed_dates(save, tmp_path):
+    save("d,y\n20270099,hi\n", "1")
+    save("d,y\n20270131,hi\n", "2")
+    assert times(tmp_path) == ["1970-08-23"] * 2
+    save("d,y\n20270131,hi\n", "1")
+    for wrong in ("20270199", "5"):
+        save(f"d,y\n{wrong},hi\n", "2")
+        with pytest.raises(DataError, match="expected a time"):
+            times(tmp_path)
+
+
+@pytest.mark.parametrize("start", [2**60, -(2**60), 2**70])
+@pytest.mark.parametrize(("header", "row"), [("a,y\n", "%d,hi\n"), ("", '{"a": %d, "y": "hi"}\n')])
+def test_long_codes_stay_apart_and_long_amounts_stay_numbers(header, row, start, save):
+    found = read(save(header + "".join(row % (start + at % 3) for at in range(1100))))
+    assert (found.columns["a"]["role"], len(set(map(str, found.rows[-30:])))) == ("category", 3)
+    found = read(save(header + "".join(row % (start * (1 + at % 50)) for at in range(1100))))
+    assert found.columns["a"]["role"] == "number"

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from wych.columns.cells import Cell, is_gap, parse_number, parse_time
+from wych.columns.cells import EXACT, Cell, is_gap, parse_number, parse_time
 from wych.columns.options import ColumnOptions
 
 Role = Literal["empty", "number", "category", "time", "text", "identifier", "ignored"]
@@ -185,6 +185,10 @@ def judge(name: str, sample: Sequence[Any], role: Role) -> tuple[Role, str]:
         if not _are_strays(words, numbers, role, mature=len(recent) == SHORT_SAMPLE or not numbers):
             return _judge_words(sample, words or [str(cell) for cell in recent], role)
     reason = _why_identifier(name, [cell for cell in sample if not isinstance(cell, str)])
+    long = {cell for cell in sample if type(cell) is int and abs(cell) > EXACT}
+    are_codes = len(set(map(float, long))) < len(long) or (long and role in ("category", "identifier"))
+    if are_codes and not reason:  # As floats, such long numbers would merge.
+        return _judge_words(sample, list(map(str, recent)), role)
     return ("identifier", reason) if reason else ("number", "it holds numbers")
 
 

@@ -178,7 +178,8 @@ def to_amount(cell: Any) -> float:
     """A target or a weight as a float. NaN if it is missing or infinite."""
     if type(cell) is float:
         return cell if abs(cell) < HUGE else nan
-    return _convert(cell, "number", "a number", "if the target holds classes, add --task classification")
+    cure = "if the target holds classes, add --task classification or use a Classifier"
+    return _convert(cell, "number", "a number", cure)
 
 
 def to_amounts(cells: Any) -> NDArray[np.float64]:
@@ -205,7 +206,7 @@ def _convert(cell: Any, role: str, expected: str, other_cure: str) -> float:
         marker = shlex.quote(str(cell)[:80])
         raise DataError(
             f"expected {expected}, found {reprlib.repr(cell)}",
-            cure=f"If it means 'no value', add --missing {marker}; {other_cure}.",
+            cure=f"If it means 'no value', add --missing {marker} or, in Python, pass None; {other_cure}.",
         )
     return value
 

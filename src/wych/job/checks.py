@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from wych.columns.cells import plain
+from wych.columns.table import tidy
 from wych.columns.targets import Classes, as_list, to_amounts, to_seconds
 from wych.errors import DataError
 from wych.job.join import Given, Label
 from wych.kernels.jit import Bools, Floats
+from wych.read.spellings import are_packed_dates
 
 MAX_WEIGHT = 1e30
 _DISORDER = 86_400  # seconds
-_ENOUGH_TIMES = 10
 _LATEST = 1e11  # seconds, in the year 5138. A larger number counts a smaller unit.
 
 
@@ -60,26 +62,25 @@ def as_weights(cells: Any, n_rows: int, optional: Bools | None = None) -> Floats
     return weights
 
 
-def _are_packed_dates(times: Floats) -> bool:
-    """Whether all are like 20270131. Only one count of seconds in 27 is, even in that range."""
-    times = times[times == times]
-    if len(times) < _ENOUGH_TIMES or not 19e6 < times.min() <= times.max() < 21e6:
-        return False
-    return bool(np.isin(times // 100 % 100, range(1, 13)).all() and np.isin(times % 100, range(1, 32)).all())
+def check_first_time(cells: Any) -> None:
+    """Refuse a stream that starts at 20270131. Later, a count of seconds may well pass through that."""
+    if isinstance(cells, np.ndarray) and cells.dtype == float:  # as `as_times` has given them
+        return
+    if are_packed_dates(first := list(map(plain, as_list(cells)[:1]))):
+        cause = f"the time {tidy(first[0])} looks like a date, and would be counted as seconds"
+        raise DataError(
+            cause, cure="Write dates as 2027-01-31, and count seconds from 0 or from 1970.", row=0
+        )
 
 
 def as_times(cells: Any, n_rows: int, optional: Bools | None = None) -> Floats:
+    """Read times as seconds. Where `optional`, a missing one is NaN."""
     check_length("times", cells, n_rows)
     times = to_amounts(cells) if getattr(cells, "dtype", None) is np.dtype(float) else to_seconds(cells)
-    if _are_packed_dates(times):
-        cause = f"times such as {np.nanmin(times):.0f} look like dates, and would be counted as seconds"
-        raise DataError(cause, cure="Write them as 2027-01-31.")
     for _ in ("ns", "µs", "ms"):
         times = np.where(times >= _LATEST, times / 1000, times)
-    for row in np.flatnonzero(np.isnan(times) if optional is None else np.isnan(times) & ~optional)[
-        :1
-    ].tolist():
-        raise DataError("the time is missing", cure="Give every row a time.", row=row)
+    if (missing := np.isnan(times) if optional is None else np.isnan(times) & ~optional).any():
+        raise DataError("the time is missing", cure="Give every row a time.", row=int(missing.argmax()))
     return times
 
 

@@ -126,6 +126,8 @@ class Job(JobBase):
         keys = None if ids is None else checks.as_keys(ids, n_rows)
         weight = checks.as_weights(weights, n_rows, label_only)
         moments = None if times is None else checks.as_times(times, n_rows, label_only)
+        if times is not None and not self.n_rows:
+            checks.check_first_time(times)
         classes = None if self._loop.stages.regression else self.targets
         self._mark = self.targets.mark()
         return Given(checks.as_truth(y, n_rows, classes), weight, keys, moments)

@@ -93,7 +93,10 @@ class Loop:
         elif settings.threshold is not None:
             positive = next((n for n, label in enumerate(classes) if sounds_positive(label)), -1)
             if positive < 0 and len(classes) > 1:
-                raise UsageError(f"say which class the threshold is for, as in --positive {classes[1]!r}.")
+                raise UsageError(
+                    f"say which class the threshold is for, as in --positive {classes[1]!r} "
+                    f"or, in Python, positive={classes[1]!r}."
+                )
         threshold = 0.5 if settings.threshold is None else float(settings.threshold)
         self.stages.rule = Rule(*self.stages.rule[:2], positive, threshold, bool(settings.balance))
 
@@ -103,7 +106,10 @@ class Loop:
         self.join.limit = max(int(self.settings.waiting_mb * 1e6) // row_bytes, 1)
         if self.n_rows - self.released > self.join.limit:
             needed = math.ceil(max(self._row_delay, self.n_rows - self.released) * row_bytes / 1e6)
-            raise UsageError(f"so long a delay needs more room for waiting rows. Add --waiting-mb {needed}.")
+            raise UsageError(
+                "so long a delay needs more room for waiting rows. "
+                f"Set the Job's waiting_mb, or add --waiting-mb {needed}."
+            )
 
     @property
     def tally(self) -> Tally:

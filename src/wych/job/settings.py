@@ -74,13 +74,16 @@ class Settings:
             "waiting_mb", isinstance(self.waiting_mb, Real) and 0 < self.waiting_mb < 1e9, "above 0"
         )
         if self.default_label is not None and self.label_timeout is None:
-            raise UsageError("a default label needs a label timeout, such as --label-timeout 30d.")
+            raise UsageError(
+                "a default label needs a label timeout, such as --label-timeout 30d "
+                "or, in Python, label_timeout='30d'."
+            )
         if self.balance and self.threshold is not None:
             raise UsageError("balance and threshold both set the decision. Keep one of them.")
         if self.task == "regression" and (self.balance or (self.positive, self.threshold) != (None, None)):
             raise UsageError(
                 "positive, threshold and balance choose between classes, but the task is regression. "
-                "Drop them, or add --task classification."
+                "Drop them, or add --task classification or, in Python, task='classification'."
             )
 
     def _require(self, name: str, holds: bool, expected: str) -> None:

@@ -139,6 +139,8 @@ class Form:
             is_new = _sort_out(job, keys, is_row, fates)
         repeated, shares = is_row & ~is_new, bool(probabilities)
         weights = _weights(records.weights, repeated) if self.weight else None
+        if self.time and job.settings.needs_times and not job.n_rows:
+            checks.check_first_time(records.times)
         times = self._times(records.times, is_new) if job.settings.needs_times else None
         answers = job.replay(table, labels, weights, keys, times, probabilities=shares, label_only=~is_new)
         if is_row.any():

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wych.columns.cells import parents
+from wych.columns.cells import Cell, parents
 from wych.columns.options import ColumnOptions
 from wych.columns.table import Table
 from wych.errors import DataError
@@ -23,7 +23,13 @@ from wych.read.formats import open_reader
 from wych.read.names import find_target, is_misspelt, remarks, some, split_lists, unknown
 from wych.read.options import ReadOptions
 from wych.read.reader import BadRow, Block, Dialect, LineReader
-from wych.read.spellings import find_short_dates, settle_date_order, with_iso_dates
+from wych.read.spellings import (
+    are_packed_dates,
+    find_short_dates,
+    settle_date_order,
+    unpack_date,
+    with_iso_dates,
+)
 from wych.read.target import Target
 
 Position = dict[str, Any]
@@ -43,15 +49,26 @@ class Batch:
     bad: list[BadRow]
     end: int
     position_at: Callable[[int], Position]
+    packed_times: bool = False
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    def times(self, name: str) -> list[Cell]:
+        """The cells of the time column. As a feature, a date such as 20270131 stays a number."""
+        cells = self.table.cells(name)
+        return list(map(unpack_date, cells)) if self.packed_times else cells
 
     def position(self, n_rows: int | None = None) -> Position:
         """Where to resume after the first `n_rows` rows, or after all."""
         return self.position_at(
             self.end if n_rows is None or n_rows >= len(self) else int(self.lines[n_rows])
         )
+
+
+def _carried_over(dialect: Dialect) -> Dialect:
+    """What one file settles for those that follow it."""
+    return {key: dialect.get(key) for key in ("date_order", "packed_times")}
 
 
 class Source:
@@ -67,6 +84,8 @@ class Source:
         Whether input without a target is refused.
     written
         Columns that are also wanted as the user wrote them.
+    time
+        The column of the rows' times, where 20270131 may be a date.
     not_features
         Columns that no model will see, such as weights, and that so cannot give the target away.
     resume
@@ -92,6 +111,7 @@ class Source:
         needs_target: bool = True,
         task: str | None = None,
         written: Iterable[str] = (),
+        time: str | None = None,
         not_features: Iterable[str] = (),
         resume: Position | None = None,
         growing: bool = False,
@@ -104,6 +124,7 @@ class Source:
         named = self.column_options.categorical + self.column_options.ignore
         self._verbatim = [part.strip() for text in named for part in (text, *text.split(","))]
         self.notes: list[str] = []
+        self._time = time
         self._target = Target(**resume["target"]) if resume and resume["target"] else None
         self.target = self._target.name if self._target else target
         self._options, self._written = options or ReadOptions(), list(written)
@@ -171,7 +192,7 @@ class Source:
         if self._index + 1 == len(self.files):
             return False
         self._index += 1
-        self._open({"date_order": order} if (order := self.dialect.get("date_order")) else {})
+        self._open(_carried_over(self.dialect))
         self._check_names([self.target] if self.target and self._needs_target else [])
         self._blocks = self._read()
         return True
@@ -186,13 +207,15 @@ class Source:
                     order = self.dialect.get("date_order") or self._options.date_order
                     self.dialect["date_order"] = order or settle_date_order(table)
                     self.dialect["short_dates"] = find_short_dates(table)
+                if self._time and self.dialect.get("packed_times") is None:
+                    self.dialect["packed_times"] = are_packed_dates(block.table.cells(self._time))
                 yield block
 
     def _resume(self, position: Position) -> None:
         same = self._index < len(self.files)
         same = same and list(map(self._checksum, self.files[: self._index])) == position["finished"]
         if same and is_pipe(self.files[self._index]):  # A pipe starts anew, with rows not yet seen.
-            self._open({"date_order": position["dialect"].get("date_order")})
+            self._open(_carried_over(position["dialect"]))
             return
         if same:
             self._open(dict(position["dialect"]))
@@ -279,9 +302,9 @@ class Source:
 
         if len(table) or (bad and not stops):
             written = {name: block.written[name] for name in self._written}
-            aside = [] if stops else bad
+            aside, packed = [] if stops else bad, bool(reader.dialect.get("packed_times"))
             yield Batch(
-                whole, table, cells, written, block.source, block.lines, aside, block.end, position_at
+                whole, table, cells, written, block.source, block.lines, aside, block.end, position_at, packed
             )
         if stops:
             raise bad[0].error()

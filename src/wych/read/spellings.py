@@ -6,14 +6,15 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from math import isnan
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wych.columns.cells import BLANKS, Cell, full_year, is_gap
+from wych.columns.cells import BLANKS, Cell, full_year, is_gap, parse_number, parse_time
 from wych.columns.frames import of_strings
-from wych.columns.table import Table
+from wych.columns.table import Table, tidy
 from wych.errors import DataError
 
 Mark = str  # "." or ",", or "" where nothing has shown which
@@ -32,6 +33,7 @@ _WITH_MARK = {
 }
 _DATE = re.compile(r"\s*(\d\d?)([-/.])(\d\d?)\2(\d{4}|(?<!\.)\d\d)(?![\d/-])(,? .*|T.*)?")
 _SHORT_DATE = re.compile(r"\s*(0[1-9]|[12]\d|3[01])(\.)(0[1-9]|1[0-2])\.(\d\d)(,? .*)?")
+_PACKED_DATE = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:(\d\d)(\d\d)(\d\d)?)?")
 
 
 def readings(text: str) -> tuple[Values, str]:
@@ -185,6 +187,24 @@ def with_iso_dates(table: Table, order: str | None, short: Collection[str]) -> T
     shift = len(table.words) * np.isin(table.names, list(short))[table.coded]
     codes = np.where(table.codes, table.codes + shift, 0).astype(table.codes.dtype)
     return replace(table, codes=codes, words=[*table.words, *_respelt(table.words, _SHORT_DATE, "dmy")])
+
+
+def are_packed_dates(times: Iterable[Cell]) -> bool | None:
+    """Whether times are written like 20270131, as one count of seconds in 27 may be. None if undecided.
+
+    >>> are_packed_dates([20270131, "20270201143000"]), are_packed_dates([20270131, 20270132])
+    (True, False)
+    """
+    numbers = {cell for cell in map(tidy, times) if parse_number(str(cell)) is not None}
+    n_dates = sum(not isnan(parse_time(str(unpack_date(cell)))) for cell in numbers)
+    return n_dates > 0.9 * len(numbers) if numbers else None
+
+
+def unpack_date(cell: Cell) -> Cell:
+    """Respell a date such as 20270131. Any other number becomes a word, and so no time."""
+    if match := _PACKED_DATE.fullmatch(str(cell).strip()):
+        return "{}-{}-{} {}:{}:{}".format(*match.groups("00"))
+    return cell if cell is None or isinstance(cell, str) else f"{cell} among dates"
 
 
 def _respelt(words: Iterable[Cell], date: re.Pattern[str], order: str) -> list[Cell]:

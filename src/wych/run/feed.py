@@ -96,7 +96,7 @@ def to_piece(batch: Batch, request: Request) -> tuple[Piece, list[BadRow]]:
     if options.weight:
         weights = checked(options.weight, checks.as_weights, batch.table.cells(options.weight))
     if options.time:
-        times = checked(options.time, checks.as_times, batch.table.cells(options.time))
+        times = checked(options.time, checks.as_times, batch.times(options.time))
     keys = read_keys(batch.written[request.by]) if request.by else None
     piece = Piece(batch, np.arange(len(table)), Records(table, y, weights, ids, times, label_only, keys))
     return piece.take(np.delete(piece.positions, list(faults))) if faults else piece, sorted(faults.values())

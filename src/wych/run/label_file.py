@@ -20,6 +20,7 @@ from wych.kernels.state import Tree
 from wych.read.names import some
 from wych.read.reader import BadRow
 from wych.read.source import Batch, open_source
+from wych.read.spellings import are_packed_dates, unpack_date
 from wych.run.feed import is_given, objects
 from wych.run.options import Request
 
@@ -81,6 +82,7 @@ class LabelFile:
             name
             for name in table.names
             if table.declared.get(name) == "time"
+            or are_packed_dates(table.cells(name))
             or any(type(cell) is str and not math.isnan(parse_time(cell)) for cell in table.cells(name))
         ]
         if len(names) > 1:
@@ -92,7 +94,7 @@ class LabelFile:
     def _read(self, batches: Iterable[Batch], id_name: str, time_name: str | None) -> None:
         ids: list[str] = []
         labels: list[Any] = []
-        times = [np.zeros(0)]
+        times, packed = [np.zeros(0)], None
         for batch in batches:
             self.bad += batch.bad
             cells = objects(as_list(batch.target))
@@ -100,9 +102,12 @@ class LabelFile:
             labels += cells[given].tolist()
             try:
                 ids += checks.as_keys(batch.written[id_name].take(given))
-                times += (
-                    [checks.as_times(batch.table[given].cells(time_name), len(given))] if time_name else []
-                )
+                if time_name:
+                    moments = batch.table[given].cells(time_name)
+                    packed = are_packed_dates(moments) if packed is None else packed
+                    times.append(
+                        checks.as_times(list(map(unpack_date, moments)) if packed else moments, len(given))
+                    )
             except DataError as error:
                 error.source, error.row = batch.source, int(batch.lines[given[error.row]])
                 raise

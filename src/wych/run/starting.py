@@ -140,6 +140,7 @@ def open_inputs(request: Request, saved: Tree | None, position: Tree) -> tuple[S
         needs_target=not labels,
         task=labels.source.task if labels else task,
         written=dict.fromkeys([*request.copied, *filter(None, (options.time, options.weight))]),
+        time=options.time,
         not_features=filter(None, (options.id, options.weight, request.by)),
         resume=position.get("input"),
         growing=request.outputs.checkpoint is not None,
