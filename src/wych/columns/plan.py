@@ -66,8 +66,8 @@ class Plan:
             columns, codes = table.coded[roles == role], table.codes.T[roles == role].astype(np.intp)
             used = np.zeros(len(table.words), np.bool_)
             used[codes] = True
-            values, distinct = np.empty(len(used)), np.flatnonzero(used).tolist()
-            values[distinct] = _look_up(self._readers[columns[0]], [table.words[code] for code in distinct])
+            values, present = np.empty(len(used)), np.flatnonzero(used).tolist()
+            values[present] = _look_up(self._readers[columns[0]], [table.words[code] for code in present])
             raw.T[columns] = np.where(codes, values[codes], raw.T[columns]) if used[0] else values[codes]
         return raw
 

@@ -21,6 +21,7 @@ Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+Scalar = Any  # a number in a kernel, of whatever width
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

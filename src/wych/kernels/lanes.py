@@ -51,7 +51,7 @@ def zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArra
     """An array that starts on a cache line. NumPy's do not, and then every load of lanes touches two."""
     n_bytes = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
     memory = np.zeros(n_bytes + 2 * _CACHE_LINE, np.uint8)  # Its last line is its own too, for threads' sake.
-    return np.ndarray(shape, dtype, memory, -addressof(c_char.from_buffer(memory)) % _CACHE_LINE)
+    return np.ndarray(shape, dtype, memory, -addressof(c_char.from_buffer(memory.data)) % _CACHE_LINE)
 
 
 def aligned(array: NDArray[Any], dtype: DTypeLike = np.float32) -> NDArray[Any]:

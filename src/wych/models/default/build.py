@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.columns.layout import Layout
-from wych.kernels.jit import Floats, Singles, kernel
+from wych.kernels.jit import Floats, Scalar, Singles, kernel
 from wych.kernels.lanes import LANES, aligned, padded, zeros
 from wych.kernels.scales import robust_scales
 from wych.kernels.threads import Offer, Trail, finish
@@ -23,7 +23,7 @@ from wych.models.default.presets import Preset
 from wych.models.default.sampling import chances, draw, latest_break, recency
 from wych.models.default.store import Store, take
 
-CENTRE, UNIT, LOWEST, HIGHEST, MEAN_WEIGHT = range(5)
+CENTRE, UNIT, LOWEST, HIGHEST, MEAN_WEIGHT, N_BUILT, USUAL_SURPRISE = range(7)
 HEAVIEST = 100.0  # times the mean weight
 
 _SAMPLE = 512
@@ -77,27 +77,28 @@ class Experts(NamedTuple):
 
 
 def _fit_frame(rows: Store, amounts: bool) -> Floats:
-    mean_weight = max((rows.weights / len(rows.weights)).sum(), 1e-300)
+    n_rows, newest = len(rows.weights), rows.surprises[-2048:]
+    rest = max((rows.weights / n_rows).sum(), 1e-300), n_rows, newest.sum() / len(newest)
     if not amounts:
-        return np.array([0, 1, 0, np.inf, mean_weight])
+        return np.array([0, 1, 0, np.inf, *rest])
     (centre,), (unit,) = robust_scales(rows.targets[None])
     with np.errstate(over="ignore", invalid="ignore"):
         ends, inner = np.quantile(rows.targets, [[0.001, 0.999], [0.04, 0.96]], method="nearest")
         # Amounts may come on two scales, such as small payments and large transfers.
         unit = max(unit, np.ptp(inner / 100)) if np.isfinite(unit) else 0.0
         low, high = np.clip((ends - centre) / (unit or np.inf), -1e3, 1e3)
-    return np.array([centre, unit, 2 * low - high - 1, 2 * high - low + 1, mean_weight])
+    return np.array([centre, unit, 2 * low - high - 1, 2 * high - low + 1, *rest])
 
 
 @kernel()
-def scaled_target(frame: Floats, target: float, reach: float) -> np.float32:
+def scaled_target(frame: Floats, target: float, reach: float) -> Scalar:
     """A label as the experts learn it, held within `reach` times their range."""
     scaled = (target - frame[CENTRE]) / frame[UNIT] if frame[UNIT] > 0 else 0.0
     return np.float32(min(max(scaled, reach * frame[LOWEST]), reach * frame[HIGHEST]))
 
 
 @kernel()
-def scaled_weight(frame: Floats, weight: float) -> np.float32:
+def scaled_weight(frame: Floats, weight: float) -> Scalar:
     return np.float32(min(max(weight / frame[MEAN_WEIGHT], 1e-6), HEAVIEST))
 
 

@@ -87,7 +87,7 @@ def _common_categories(cells: Floats, most: int) -> tuple[Floats, bool]:
 
 
 def fit_encoder(
-    values: Floats, targets: Floats, layout: Layout, rng: np.random.Generator, fills_ahead: bool = True
+    values: Floats, targets: Singles, layout: Layout, rng: np.random.Generator, fills_ahead: bool = True
 ) -> Encoder:
     """Fit to stored rows. Constant features get no column."""
     kinds = np.array([feature.categorical + 2 * feature.retired for feature in layout], np.int64)
@@ -112,7 +112,7 @@ def fit_encoder(
     return _with_gaps(encoder, values[spaced], targets[spaced], fills_ahead)
 
 
-def _association(Z: Singles, targets: Floats) -> Floats:
+def _association(Z: Singles, targets: Singles) -> Floats:
     """How much each column's mean differs between groups of targets, in standard deviations above chance."""
     centred = Z - Z.mean(axis=0)
     groups = np.searchsorted(np.unique(np.quantile(targets, np.linspace(0, 1, 17), method="lower")), targets)
@@ -122,7 +122,7 @@ def _association(Z: Singles, targets: Floats) -> Floats:
     return (between / (centred.var(axis=0) + 1e-6) - freedom) / np.sqrt(2 * freedom)
 
 
-def _narrowed(encoder: Encoder, values: Floats, targets: Floats) -> Encoder:
+def _narrowed(encoder: Encoder, values: Floats, targets: Singles) -> Encoder:
     """Keep the columns whose mean differs most between groups of targets."""
     Z = encode_all(encoder, values)[:, : n_columns(encoder)]
     kept = np.zeros(Z.shape[1], bool)
@@ -137,11 +137,11 @@ def _narrowed(encoder: Encoder, values: Floats, targets: Floats) -> Encoder:
     )
 
 
-def _with_gaps(encoder: Encoder, sample: Floats, targets: Floats, fills_ahead: bool) -> Encoder:
+def _with_gaps(encoder: Encoder, sample: Floats, targets: Singles, fills_ahead: bool) -> Encoder:
     """Flag the gaps that tell of the target, and learn to fill gaps."""
     n_numbers, n_flags = len(encoder.numbers), len(encoder.categories)
     has_gaps, can_fill = (
-        bool(np.isnan(sample).any(axis=0)[encoder.numbers].any()),
+        bool(np.isnan(sample.min(axis=0)[encoder.numbers]).any()),
         0 < n_numbers <= _MOST_FILLED,
     )
     if not (has_gaps or (fills_ahead and can_fill)):

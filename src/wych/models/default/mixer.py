@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wych.kernels.jit import Floats, Singles, kernel
+from wych.kernels.jit import Floats, Scalar, Singles, kernel
 from wych.kernels.lanes import (
     LANES,
     Lanes,
@@ -84,7 +84,7 @@ def stacker(member: int, ages: int) -> int:
 
 
 @kernel()
-def _softmax(scores: Lanes, top: float, n_scores: int) -> Lanes:
+def _softmax(scores: Lanes, top: Scalar, n_scores: int) -> Lanes:
     powers = if_less(convert(ramp()), n_scores, exp(scores - top), 0.0)
     return powers / total(powers)
 
@@ -127,7 +127,9 @@ def weigh(
 
 
 @kernel()
-def kalman_step(mixer: Mixer, priors: Priors, which: int, u: Singles, pull: float, curvature: float) -> None:
+def kalman_step(
+    mixer: Mixer, priors: Priors, which: int, u: Singles, pull: Scalar, curvature: Scalar
+) -> None:
     """Take a Newton step along features `u[:N_VIEWS]`, and let the stacker relax towards its prior."""
     covariance, weights, drift = mixer.covariances[which], mixer.weights[which], priors.drifts[which]
     seen = priors.seen[which, : priors.n_seen[which]]

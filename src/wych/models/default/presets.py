@@ -17,7 +17,7 @@ class Preset(NamedTuple):
     elm_nodes: int = 128  # a multiple of 16
     elm_rows: int = 2048
     linear_steps: int = 6000
-    least_doubt: float = 0.003  # below which the mixer learns from only a sample of its right answers
+    least_doubt: float = 0.01  # below which the mixer learns from only a sample of its right answers
     warm_rows: int = 768  # the newest rows, which the live experts learn again after a rebuild
     fills_ahead: bool = True  # whether it learns to fill gaps before it has met any
     grows_for_table: bool = True  # whether `fit` ends with the far larger experts of FOR_TABLE

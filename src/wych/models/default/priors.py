@@ -92,7 +92,7 @@ def make_priors(amounts: bool, least_doubt: float = 0.0) -> Priors:
         least_doubts=np.repeat([_SHARED_DOUBT * least_doubt, least_doubt], 2),
         drifts=np.array(_DRIFTS[:STEADY] + _DRIFTS[STEADY:] * N_RANGES, np.float32),
         handicaps=handicaps,
-        sharpness=_SHARPNESS * _OLD_SHARPNESS ** np.linspace(0, 1, N_RANGES),
+        sharpness=_SHARPNESS * _OLD_SHARPNESS ** np.linspace(0, 1, N_RANGES, dtype=np.float32),
         floors=by_view({v.MIDDLE: _WINDOW_FLOOR, v.NEAR: _WINDOW_FLOOR}, _VOTE_FLOOR)[:LANES],
         proposers=np.array([unordered + by_view(fresh), unordered])[:, :LANES],
     )

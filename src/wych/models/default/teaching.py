@@ -1,11 +1,9 @@
 """The experts' side of a label: store the row, and teach those experts that learn between rebuilds."""
 
-import numpy as np
-
 from wych.kernels.jit import Floats, Singles, kernel
 from wych.kernels.lanes import copy
 from wych.kernels.pinned import Pinned
-from wych.models.default.build import scaled_target, scaled_weight
+from wych.models.default.build import N_BUILT, USUAL_SURPRISE, scaled_target, scaled_weight
 from wych.models.default.candidates import VERDICT_WIDTH
 from wych.models.default.experts.categories import categories_learn
 from wych.models.default.experts.forest import forest_learns, forest_support
@@ -40,10 +38,13 @@ _LINEAR_SHARE = 0.3
 _EASY_COST = 0.4
 _SURPRISE_COST = 4.0
 _MOST_COST = 2.0
+_LOOK_EVERY = 32
+_BREAK_LABELS = 320.0
+_BREAK_RISE = 0.15
 
 
 @kernel()
-def _surprise(pinned: Pinned[Mixture], target: np.float32) -> float:
+def _surprise(pinned: Pinned[Mixture], target: float) -> float:
     """How wrong the experts that ignore order are about the row that has been located, from 0 to 1."""
     experts, scores, amounts = (
         pinned.state.experts,
@@ -58,6 +59,17 @@ def _surprise(pinned: Pinned[Mixture], target: np.float32) -> float:
     softmax(scores[FROZEN], len(experts.priors), scores[SPARE])
     right = min(forest + _LINEAR_SHARE * (scores[SPARE, int(target)] - forest), 1)
     return (1 - right) ** _SHARPNESS / ((1 - right) ** _SHARPNESS + right**_SHARPNESS)
+
+
+@kernel()
+def _has_broken(pinned: Pinned[Mixture], place: int) -> bool:
+    """Whether the labels before `place`, all new to the experts, surprised them far more than is usual."""
+    frame, first, total = pinned.state.experts.frame, place - int(_BREAK_LABELS), 0.0
+    if first < frame[N_BUILT]:
+        return False
+    for surprise in pinned.state.store.surprises[first:place]:
+        total += surprise
+    return total / _BREAK_LABELS > frame[USUAL_SURPRISE] + _BREAK_RISE
 
 
 @kernel(inline=False)
@@ -100,6 +112,8 @@ def teach_experts(
     _teach(pinned, place, clock[LOCATED] == row, True)
     store.surprises[place] = surprise = _surprise(pinned, pinned.state.experts.targets.values[place])
     clock[CREDIT] -= int(FULL_CREDIT * min(_EASY_COST + _SURPRISE_COST * surprise, _MOST_COST))
+    if clock[N_LABELS] % _LOOK_EVERY == 0 and _has_broken(pinned, place):
+        clock[CREDIT] = 0
     clock[N_LABELS] += 1
     clock[N_STORED] += 1
     clock[NEWEST_LABELLED] = max(clock[NEWEST_LABELLED], row)

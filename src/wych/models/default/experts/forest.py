@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wych.kernels.jit import Floats, Ints, Singles, kernel
+from wych.kernels.jit import Floats, Ints, Scalar, Singles, kernel
 from wych.kernels.lanes import zeros
 from wych.models.default.experts.growth import (
     LEAF_TARGETS,
@@ -86,7 +86,7 @@ def join_groves(groves: Sequence[Grove], n_recent: int) -> Forest:
         nodes=Nodes(*map(np.concatenate, zip(*parts, strict=True))),
         roots=np.array(roots, np.uint32),
         views=np.array([FOREST, RECENT_FOREST], np.uint32).repeat(sizes),
-        view_shares=1 / np.array(sizes, np.float32).repeat(sizes),
+        view_shares=np.reciprocal(np.array(sizes, np.float32).repeat(sizes)),
         recent=np.full((n_leaves, _RECENT + 1), np.nan, np.float32),
         amounts=zeros(len(roots)),
         visited=zeros(2 * len(roots), np.uint32),
@@ -142,7 +142,7 @@ def forest_votes(forest: Forest, n_stored: int, sheet: Singles, n_lines: int, am
 
 
 @kernel()
-def forest_support(forest: Forest, target: np.float32, amounts: bool) -> np.float32:
+def forest_support(forest: Forest, target: Scalar, amounts: bool) -> Scalar:
     """The mean amount, or else the share of class `target`, among the trees that ignore order."""
     support = np.float32(0)
     for tree in range(len(forest.roots)):

@@ -21,6 +21,7 @@ MAX_DEPTH = 24.0
 _JUDGES = 64.0  # rows on which a split is judged
 _MOST_JUDGES = 512
 _COLUMN_SHARE = 0.8
+_ODDEST_SHARE = 0.35  # of the splits tried for amounts, which start from the one farthest out
 
 
 class Nodes(NamedTuple):
@@ -101,6 +102,11 @@ def _best_split(
         judges[i] = rows[np.uint32(i * stride >> 16)]
     if n_judges < len(rows):  # A rare class would be left out.
         judges[0], judges[1] = one, other
+    oddest = one
+    for row in rows if growth.amounts else rows[:0]:  # So would a few amounts that are far from the rest.
+        oddest = row if abs(targets[row] - targets[one]) > abs(targets[oddest] - targets[one]) else oddest
+    if growth.amounts and n_judges < len(rows):
+        judges[2] = oddest
     m0 = m1 = m2 = m3 = np.float32(0)
     for i in range(n_judges):
         target = targets[judges[i]]
@@ -116,6 +122,8 @@ def _best_split(
         draw = mix(seed, attempt)
         if attempt > 1:
             one = judges[_below(draw, n_judges)]
+            if growth.amounts and (draw >> 40 & 255) < 256 * _ODDEST_SHARE:
+                one = oddest
             other = _unlike(judges[:n_judges], targets, targets[one], _below(draw >> 31, n_judges))
         block = block + 1 if block + 1 < growth.n_blocks else 0
         first = block * LANES

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wych.kernels.jit import Ints, Singles, kernel
+from wych.kernels.jit import Ints, Scalar, Singles, kernel
 from wych.kernels.lanes import LANES, aligned, if_less, load, store, zeros
 from wych.kernels.state import grown
 from wych.models.default.experts import sheet as views
-from wych.models.default.experts.sheet import LAST, MASS, N_VIEWS, RUN_END, SUCCESSOR, SUM, Scalar, by_view
+from wych.models.default.experts.sheet import LAST, MASS, N_VIEWS, RUN_END, SUCCESSOR, SUM, by_view
 
 LABEL_RATES, MISS_RATES, ECHO_RATES = range(3)
 _LAST_CLASS, _RUN = range(2)

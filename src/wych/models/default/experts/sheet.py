@@ -8,10 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wych.kernels.jit import Singles, kernel
+from wych.kernels.jit import Scalar, Singles, kernel
 from wych.kernels.lanes import LANES
-
-Scalar = float | np.float32
 
 SUM, MASS = 0, 1
 
