@@ -16,7 +16,8 @@ from wych.job import checks
 from wych.job.answers import Answers
 from wych.job.engine import Job
 from wych.kernels.jit import Bools, Floats
-from wych.live.wire import parse_alike, to_table
+from wych.live.alike import parse_alike
+from wych.live.wire import to_table
 from wych.read.jsonl import has_lost_types
 
 MAX_TEXT = 256  # characters of an id or a label
@@ -109,10 +110,11 @@ class Form:
 
     def read_alike(self, job: Job, data: bytes, sample: Any = None) -> Records | None:
         """Take the quick way, if this is a long list of records that look alike."""
-        if self.untyped is None or not (parsed := parse_alike(data, self.names, sample)):
+        apart = self.id, self.target, self.weight
+        if self.untyped is None or not (parsed := parse_alike(data, self.names, apart, sample)):
             return None
-        table, written = parsed[0].without([self.id, self.target, self.weight]), parsed[1].to_pydict()
-        return self._records(job, table, lambda name: written.get(name, [None] * len(table)))
+        table, written = parsed
+        return self._records(job, table, written.__getitem__)
 
     def _records(self, job: Job, rows: Any, cells: Callable[[str], list[Any]]) -> Records:
         presence, absent = self.presence(job), [None] * len(rows)

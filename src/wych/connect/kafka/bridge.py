@@ -1,9 +1,8 @@
 """From the input topics through the job to the output topics."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from itertools import chain, compress
+from itertools import compress
 from typing import Any
 
 from confluent_kafka import KafkaException
@@ -41,7 +40,6 @@ class Bridge(Keeper):
         self.n_dead = 0
         self.clients = Clients(topics, say)
         self._failures: list[str] = []
-        self._reader = ThreadPoolExecutor(1)  # Arrow and the model both release the GIL.
         self._producer = self.clients.producer(
             lambda error, message: self._failures.append(f"{message.topic()!r}: {error.str()}")
         )
@@ -69,7 +67,7 @@ class Bridge(Keeper):
             raise WychError(f"cannot write to {cause}. The same command goes on from the last checkpoint.")
 
     def run(self, signals: Signals) -> None:
-        with closing(Inputs(self.clients, self.topics.inputs, self.offsets)) as inputs, self._reader:
+        with closing(Inputs(self.clients, self.topics.inputs, self.offsets)) as inputs:
             self._connect(inputs)
             self._say(f"{self.greeting} Reading {' and '.join(self.topics.inputs)}.")
             ending = False
@@ -96,10 +94,8 @@ class Bridge(Keeper):
 
     def _take(self, stamped: list[Stamped]) -> None:
         n_events = self.job.n_events
-        parts = _parts(stamped)
-        ahead = self._reader.map(self._read_alike, parts[1:])
-        for part, records in zip(parts, chain([self._read_alike(parts[0])], ahead), strict=True):
-            if records is None:
+        for part in _parts(stamped):
+            if (records := self._read_alike(part)) is None:
                 records, part = self._read_each(part)
             if part:
                 arrivals, _, messages = map(list, zip(*part, strict=True))
