@@ -134,13 +134,6 @@ def has_lost_types(records: list[dict[str, Any]]) -> bool:
     return any(type(cell) is str and (parse_number(cell) or 0) % 1 > 0 for cell in cells)
 
 
-def fields_of(objects: list[Any], written: Collection[str]) -> list[pa.Field] | None:
-    """Give the schema under which Arrow can read objects like these. Whole numbers stay so in `written`."""
-    kinds: dict[str, Any] = {}
-    _learn_types(kinds, objects, written)
-    return _fields(kinds)
-
-
 def _learn_types(
     kinds: dict[str, Any], objects: list[Any], written: Collection[str], prefix: str = ""
 ) -> None:

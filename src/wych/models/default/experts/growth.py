@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from wych.kernels.hashing import mix
 from wych.kernels.jit import Floats, Ints, Singles, kernel
-from wych.kernels.lanes import LANES, bits, convert, greater, if_less, least, load, ramp, splat, store, zeros
+from wych.kernels.lanes import LANES, bits, greater, if_less, least, load, ramp, splat, store, zeros
 from wych.models.default.experts.sheet import Targets
 
 Indices = NDArray[np.uint32]
@@ -20,7 +20,6 @@ N_CODES = 4
 MAX_DEPTH = 24.0
 _JUDGES = 64.0  # rows on which a split is judged
 _MOST_JUDGES = 512
-_COLUMN_SHARE = 0.8
 _ODDEST_SHARE = 0.35  # of the splits tried for amounts, which start from the one farthest out
 
 
@@ -139,8 +138,7 @@ def _best_split(
         s0, s1, s2, s3 = s0 - share * m0, s1 - share * m1, s2 - share * m2, s3 - share * m3
         balance = above * (n_judges - above)
         gains = (s0 * s0 + s1 * s1 + s2 * s2 + s3 * s3 + 1e-12) / greater(balance, 1.0)
-        lots = convert((splat(draw >> 8) + ramp()) * 0x2C1B3C6D * (splat(draw >> 24) + ramp()) >> 16 & 255)
-        gains = if_less(balance, 0.5, 0.0, gains * if_less(lots, 256 * _COLUMN_SHARE, 1.0, 1e-4))
+        gains = if_less(balance, 0.5, 0.0, gains)
         lane = least((-1 - bits(gains)) & -LANES | ramp()) & (LANES - 1)
         store(bench.thresholds, 0, gains)
         if bench.thresholds[lane] > best_gain:
