@@ -21,6 +21,7 @@ _FIRST_REVIEW = 4
 _LONGEST_WAIT = 1024
 _LAST_ROWS = 8  # before each review, which keep an eye on columns that seem settled
 _PROMPT_BIRTHS = 64  # rows that bring new columns
+_BLOCK_CELLS = 1 << 20
 _UNCOUNTED = 256  # Small blocks wait to be counted together.
 
 
@@ -60,18 +61,18 @@ class Columns(Stateful):
         return list(self._columns)
 
     def observe(self, table: Table) -> list[tuple[Floats, Layout]]:
-        """Type a table and learn from it. Gives C-ordered blocks, split wherever the layout changes."""
+        """Type a table and learn from it. Gives C-ordered blocks, each with its layout."""
         if table.names not in self._plans:
             self._meet(table.names)
-        pieces: list[tuple[list[Floats], Layout]] = []
-        start, stride = 0, _LONGEST_WAIT
+        blocks: list[tuple[Floats, Layout]] = []
+        start, stride, room, n_filled = 0, _LONGEST_WAIT, np.empty((0, 0)), 0
         while start < len(table):
             if self.n_rows == self._next_review:
                 self._review()
             plan = self._plan(table.names)
             piece = table[start : start + min(stride, self._next_review - self.n_rows)]
             raw = plan.read(piece)
-            stride *= 2
+            stride = min(2 * stride, 2 * _LONGEST_WAIT)
             first = self._first_birth(plan, raw) if plan.unborn else len(raw)
             if first == 0:
                 row = piece[:1]
@@ -83,16 +84,21 @@ class Columns(Stateful):
             if first < len(raw):
                 piece, raw = piece[:first], raw[:first]
             self._watch(plan, piece, raw)
-            if not pieces or pieces[-1][1] is not self.layout:
-                pieces.append(([], self.layout))
-            pieces[-1][0].append(plan.expand(raw, piece))
+            if blocks and blocks[-1][1] is self.layout and n_filled + len(raw) <= len(room):
+                blocks.pop()
+            else:
+                n_rows = min(len(table) - start, 4 * stride, _BLOCK_CELLS // max(len(self.layout), 1))
+                room, n_filled = np.empty((max(n_rows, len(raw)), len(self.layout))), 0
+            plan.expand(raw, piece, room[n_filled : n_filled + len(raw)])
+            n_filled += len(raw)
             start += len(raw)
-        return [(blocks[0] if len(blocks) == 1 else np.vstack(blocks), layout) for blocks, layout in pieces]
+            blocks.append((room[:n_filled], self.layout))
+        return blocks
 
     def peek(self, table: Table) -> Floats:
         """Type rows under the present layout, each on its own, and change nothing."""
         plan = self._plan(table.names)
-        return plan.expand(plan.read(table), table)
+        return plan.expand(plan.read(table), table, np.empty((len(table), len(self.layout))))
 
     def peek_one(self, x: Mapping[Any, Any]) -> Floats:
         """`peek` for one dict. Do not write into the result."""

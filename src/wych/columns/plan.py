@@ -99,11 +99,10 @@ class Plan:
         raw = [cell if type(cell) is float and read.role == "number" else read[cell] for cell, read in cells]
         return self._clean(np.array(raw))
 
-    def expand(self, raw: Floats, table: Table) -> Floats:
-        """Give the features of a block."""
-        if self._is_identity:
-            return raw
-        values = raw.take(self._sources, axis=1) if self.names else np.empty((len(raw), len(self._sources)))
+    def expand(self, raw: Floats, table: Table, values: Floats) -> Floats:
+        """Write the features of a block into `values`."""
+        if self.names:
+            raw.take(self._sources, axis=1, out=values, mode="clip")
         values[:, self._unfilled] = nan
         for at, start in self.times:
             values[:, start : start + 3] = np.transpose(calendar(raw[:, at], self.columns[at].n_cycles))

@@ -140,6 +140,23 @@ def load(_context: Any, array: Any, index: Any) -> Any:
 
 
 @_intrinsic
+def gather(_context: Any, array: Any, places: Any, first: Any) -> Any:
+    """The floats `array[places[first : first + 16]]`. Stored one by one, they would be slow to load."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        floats, indices = (
+            context.make_array(signature.args[at])(context, builder, args[at]).data for at in (0, 1)
+        )
+        indices, lanes = builder.gep(indices, [args[2]]), _FLOATS.vector(None)
+        for lane in map(_INT, range(LANES)):
+            place = builder.load(builder.gep(indices, [lane]))
+            lanes = builder.insert_element(lanes, builder.load(builder.gep(floats, [place])), lane)
+        return lanes
+
+    return _FLOATS(array, places, types.intp), lower
+
+
+@_intrinsic
 def store(_context: Any, array: Any, index: Any, lanes: Any) -> Any:
     """Write 16 values from `array[index]` on."""
 

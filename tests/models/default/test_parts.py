@@ -76,7 +76,7 @@ def test_a_very_wide_stream_keeps_the_columns_that_matter():
 
 
 def deviations_of(Z):
-    trends = context.Trends(np.arange(16), np.zeros(0, int), np.zeros(0, "f4"), np.zeros(16, "f4"))
+    trends = context.choose_trends(np.arange(16), np.zeros((1, context.N_TRENDS), "f4"), Z)
     past, deviations = context.blank_context(2), np.zeros((len(Z), context.N_TRENDS), "f4")
     for z, out in zip(Z, deviations, strict=True):
         context.measure_trends(trends, past.levels, z, np.zeros(0, "u4"), out)
@@ -89,7 +89,10 @@ def test_trends_are_shown_for_columns_that_wander_and_not_for_noise():
     Z[:, 3] = Z[:, 3].cumsum()
     deviations = deviations_of(Z)
     np.testing.assert_allclose(deviations[1:, :16], np.diff(Z, axis=0), atol=1e-4)
-    assert set(context.choose_trends(np.arange(16), deviations, Z).shown % 16) == {3}
+    trends, shown = context.choose_trends(np.arange(16), deviations, Z), np.zeros(16, "f4")
+    assert set(trends.shown[trends.scales > 0] % 16) == {3}
+    context.show_trends(trends, deviations[-1], shown)
+    np.testing.assert_allclose(shown, np.clip(deviations[-1, trends.shown] * trends.scales, -6, 6))
 
 
 def test_thinning_keeps_recent_rows_in_order_and_a_rare_class():

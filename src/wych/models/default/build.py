@@ -26,7 +26,6 @@ from wych.models.default.store import Store, take
 CENTRE, UNIT, LOWEST, HIGHEST, MEAN_WEIGHT, N_BUILT, USUAL_SURPRISE = range(7)
 HEAVIEST = 100.0  # times the mean weight
 
-_SAMPLE = 512
 _THREADS_FROM = 200  # rows
 # Of the rows before the latest break, the share that each expert may still use.
 _KEEP_RECENT = 0.02
@@ -76,10 +75,11 @@ class Experts(NamedTuple):
     gains: Floats  # (n_features,) how much the forest owes to each
 
 
-def _fit_frame(rows: Store, amounts: bool) -> Floats:
+def _fit_frame(rows: Store, recipe: Recipe) -> Floats:
     n_rows, newest = len(rows.weights), rows.surprises[-2048:]
-    rest = max((rows.weights / n_rows).sum(), 1e-300), n_rows, newest.sum() / len(newest)
-    if not amounts:
+    usual_surprise = newest.sum() / len(newest) if recipe.preset.heeds_breaks else np.inf
+    rest = max((rows.weights / n_rows).sum(), 1e-300), n_rows, usual_surprise
+    if recipe.n_classes:
         return np.array([0, 1, 0, np.inf, *rest])
     (centre,), (unit,) = robust_scales(rows.targets[None])
     with np.errstate(over="ignore", invalid="ignore"):
@@ -116,16 +116,14 @@ class _Site:
         self.rows, self.recipe, self.preset, self.trail = rows, recipe, recipe.preset, trail
         self.threads = threads = threads if recipe.n_rows >= _THREADS_FROM else 1
         self.rng, n_rows = np.random.default_rng([recipe.seed, rows.numbers[-1]]), recipe.n_rows
-        self.frame = _fit_frame(rows, recipe.n_classes == 0)
+        self.frame = _fit_frame(rows, recipe)
         self.targets = Targets(*np.zeros((2, recipe.capacity), np.float32))
         _scale_labels(self.frame, rows.targets, rows.weights, self.targets)
         labels, known = self.targets.values[:n_rows], layout[: recipe.n_features]
         self.encoder = fit_encoder(rows.values, labels, known, self.rng, self.preset.fills_ahead)
         self.plain_width = padded(n_columns(self.encoder) + 1)
         self.trends = self._choose_trends()
-        self.Z = zeros(
-            (n_rows, self.plain_width + (len(self.trends.shown) and padded(len(self.trends.shown))))
-        )
+        self.Z = zeros((n_rows, self.plain_width + len(self.trends.shown)))
         encoding = [Offer(threads, self._encode, part) for part in _parts(n_rows, threads)]
 
         self.relevance = recency(n_rows, recipe.n_old) if recipe.ordered else np.ones(n_rows)
@@ -142,7 +140,7 @@ class _Site:
         followed = np.array([columns.get(feature, -1) for feature in self.recipe.followed] + [-1] * LANES)[
             :LANES
         ]
-        sample = slice(-_SAMPLE if followed.max() >= 0 else -1, None)
+        sample = slice(-self.preset.sample_rows if followed.max() >= 0 else -1, None)
         return choose_trends(
             followed, self.rows.trends[sample], encode_all(self.encoder, self.rows.values[sample])
         )
@@ -190,7 +188,7 @@ class _Site:
 
     def geometry(self, gains: Floats, linear: Linear) -> tuple[Metric, Neighbours, Elm]:
         rng, preset, n_rows, width = self.rng, self.preset, self.recipe.n_rows, len(gains) + 1
-        sample = self.Z[draw(self.relevance, min(n_rows, _SAMPLE), rng), :width]
+        sample = self.Z[draw(self.relevance, min(n_rows, preset.sample_rows), rng), :width]
         metric = fit_metric(sample, np.append(gains, 0), linear.weights[:, :width], preset.point_dims, rng)
         points = blank_points(self.recipe.capacity, metric)
         embed_rows(metric, self.Z, points)

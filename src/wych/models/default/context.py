@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.kernels.jit import Floats, Ints, Singles, kernel
-from wych.kernels.lanes import LANES, copy, load, store, zeros
+from wych.kernels.lanes import LANES, copy, gather, greater, lesser, load, padded, store, zeros
 from wych.kernels.state import grown
 from wych.models.default.experts.growth import Indices
 from wych.models.default.experts.metric import MAX_DIMS, Pairs
@@ -34,9 +34,10 @@ class Trends(NamedTuple):
     """Which columns are followed, and which of their deviations the experts see."""
 
     columns: Ints  # (LANES,) the column that each lane follows, or -1
-    shown: Ints  # places among a row's N_TRENDS deviations
-    scales: Singles
-    now: Singles  # (LANES,) working space
+    sources: Ints  # (LANES,) the same, with 0 for -1
+    in_use: Singles  # (LANES,) 1 or 0
+    shown: Ints  # places among a row's N_TRENDS deviations, then zeros to the end of the last lanes
+    scales: Singles  # of those, with the same zeros
 
 
 def blank_context(n_lines: int) -> Context:
@@ -63,24 +64,31 @@ def choose_trends(columns: Ints, deviations: Singles, Z: Singles) -> Trends:
     shown = np.flatnonzero(
         (spreads > 1e-8) & (spreads < (_MOST_LEFT - 3 / len(Z) ** 0.5) * by_chance * variances)
     )
-    return Trends(columns, shown, (spreads[shown] ** -0.5).astype(np.float32), zeros(LANES))
+    width = (len(shown) and padded(len(shown)),)
+    scales = grown((spreads[shown] ** -0.5).astype(np.float32), width)
+    return Trends(
+        columns, np.maximum(columns, 0), (columns >= 0).astype(np.float32), grown(shown, width), scales
+    )
 
 
 @kernel()
 def measure_trends(trends: Trends, levels: Singles, z: Singles, absent: Indices, deviations: Singles) -> None:
-    for lane in range(LANES):
-        trends.now[lane] = z[trends.columns[lane]] if trends.columns[lane] >= 0 else 0
-        for column in absent:  # A gap is no movement.
-            if column == trends.columns[lane]:
-                trends.now[lane] = levels[0, lane]
+    now = gather(z, trends.sources, 0) * load(trends.in_use, 0)
+    if len(absent):
+        store(deviations, 0, now)
+        for lane in range(LANES):
+            for column in absent:  # A gap is no movement.
+                deviations[lane] = levels[0, lane] if column == trends.columns[lane] else deviations[lane]
+        now = load(deviations, 0)
     for pace in range(len(_PACES)):
-        store(deviations, pace * LANES, load(trends.now, 0) - load(levels, (pace, 0)))
+        store(deviations, pace * LANES, now - load(levels, (pace, 0)))
 
 
 @kernel()
 def show_trends(trends: Trends, deviations: Singles, columns: Singles) -> None:
-    for column in range(len(trends.shown)):
-        columns[column] = min(max(deviations[trends.shown[column]] * trends.scales[column], -6), 6)
+    for first in range(0, len(trends.shown), LANES):
+        scaled = gather(deviations, trends.shown, first) * load(trends.scales, first)
+        store(columns, first, lesser(greater(scaled, -6.0), 6.0))
 
 
 @kernel()

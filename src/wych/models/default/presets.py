@@ -10,7 +10,7 @@ class Preset(NamedTuple):
     growth: float = 0.5  # until then, the share by which the labels grow between rebuilds
     recent_rows: int = 8192  # stored in full
     old_rows: int = 1024  # sampled from all that came before
-    trees: int = 24  # a multiple of 4
+    trees: int = 24  # an even number
     tree_rows: int = 3072
     neighbour_rows: int = 4096  # the newest rows that are searched, besides the old ones
     point_dims: int = 32
@@ -19,6 +19,8 @@ class Preset(NamedTuple):
     linear_steps: int = 6000
     least_doubt: float = 0.01  # below which the mixer learns from only a sample of its right answers
     warm_rows: int = 768  # the newest rows, which the live experts learn again after a rebuild
+    sample_rows: int = 512  # on which the metric is fitted, and trends are judged
+    heeds_breaks: bool = True  # whether a run of surprises brings a rebuild at once
     fills_ahead: bool = True  # whether it learns to fill gaps before it has met any
     grows_for_table: bool = True  # whether `fit` ends with the far larger experts of FOR_TABLE
 
@@ -26,18 +28,20 @@ class Preset(NamedTuple):
 PRESETS = {
     "fast": Preset(
         period=8192,
-        growth=6.0,
-        recent_rows=1536,
-        old_rows=128,
-        trees=4,
-        tree_rows=768,
-        neighbour_rows=64,
-        point_dims=12,
+        growth=15.0,
+        recent_rows=768,
+        old_rows=64,
+        trees=2,
+        tree_rows=512,
+        neighbour_rows=32,
+        point_dims=8,
         elm_nodes=0,
         elm_rows=0,
-        linear_steps=800,
-        warm_rows=96,
-        least_doubt=0.05,
+        linear_steps=400,
+        least_doubt=0.5,
+        warm_rows=64,
+        sample_rows=192,
+        heeds_breaks=False,
         fills_ahead=False,
         grows_for_table=False,
     ),

@@ -34,7 +34,7 @@ _HEAVIEST_STEP = 8.0
 _AMOUNT_SURPRISE = 0.5
 _SHARPNESS = 2.0
 _LINEAR_SHARE = 0.3
-_LIVE_SHARE = 0.5
+
 # Effort follows errors: a surprising label brings the next rebuild nearer.
 _EASY_COST = 0.4
 _SURPRISE_COST = 4.0
@@ -54,7 +54,7 @@ def _surprise(pinned: Pinned[Mixture], target: float) -> float:
     )
     forest = forest_support(experts.forest, target, amounts)
     if amounts:
-        return min(_AMOUNT_SURPRISE * abs(target - forest - _LIVE_SHARE * (scores[BOOSTED, 0] - forest)), 1)
+        return min(_AMOUNT_SURPRISE * abs(target - forest), 1)
     if target >= len(experts.priors):
         return 1.0
     softmax(scores[FROZEN], len(experts.priors), scores[SPARE])

@@ -12,6 +12,7 @@ import numpy as np
 
 from wych.kernels.hashing import mix
 from wych.kernels.jit import Bools, Floats, Ints, kernel
+from wych.kernels.lanes import copy
 
 LEVEL, SPREAD, OFF_SCALE = range(3)  # The last counts values that are missing or far out.
 N_CHANNELS = 3
@@ -90,22 +91,26 @@ def _measure(pinned: Any, now: int) -> None:
     ruler, values, block = series.ruler, series.sample.values, series.tuning.settings[BLOCK]
     head, first = now % len(series.totals), (now - 1) * block % RECENT
     series.first_rows[head - 1] = series.sample.rows[first]
-    for feature in range(values.shape[1]):
-        low, centre, reach = ruler.low[feature], ruler.centre[feature], ruler.reach[feature]
-        gain, shrink = 1 / (ruler.high[feature] - low), 1 / (_FAR * reach)
-        farthest = 2.0 if reach > 0 else np.inf
-        levels = spreads = off_scale = 0.0
-        for row in range(np.uint64(first), np.uint64(first + block)):
-            value = values[row, feature]
-            level, spread = (value - low) * gain, ((value - centre) * shrink) ** 2
-            off_scale += (value != value) | (spread > farthest)
-            if series.categorical[feature]:  # Is it another than the commonest? Its hash is its place.
-                level, spread = spread, value * 2.0**-24 - np.floor(value * 2.0**-24)
-            # NaN, from a missing value or from 0 × ∞ in a constant, counts as 0.
-            levels += min(level, 1.0) if level > 0 else 0.0
-            spreads += min(spread, 1.0) if spread > 0 else 0.0
-        for channel, added in enumerate((levels, spreads, off_scale)):
-            series.totals[head, channel, feature] = series.totals[head - 1, channel, feature] + added
+    levels, spreads, off_scale = (
+        series.totals[head, LEVEL],
+        series.totals[head, SPREAD],
+        series.totals[head, OFF_SCALE],
+    )
+    for channel in range(N_CHANNELS):
+        copy(series.totals[head - 1, channel], series.totals[head, channel])
+    for row in range(first, first + block):
+        cells = values[row]
+        for feature in range(len(cells)):
+            value, low, reach = cells[feature], ruler.low[feature], ruler.reach[feature]
+            level = (value - low) / (ruler.high[feature] - low)
+            spread = ((value - ruler.centre[feature]) / (_FAR * reach)) ** 2
+            off_scale[feature] += (value != value) | ((spread > 2.0) & (reach > 0))
+            # Of a category: is it another than the commonest? Its hash is its place.
+            place, is_category = value * 2.0**-24 - np.floor(value * 2.0**-24), series.categorical[feature]
+            level, spread = spread if is_category else level, place if is_category else spread
+            # NaN, from a missing value or from 0 / 0 in a constant, counts as 0.
+            levels[feature] += min(level, 1.0) if level > 0 else 0.0
+            spreads[feature] += min(spread, 1.0) if spread > 0 else 0.0
 
 
 @kernel()

@@ -10,7 +10,7 @@ from wych.kernels.lanes import LANES
 from wych.kernels.ledger import NO_GROUP
 from wych.watch.novelty.space import Space, blank_space
 
-FAR = 1e7  # the coordinates of an empty place
+FAR = 1e7  # the first coordinate of an empty place
 MOST_GROUPS = 16  # open at once
 FOUNDERS = 64
 STRETCH = 8 * LANES  # rows that are searched between two chances to stop
@@ -102,11 +102,13 @@ def blank(layout: Layout, n_classes: int, n_stored: int, n_waiting: int) -> Watc
     space = blank_space(layout, n_classes)
     n_dims, padded_dims = space.metric.shape
     # The spare lanes keep the lines of `points` from all falling in one set of the cache.
+    points = np.zeros((n_classes, n_dims, n_stored + LANES), np.float32)
+    points[:, :1] = FAR
     return Watch(
         space,
         Known(
-            np.full((n_classes, n_stored, len(layout)), np.nan),
-            np.full((n_classes, n_dims, n_stored + LANES), FAR, np.float32),
+            np.zeros((n_classes, n_stored, len(layout))),
+            points,
             *np.zeros((4, n_classes), np.int64),
         ),
         Waiting(

@@ -18,6 +18,7 @@ from wych.watch.novelty.space import fit_space, locate_all, one_way
 _LONGEST_FIT = 32_768  # labels between two fits
 _FIT_CELLS = 1 << 16
 _MOST_OF_A_CLASS = 1024
+_LEAPS_FROM = 64  # rows of a class, from which its room grows fourfold
 _MOST_STORED, _MOST_STORED_CELLS = 1 << 15, 1 << 21
 _MOST_WAITING = 384
 
@@ -56,9 +57,17 @@ class NoveltyWatcher(Watcher):
         n_classes = 1 << max(len(self.classes) - 1, 1).bit_length()
         in_all = min(_MOST_STORED, _MOST_STORED_CELLS // width)
         most = _doubled(min(_MOST_OF_A_CLASS, _MOST_STORED // min(width, 64), in_all // n_classes) // 2)
-        n_stored = min(_doubled(old.known.size.max(initial=0)), most)
+        n_used, (_, n_places, n_features) = old.known.size.max(initial=0), old.known.values.shape
+        n_stored = min(
+            _doubled(2 * n_used if n_used == n_places >= _LEAPS_FROM else max(n_used, n_places - 1)), most
+        )
         state = s.blank(self.layout, n_classes, n_stored, min(_doubled(old.clock[s.N_WAITED]), _MOST_WAITING))
-        copy_into(state, old)
+        copy_into(state, old._replace(known=old.known._replace(values=old.known.values[:0])))
+        for code, size in enumerate(
+            np.minimum(old.known.size, n_stored).tolist()
+        ):  # Untouched pages cost nothing.
+            state.known.values[code, :size, :n_features] = old.known.values[code, :size]
+            state.known.values[code, :size, n_features:] = np.nan
         state.known.size[:] = np.minimum(state.known.size, n_stored)
         state.clock[[s.MOST_STORED, s.N_STORED]] = most, state.known.size.sum()
         self._pinned = Pinned(state)

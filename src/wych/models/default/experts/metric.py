@@ -47,13 +47,14 @@ def fit_metric(Z: Singles, gains: Floats, slopes: Singles, n_dims: int, rng: np.
     spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(Z)) + 0.02
     stretch = (gains / (gains.mean() + 1e-30) + _GAIN_FLOOR) ** _GAIN_POWER / spread**_SPREAD_POWER
     stretched = centred * stretch.astype(np.float32)
-    axes = np.eye(Z.shape[1], dtype=np.float32)
-    if Z.shape[1] > 2 * MAX_DIMS:  # A sketch of the main axes, at a cost linear in the columns.
-        sketch = stretched.T @ rng.standard_normal((len(Z), 3 * LANES), np.float32)
+    if Z.shape[1] > 2 * n_dims:  # A sketch of the main axes, at a cost linear in the columns.
+        sketch = stretched.T @ rng.standard_normal((len(Z), n_dims * 3 // 2), np.float32)
         axes = np.linalg.qr(stretched.T @ (stretched @ sketch))[0]
+    else:
+        axes = np.eye(Z.shape[1], dtype=np.float32)
     slopes = (slopes - slopes.mean(axis=0) * (len(slopes) > 1)).T
-    if slopes.shape[1] > MAX_DIMS:
-        slopes = slopes @ rng.standard_normal((slopes.shape[1], MAX_DIMS), np.float32)
+    if slopes.shape[1] > n_dims:
+        slopes = slopes @ rng.standard_normal((slopes.shape[1], n_dims), np.float32)
     slopes = slopes * np.sqrt(
         _LINEAR_SHARE * (stretched**2).sum() / (((centred @ slopes) ** 2).sum() + 1e-20)
     )
@@ -75,10 +76,17 @@ def fit_metric(Z: Singles, gains: Floats, slopes: Singles, n_dims: int, rng: np.
 
 @kernel()
 def embed(metric: Metric, z: Singles) -> None:
-    low, high = load(metric.offset, 0), load(metric.offset, LANES)
-    for column in range(len(metric.matrix)):
-        low += load(metric.matrix, (column, 0)) * z[column]
-        high += load(metric.matrix, (column, LANES)) * z[column]
+    low, high, matrix = load(metric.offset, 0), load(metric.offset, LANES), metric.matrix
+    a = b = c = d = splat(0.0)
+    if len(metric.point) <= LANES // 2:
+        for column in range(len(matrix)):  # Sums in turn, since each step of one must wait for the last.
+            low, a, b, c = a, b, c, low + load(matrix, (column, 0)) * z[column]
+        low += a + b + c
+    else:
+        for column in range(len(matrix)):
+            low, a, b = a, b, low + load(matrix, (column, 0)) * z[column]
+            high, c, d = c, d, high + load(matrix, (column, LANES)) * z[column]
+        low, high = low + a + b, high + c + d
     store(metric.whole, 0, convert(lesser(greater(low, -_REACH), _REACH)))
     store(metric.whole, LANES, convert(lesser(greater(high, -_REACH), _REACH)))
     for pair in range(len(metric.point)):
