@@ -46,7 +46,9 @@ def execute(request: Request, json: bool) -> int:
     from wych.run.compiling import announcing_compiles
     from wych.run.runner import Run
 
-    gc.freeze()  # A full collection would take tens of milliseconds to walk the imported modules.
+    # A full collection would take tens of milliseconds to walk the imported modules and the kernels.
+    gc.freeze()
+    gc.set_threshold(20_000)
     with announcing_compiles(), Run(request) as running, terminal.progress(running) as show_progress:
         summary = running.execute(show_progress)
     piped = any(str(path) in ("-", "/dev/stdout") for path in vars(request.outputs).values())

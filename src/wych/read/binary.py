@@ -60,7 +60,7 @@ class TypedReader(Reader):
         return stream_checksum(self._file.get_stream(0, self._file.size()))
 
     def _open_parquet(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-        file = parquet.ParquetFile(self._file, buffer_size=1 << 16, pre_buffer=False)
+        file = parquet.ParquetFile(self._file, buffer_size=1 << 12, pre_buffer=False)
         check_width(file.metadata.num_columns)
         self._n_rows = file.metadata.num_rows
         return file.schema_arrow, file.iter_batches(
