@@ -7,7 +7,7 @@ import numpy as np
 from wych.kernels.jit import Bools, Floats, Ints
 from wych.kernels.ledger import NO_GROUP, Ledger, Slots, empty_slots, empty_tape
 from wych.kernels.pinned import Pinned
-from wych.kernels.state import Tree, as_tree, from_tree
+from wych.kernels.state import Tree, as_tree, from_tree, grown
 
 
 class Stubs(NamedTuple):
@@ -61,7 +61,7 @@ class Ring:
     def admit(self, oldest: int, first: int, stop: int, most: int) -> slice | Ints:
         """Clear slots for rows `first` to `stop`, keeping those from `oldest`. Double up to `most`."""
         if stop - oldest > self.capacity:
-            self._move(oldest, first, max(stop - oldest, min(2 * self.capacity, most)), self.widths)
+            self._move(oldest, first, max(stop - oldest, min(2 * self.capacity, most)))
         where, slots = self.slots_of(first, stop), self.ledger.slots
         slots.novelty[where], slots.novel[where], slots.group[where] = 0, False, NO_GROUP
         self.stubs.weight[where], self.stubs.scored[where] = 0, False
@@ -70,30 +70,33 @@ class Ring:
     def trim(self, oldest: int, stop: int) -> None:
         """Give back the room that blocks needed, keeping the rows from `oldest`."""
         if self.capacity > 2 * (stop - oldest) + 4:
-            self._move(oldest, stop, max(stop - oldest, 1), self.widths)
+            self._move(oldest, stop, max(stop - oldest, 1))
             self.ledger = Ledger(empty_tape(0), self.ledger.slots)
 
     def widen(self, widths: Widths) -> None:
-        """Make room for more features, classes or notes. No row changes its slot."""
+        """Make room for more features or classes. No row changes its slot."""
         if widths != self.widths:
-            self._move(0, self.capacity, self.capacity, widths)
+            slots = self.ledger.slots
+            slots = slots._replace(
+                values=grown(slots.values, (self.capacity, widths.features), np.nan),
+                answers=grown(slots.answers, (self.capacity, widths.answers)),
+            )
+            self.widths, self.slot_bytes = widths, _slot_bytes(slots, self.stubs)
+            self.ledger = Ledger(self.ledger.tape, slots)
 
     def lengthen_tape(self, n_records: int) -> None:
         if n_records > len(self.ledger.tape.row):
             self.ledger = Ledger(empty_tape(n_records + n_records // 4), self.ledger.slots)
 
-    def _move(self, first: int, stop: int, capacity: int, widths: Widths) -> None:
-        slots, stubs = _empty(capacity, widths)
+    def _move(self, first: int, stop: int, capacity: int) -> None:
+        slots, stubs = _empty(capacity, self.widths)
         while first < stop:  # by slices, as an index array would copy the whole ring once more
             source, target = first % self.capacity, first % capacity
             count = min(stop - first, self.capacity - source, capacity - target)
             for old, new in zip(_arrays(self.ledger.slots, self.stubs), _arrays(slots, stubs), strict=True):
-                new[(slice(target, target + count), *map(slice, old.shape[1:]))] = old[
-                    source : source + count
-                ]
+                new[target : target + count] = old[source : source + count]
             first += count
-        self.widths, self.capacity, self.stubs = widths, capacity, stubs
-        self.slot_bytes = _slot_bytes(slots, stubs)
+        self.capacity, self.stubs = capacity, stubs
         self.ledger, self.pinned_stubs = Ledger(self.ledger.tape, slots), Pinned(stubs)
 
     def snapshot(self, rows: Ints) -> Tree:

@@ -76,7 +76,8 @@ class OneJob(Crew):
         self._mark = Tally(**checkpoint["mark"]) if checkpoint else empty_tally()  # as the window began
 
     def appetite(self, first_row: int) -> float:
-        return min(_ROWS_AT_ONCE, self._window - first_row % self._window if self._window else math.inf)
+        # Pieces end where the job's blocks and the windows do.
+        return min(size - first_row % size for size in (_ROWS_AT_ONCE, self._window or _ROWS_AT_ONCE))
 
     def submit(self, records: Records, first_row: int) -> Callable[[], Outcome]:
         n_events = self.job.n_events

@@ -10,7 +10,7 @@ from wych.models.default import folding
 from wych.models.default.state import N_CLASSES, N_STORED, Mixture, Tray, blank_tray
 
 FEWEST_RECORDS = 512  # that repay a change of hands
-_ROWS = 384  # on a tray
+_ROWS = 256  # on a tray
 _MOST_LINES = 1 << 13  # on a tray
 _MOST_TRAYS = 16
 
