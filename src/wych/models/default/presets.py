@@ -6,19 +6,19 @@ from wych.errors import UsageError
 
 
 class Preset(NamedTuple):
-    period: int = 4096  # labels between rebuilds on an ordinary stream, once it is long
+    period: int = 3072  # labels between rebuilds on an ordinary stream, once it is long
     growth: float = 0.5  # until then, the share by which the labels grow between rebuilds
     recent_rows: int = 8192  # stored in full
     old_rows: int = 1024  # sampled from all that came before
-    trees: int = 24  # an even number
-    tree_rows: int = 3072
-    neighbour_rows: int = 4096  # the newest rows that are searched, besides the old ones
+    trees: int = 32  # an even number
+    tree_rows: int = 4096
+    neighbour_rows: int = 6144  # the newest rows that are searched, besides the old ones
     point_dims: int = 32
     elm_nodes: int = 128  # a multiple of 16
     elm_rows: int = 2048
-    linear_steps: int = 6000
-    least_doubt: float = 0.01  # below which the mixer learns from only a sample of its right answers
-    warm_rows: int = 768  # the newest rows, which the live experts learn again after a rebuild
+    linear_steps: int = 4500
+    least_doubt: float = 0.05  # below which the mixer learns from only a sample of its right answers
+    warm_rows: int = 512  # the newest rows, which the live experts learn again after a rebuild
     sample_rows: int = 512  # on which the metric is fitted, and trends are judged
     heeds_breaks: bool = True  # whether a run of surprises brings a rebuild at once
     fills_ahead: bool = True  # whether it learns to fill gaps before it has met any
@@ -27,7 +27,7 @@ class Preset(NamedTuple):
 
 PRESETS = {
     "fast": Preset(
-        period=8192,
+        period=6144,
         growth=15.0,
         recent_rows=768,
         old_rows=64,

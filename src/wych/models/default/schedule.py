@@ -5,9 +5,8 @@ from typing import NamedTuple
 from wych.models.default.presets import FOR_TABLE, Preset
 from wych.models.default.store import room_for
 
-_YOUNG = 48.0  # labels, up to which each wait is a multiple of all before it
-_YOUNG_GROWTH = 1.0
-_LONGEST_WAIT = 2.5  # times the usual wait, while nothing surprises
+_YOUNG = 48.0  # labels, up to which they at least double between rebuilds
+_LONGEST_WAIT = 4  # times the usual wait, while nothing surprises
 _SMALL = 2048  # rows
 _TABLE_GROWTH = 1.0
 _TABLE_ROOM = 8  # times the store's usual bound in bytes
@@ -21,7 +20,7 @@ class Schedule(NamedTuple):
 
     def credit(self, n_rows: int) -> float:
         """The ordinary labels to wait for. While the rows are few, it is `capacity` that ends the wait."""
-        return max(self.wait, min(n_rows, _YOUNG) * 2 * _YOUNG_GROWTH)
+        return max(self.wait, min(n_rows, _YOUNG) * 2)
 
     def capacity(self, n_rows: int) -> int:
         """The rows that the store may reach before the next rebuild."""
@@ -37,7 +36,7 @@ class Schedule(NamedTuple):
 def for_stream(preset: Preset, n_labels: int, n_features: int) -> Schedule:
     share = room_for(preset.recent_rows + preset.old_rows, n_features)
     young, period = (
-        max(n_labels * preset.growth, min(n_labels * _YOUNG_GROWTH, _YOUNG)),
+        max(n_labels * preset.growth, min(n_labels, _YOUNG)),
         preset.period * max(share, 0.25),
     )
     return Schedule(

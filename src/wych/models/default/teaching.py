@@ -36,8 +36,8 @@ _SHARPNESS = 2.0
 _LINEAR_SHARE = 0.3
 
 # Effort follows errors: a surprising label brings the next rebuild nearer.
-_EASY_COST = 0.4
-_SURPRISE_COST = 4.0
+_EASY_COST = 0.25
+_SURPRISE_COST = 4.5
 _MOST_COST = 2.0
 _LOOK_EVERY = 32
 _BREAK_LABELS = 320.0
