@@ -7,7 +7,7 @@ import pytest
 import safetensors
 
 import wych
-from tests.job.first_release import CONTINUATION, SAVED
+from tests.job.releases import CONTINUATION, SAVED
 from tests.job.spy import numbered
 from wych.job import saving
 from wych.job.checkpoints import KEPT, Checkpoints, list_checkpoints
@@ -33,7 +33,7 @@ def test_a_tree_comes_back_whole():
 def test_the_file_is_plain_safetensors_and_labels_keep_their_type(job, tmp_path):
     wych.save(job, tmp_path / "model.wych")
     with safetensors.safe_open(tmp_path / "model.wych", "numpy") as file:
-        assert file.metadata()["wych_format"] == "1"
+        assert file.metadata()["wych_format"] == "2"
     assert wych.load(tmp_path / "model.wych").predict_one({"x0": 0.0}) is True
     assert [path.name for path in tmp_path.iterdir()] == ["model.wych"]
 
@@ -48,7 +48,7 @@ def test_a_damaged_file_is_refused(job):
 
 def test_a_newer_format_is_refused(job, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(saving, "FORMAT", 2)
+        later.setattr(saving, "FORMAT", saving.FORMAT + 1)
         data = saving.to_bytes(job)
     with pytest.raises(wych.DataError, match=r"newer format.*Upgrade wych"):
         saving.from_bytes(data)
@@ -82,8 +82,11 @@ def test_only_a_plain_file_is_replaced(job, tmp_path):
     assert pipe.is_fifo()
 
 
-def test_the_first_release_s_model_opens_and_goes_on_learning():
-    job = wych.load(SAVED)
+@pytest.mark.parametrize("number", SAVED)
+def test_a_model_of_each_format_opens_and_goes_on_learning(number):
+    with safetensors.safe_open(SAVED[number], "numpy") as file:
+        assert file.metadata()["wych_format"] == str(number)
+    job = wych.load(SAVED[number])
     assert (job.n_rows, job.classes) == (300, ["ok", "fraud"])
     assert job.label(["299"], ["ok"]) == {"joined": 1}
     job.reset_scores()

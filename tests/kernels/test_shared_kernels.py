@@ -111,3 +111,26 @@ def test_hashes_are_fixed_and_spread():
     counts = np.bincount([mix(key, 1) % 16 for key in range(16_000)])
     assert counts.min() > 880
     assert counts.max() < 1120
+
+
+@kernel()
+def gather_twice(values, places, out):
+    for first in (0, 16):
+        lanes.store(out, first, lanes.gather(values, places, first))
+
+
+@given(seeds)
+def test_a_gather_is_an_index(seed):
+    rng, out = np.random.default_rng(seed), np.zeros(32, "f4")
+    values, places = rng.random(50, "f4"), rng.integers(50, size=32)
+    gather_twice(values, places, out)
+    np.testing.assert_array_equal(out, values[places])
+
+
+@pytest.mark.parametrize("shape", [1, (3, 5), (2, 7, 16)])
+def test_arrays_for_lanes_start_on_a_cache_line(shape):
+    values = np.random.default_rng(0).random(shape, "f4")
+    made = [lanes.aligned(values) for _ in range(8)]
+    assert {array.ctypes.data % 64 for array in made} == {0}
+    np.testing.assert_array_equal(made[0], values)
+    assert not lanes.zeros(shape, np.int64).any()

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wych.columns.cells import BLANKS, HUGE, Cell, is_gap, largest, parse_number, parse_time, plain
-from wych.columns.layout import Feature
+from wych.columns.layout import CALENDAR, Feature
 from wych.columns.roles import Role
 from wych.kernels.hashing import hash_text
 
@@ -23,7 +23,7 @@ _WORD = re.compile(r"[\u3040-\u9fff]|\w+")  # Chinese and Japanese put no space 
 _SUFFIXES = {
     "number": [""],
     "category": [""],
-    "time": [".hour", ".weekday", ".season"],
+    "time": list(CALENDAR),
     "text": [f".words{bucket}" for bucket in range(N_BUCKETS)],
 }
 

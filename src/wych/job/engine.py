@@ -195,9 +195,7 @@ class Job(JobBase):
 
     def _times_in(self, table: Table, rows: slice) -> list[float]:
         """Date rows for the history, by a column that was found to hold times."""
-        dates = (
-            feature.column for feature in self.columns.layout if feature.name == f"{feature.column}.hour"
-        )
+        dates = (feature.column for feature in self.columns.layout if feature.is_calendar)
         if (name := next(dates, None)) is None:
             return []
         return [reader("time", ())[cell] for cell in table[rows].cells(name)]

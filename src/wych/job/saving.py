@@ -16,7 +16,7 @@ import wych
 from wych.errors import DataError, UsageError, WychError
 from wych.kernels.state import Tree
 
-FORMAT = 1
+FORMAT = 2  # It added fields to the default model's preset, and those of format 1 take their defaults.
 _NO_CHECKSUM = b"0" * 64
 _CHECKSUM_KEY = b'"sha256":"'
 _ARRAY, _PAIRS = "$array", "$pairs"

@@ -145,8 +145,7 @@ def open_inputs(request: Request, saved: Tree | None, position: Tree) -> tuple[S
         resume=position.get("input"),
         growing=request.outputs.checkpoint is not None,
         skip_bad=request.outputs.bad_rows is not None,
-        # Each batch costs a call for each of its keys, and a wait for each thread.
-        long_batches=request.by is not None or (request.model.threads or 1) > 1,
+        long_batches=request.by is not None,  # Each batch costs a call for each of its keys.
         threads=request.model.threads,
     )
     for option, name in (

@@ -10,11 +10,6 @@ from wych.kernels.state import Tree
 from wych.models.protocol import Event, Stage
 
 
-def is_calendar(feature: Feature) -> bool:
-    """Whether a feature comes from a time, which moves on without anything having changed."""
-    return feature.name.removeprefix(feature.column) in (".hour", ".weekday", ".season")
-
-
 def copy_into(target: Any, source: Any) -> None:
     """Copy each array of a nested tuple into its counterpart, as far as both reach."""
     for new, old in zip(target, source, strict=True):

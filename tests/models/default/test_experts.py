@@ -49,6 +49,8 @@ def test_full_trees_fit_their_rows_and_descend_as_a_plain_walk(seed, n_classes):
         sheet = blank_sheet(n_classes)
         forest.forest_votes(trees, 80, sheet, n_classes, False)
         np.testing.assert_allclose(sheet[:, v.FOREST], np.eye(n_classes)[label], atol=1e-6)
+        shares = [forest.forest_support(trees, np.float32(code), False) for code in range(n_classes)]
+        np.testing.assert_allclose(shares, sheet[:, v.FOREST], atol=1e-6)
 
 
 @given(seeds)
@@ -62,6 +64,7 @@ def test_leaves_hold_the_weighted_means_of_their_rows(seed):
     sheet = blank_sheet(2)
     forest.forest_votes(trees, 200, sheet, 2, True)
     assert sheet[v.SUM, v.FOREST] == pytest.approx(np.mean(means), abs=1e-5)
+    assert forest.forest_support(trees, np.float32(0), True) == pytest.approx(np.mean(means), abs=1e-5)
     assert forest.forest_median(trees) == pytest.approx(np.median(means), abs=1e-5)
 
 

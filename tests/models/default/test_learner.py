@@ -35,6 +35,18 @@ def test_chunks_and_threads_change_no_bit(kind, delay):
     np.testing.assert_array_equal(whole.answers, pieces.answers)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("delay", "threads"), [(0, 2), (700, 2), (40, 4)])
+def test_threads_change_no_answer_event_or_state(kind, delay, threads):
+    X, y = stream(kind, 20_000)
+    X[9000:, 3] += 5
+    y[14_000:] = y[14_000:] + 50 if kind is MixtureRegressor else 4 - y[14_000:]
+    alone, shared = (wych.Job(task=kind.task, delay=delay, threads=n) for n in (1, threads))
+    np.testing.assert_equal(vars(alone.replay(X, y)), vars(shared.replay(X, y)))
+    assert alone.events == shared.events != []
+    np.testing.assert_equal(alone.snapshot(), shared.snapshot())
+
+
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_a_restored_model_goes_on_exactly_after_its_store_was_thinned(task):
     X, y = stream(MixtureRegressor if task == "regression" else MixtureClassifier, 16_000)
@@ -126,7 +138,7 @@ def test_elec2_has_far_fewer_errors_than_under_the_best_peer(outside, delay, fra
 
 
 @pytest.mark.parametrize("swap", [5000, 9000, 12_000])
-def test_predict_stays_right_once_it_has_recovered_from_swapped_labels(swap):
+def test_predict_is_right_again_within_1000_labels_of_a_swap(swap):
     X = np.random.default_rng(7).random((swap + 8000, 3))
     y = (X[:, 0] > X[:, 1]) ^ (np.arange(len(X)) >= swap)
     model, scores = wych.Classifier().partial_fit(X[:swap], y[:swap]), []
@@ -134,7 +146,7 @@ def test_predict_stays_right_once_it_has_recovered_from_swapped_labels(swap):
         chunk = X[start : start + 500], y[start : start + 500]
         scores.append(model.score(*chunk))
         model.partial_fit(*chunk)
-    assert min(scores[5:]) > 0.9
+    assert min(scores[2:]) > 0.9
 
 
 @pytest.mark.parametrize(("large_from", "factor"), [(1, 1e5), (2.7, 100)])

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.columns.layout import Layout
-from wych.kernels.jit import Floats, Scalar, Singles, kernel
+from wych.kernels.jit import Floats, Singles, kernel
 from wych.kernels.lanes import LANES, aligned, padded, zeros
-from wych.kernels.scales import robust_scales
 from wych.kernels.threads import Offer, Trail, finish
 from wych.models.blas import one_blas_thread
 from wych.models.default.context import Trends, choose_trends, show_trends
@@ -19,12 +18,10 @@ from wych.models.default.experts.linear import Linear, blank_table, fit_linear
 from wych.models.default.experts.metric import Metric, Pairs, blank_points, embed_rows, fit_metric
 from wych.models.default.experts.neighbours import Neighbours, make_neighbours
 from wych.models.default.experts.sheet import Targets
+from wych.models.default.frame import NOISE, USUAL_SURPRISE, fit_frame, scale_labels
 from wych.models.default.presets import Preset
 from wych.models.default.sampling import chances, draw, latest_break, recency
 from wych.models.default.store import Store, take
-
-CENTRE, UNIT, LOWEST, HIGHEST, MEAN_WEIGHT, N_BUILT, USUAL_SURPRISE = range(7)
-HEAVIEST = 100.0  # times the mean weight
 
 _THREADS_FROM = 200  # rows
 # Of the rows before the latest break, the share that each expert may still use.
@@ -59,7 +56,7 @@ class Recipe(NamedTuple):
 
 
 class Experts(NamedTuple):
-    frame: Floats  # how amounts and weights are scaled
+    frame: Floats
     targets: Targets
     encoder: Encoder
     trends: Trends
@@ -75,40 +72,6 @@ class Experts(NamedTuple):
     gains: Floats  # (n_features,) how much the forest owes to each
 
 
-def _fit_frame(rows: Store, recipe: Recipe) -> Floats:
-    n_rows, newest = len(rows.weights), rows.surprises[-2048:]
-    usual_surprise = newest.sum() / len(newest) if recipe.preset.heeds_breaks else np.inf
-    rest = max((rows.weights / n_rows).sum(), 1e-300), n_rows, usual_surprise
-    if recipe.n_classes:
-        return np.array([0, 1, 0, np.inf, *rest])
-    (centre,), (unit,) = robust_scales(rows.targets[None])
-    with np.errstate(over="ignore", invalid="ignore"):
-        ends, inner = np.quantile(rows.targets, [[0.001, 0.999], [0.04, 0.96]], method="nearest")
-        # Amounts may come on two scales, such as small payments and large transfers.
-        unit = max(unit, np.ptp(inner / 100)) if np.isfinite(unit) else 0.0
-        low, high = np.clip((ends - centre) / (unit or np.inf), -1e3, 1e3)
-    return np.array([centre, unit, 2 * low - high - 1, 2 * high - low + 1, *rest])
-
-
-@kernel()
-def scaled_target(frame: Floats, target: float, reach: float) -> Scalar:
-    """A label as the experts learn it, held within `reach` times their range."""
-    scaled = (target - frame[CENTRE]) / frame[UNIT] if frame[UNIT] > 0 else 0.0
-    return np.float32(min(max(scaled, reach * frame[LOWEST]), reach * frame[HIGHEST]))
-
-
-@kernel()
-def scaled_weight(frame: Floats, weight: float) -> Scalar:
-    return np.float32(min(max(weight / frame[MEAN_WEIGHT], 1e-6), HEAVIEST))
-
-
-@kernel()
-def _scale_labels(frame: Floats, targets: Floats, weights: Floats, scaled: Targets) -> None:
-    for row in range(len(targets)):
-        scaled.values[row] = scaled_target(frame, targets[row], 1.0)
-        scaled.weights[row] = scaled_weight(frame, weights[row])
-
-
 class _Site:
     """The stored rows, made ready for the experts."""
 
@@ -116,9 +79,11 @@ class _Site:
         self.rows, self.recipe, self.preset, self.trail = rows, recipe, recipe.preset, trail
         self.threads = threads = threads if recipe.n_rows >= _THREADS_FROM else 1
         self.rng, n_rows = np.random.default_rng([recipe.seed, rows.numbers[-1]]), recipe.n_rows
-        self.frame = _fit_frame(rows, recipe)
+        self.frame = fit_frame(rows, recipe.n_classes == 0)
+        if not self.preset.heeds_breaks:
+            self.frame[USUAL_SURPRISE] = np.inf
         self.targets = Targets(*np.zeros((2, recipe.capacity), np.float32))
-        _scale_labels(self.frame, rows.targets, rows.weights, self.targets)
+        scale_labels(self.frame, rows.targets, rows.weights, self.targets)
         labels, known = self.targets.values[:n_rows], layout[: recipe.n_features]
         self.encoder = fit_encoder(rows.values, labels, known, self.rng, self.preset.fills_ahead)
         self.plain_width = padded(n_columns(self.encoder) + 1)
@@ -130,44 +95,38 @@ class _Site:
         self.weighted = self.relevance * self.targets.weights[:n_rows]
         since = latest_break(rows.surprises[recipe.n_old :]) if recipe.ordered else 0
         self.n_outdated = since and since + recipe.n_old
-        newest = rows.surprises[-2048:]
-        self.noise = float(np.minimum(newest, 1 - newest).sum()) / len(newest)
         self.seed = int(self.rng.integers(1 << 40))
         finish(encoding)
 
     def _choose_trends(self) -> Trends:
         columns = {feature: column for column, feature in enumerate(self.encoder.numbers.tolist())}
-        followed = np.array([columns.get(feature, -1) for feature in self.recipe.followed] + [-1] * LANES)[
-            :LANES
-        ]
-        sample = slice(-self.preset.sample_rows if followed.max() >= 0 else -1, None)
-        return choose_trends(
-            followed, self.rows.trends[sample], encode_all(self.encoder, self.rows.values[sample])
-        )
+        lanes = [columns.get(feature, -1) for feature in self.recipe.followed]
+        followed = np.array(lanes + [-1] * (LANES - len(lanes)))
+        sample = take(self.rows, slice(-self.preset.sample_rows if followed.max() >= 0 else -1, None))
+        return choose_trends(followed, sample.trends, encode_all(self.encoder, sample.values))
 
     def _encode(self, part: slice) -> None:
         encoder = self.encoder._replace(absent=zeros(len(self.encoder.absent), np.uint32))  # for this thread
-        _encode_with_trends(
-            encoder, self.trends, self.rows.values[part], self.rows.trends[part], self.Z[part]
-        )
+        rows = take(self.rows, part)
+        _encode_with_trends(encoder, self.trends, rows.values, rows.trends, self.Z[part], self.plain_width)
+
+    def _chances(self, n_wanted: int, kept: float) -> Singles:
+        return chances(self.relevance, n_wanted, self.n_outdated, kept)
 
     def start_groves(self, recent: bool) -> list[Offer[Grove]]:
         """Start on half of the trees. The recent see trends too, and few rows before the latest break."""
         recipe, n_trees = self.recipe, self.preset.trees // 2
         n_blocks = (self.Z.shape[1] if recent else self.plain_width) // LANES
-        min_split = int(_MIN_SPLIT + _NOISE_SPLIT * self.noise * min(recipe.n_rows / 2048, 1))
+        min_split = int(_MIN_SPLIT + _NOISE_SPLIT * self.frame[NOISE] * min(recipe.n_rows / 2048, 1))
         tries = int(min(max(_TRIES, n_blocks), _MOST_TRIES))
-        row_chances = chances(
-            self.relevance, self.preset.tree_rows, self.n_outdated, _KEEP_RECENT if recent else 1
-        )
+        row_chances = self._chances(self.preset.tree_rows, _KEEP_RECENT if recent else 1)
 
         def grow(trees: slice) -> Grove:
             grove = plan_grove(trees.stop - trees.start, *self.Z.shape)
             seed = self.seed + TREE_SEEDS * (trees.start + recent * n_trees)
             growth = Growth(seed, n_blocks, tries, min_split, recipe.n_classes == 0)
-            grow_grove(
-                self.Z, self.targets, row_chances, growth, make_bench(recipe.n_rows, recipe.n_classes), grove
-            )
+            bench = make_bench(recipe.n_rows, recipe.n_classes)
+            grow_grove(self.Z, self.targets, row_chances, growth, bench, grove)
             return grove
 
         return [Offer(self.threads, grow, trees) for trees in _parts(n_trees, self.threads)]
@@ -199,17 +158,14 @@ class _Site:
         rng, preset, n_rows, n_classes = self.rng, self.preset, self.recipe.n_rows, self.recipe.n_classes
         rows = centres = np.zeros(0, np.int64)
         if min(preset.elm_nodes, n_rows) >= LANES:
-            rows = np.flatnonzero(
-                rng.random(n_rows) < chances(self.relevance, preset.elm_rows, self.n_outdated, _KEEP_ELM)
-            )
+            rows = np.flatnonzero(rng.random(n_rows) < self._chances(preset.elm_rows, _KEEP_ELM))
             # Nodes go more often where the model has been wrong.
             ranks = np.argsort(rng.exponential(size=len(rows)) / (self.rows.surprises[rows] + _EASY_CENTRE))
             centres = rows[ranks[: min(preset.elm_nodes, len(rows) // LANES * LANES)]]
         elm = blank_elm(points, centres, n_classes)
         if len(centres):
-            self.trail.add(
-                fit_elm, elm, points, self.targets, n_classes, rows, _RIDGE + _NOISE_RIDGE * self.noise**2
-            )
+            ridge = _RIDGE + _NOISE_RIDGE * self.frame[NOISE] ** 2
+            self.trail.add(fit_elm, elm, points, self.targets, n_classes, rows, ridge)
         return elm
 
     def priors(self) -> Singles:
@@ -220,9 +176,8 @@ class _Site:
 
 @kernel()
 def _encode_with_trends(
-    encoder: Encoder, trends: Trends, values: Floats, deviations: Singles, Z: Singles
+    encoder: Encoder, trends: Trends, values: Floats, deviations: Singles, Z: Singles, first: int
 ) -> None:
-    first = (len(encoder.numbers) + len(encoder.categories) + len(encoder.gaps)) // LANES * LANES + LANES
     for row in range(len(Z)):
         encode(encoder, values[row], Z[row])
         show_trends(trends, deviations[row], Z[row, first:])
@@ -246,6 +201,7 @@ def build(store: Store, layout: Layout, recipe: Recipe, threads: int, trail: Tra
         groves = plain + finish(growing_recent)
     forest = join_groves(groves, recipe.preset.trees // 2 if len(linears) > 1 or site.n_outdated else 0)
     booster_lines = min(1 << len(forest.nodes.child).bit_length(), _BOOSTER_LINES)
+    gains = np.bincount(column_features(site.encoder), site.gains(groves), recipe.n_features)
     return Experts(
         frame=site.frame,
         targets=site.targets,
@@ -260,7 +216,5 @@ def build(store: Store, layout: Layout, recipe: Recipe, threads: int, trail: Tra
         live_linear=Linear(aligned(linears[-1].weights), aligned(linears[-1].energy * _LIVE_ENERGY)),
         booster=blank_table(booster_lines, max(recipe.n_classes, 1)),
         priors=site.priors(),
-        gains=np.bincount(column_features(site.encoder), site.gains(groves), recipe.n_features).astype(
-            np.float64
-        ),
+        gains=gains.astype(np.float64),
     )

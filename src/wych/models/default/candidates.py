@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.kernels.jit import Floats, Singles, kernel
-from wych.kernels.lanes import LANES, load, log, store, total
+from wych.kernels.lanes import LANES, load, log, splat, store, total
 from wych.models.default.experts.sheet import FOREST, MASS, N_VIEWS, PRIOR, RUN_END, SUM
 from wych.models.default.priors import N_MEMBERS, Priors
 
@@ -43,6 +43,15 @@ def count(verdict: Verdict) -> int:
 
 
 @kernel()
+def _end_at(verdict: Verdict, found: int) -> None:
+    """Clear the unused places, as a saved note must not show what its slot held before."""
+    for place in range(found, N_CANDIDATES):
+        verdict.candidates[place] = -1
+        for first in range(0, N_VIEWS, LANES):
+            store(verdict.features, place * N_VIEWS + first, splat(0.0))
+
+
+@kernel()
 def propose_classes(
     priors: Priors, sheet: Singles, n_classes: int, ordered: bool, verdict: Verdict, shares: Singles
 ) -> None:
@@ -64,13 +73,11 @@ def propose_classes(
             found = min(found + 1, N_CANDIDATES)
     while found > 2 and shares[np.uint32(candidates[found - 1])] < _LEAST_SHARE:
         found -= 1
-    for place in range(N_CANDIDATES):
-        if place < found:
-            own = sheet[np.uint32(candidates[place])]
-            store(verdict.features, place * N_VIEWS, log(load(own, 0) + load(priors.floors, 0)))
-            store(verdict.features, place * N_VIEWS + LANES, load(own, LANES))
-        else:
-            candidates[place] = -1
+    for place in range(found):
+        own = sheet[np.uint32(candidates[place])]
+        store(verdict.features, place * N_VIEWS, log(load(own, 0) + load(priors.floors, 0)))
+        store(verdict.features, place * N_VIEWS + LANES, load(own, LANES))
+    _end_at(verdict, found)
 
 
 @kernel()
@@ -83,7 +90,8 @@ def propose_amount(priors: Priors, sheet: Singles, verdict: Verdict) -> float:
         store(verdict.features, first, gap if first else gap / (mass + load(priors.floors, 0)))
     # Two views that amounts have no use for let the mixer follow a change of gain or of level.
     verdict.features[PRIOR], verdict.features[RUN_END] = base, 1
-    verdict.candidates[0], verdict.candidates[1] = 0, -1
+    verdict.candidates[0] = 0
+    _end_at(verdict, 1)
     return base
 
 

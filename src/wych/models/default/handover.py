@@ -3,20 +3,22 @@
 import numpy as np
 
 from wych.columns.layout import Layout
-from wych.kernels.jit import Floats
+from wych.kernels.jit import Floats, Ints, Singles
 from wych.kernels.lanes import LANES
-from wych.models.default.build import CENTRE, UNIT, Experts
+from wych.models.default.build import Experts
 from wych.models.default.encoder import squash, unsquash
-from wych.models.default.experts.sheet import FOREST, LINEAR, MASS, SUM
-from wych.models.default.mixer import Mixer
-from wych.models.default.priors import SETTLED
+from wych.models.default.experts.sheet import MASS, SUM
+from wych.models.default.frame import CENTRE, UNIT
 from wych.models.default.sampling import latest_break
 from wych.models.default.state import N_CLASSES, N_STORED, Mixture
+from wych.models.default.store import take
 
 _FOLLOW_FROM = 24  # stored rows
 _FEWEST_VALUES = 5
-_WORSE_THAN_CHANCE = 0.5
-_FEWEST_SINCE = 256  # rows since a break
+_FEWEST_OF_A_CLASS = 3
+_KNOWN = 0.5
+_TURNED = 0.7
+_FEWEST_SINCE = 128  # rows since a break
 
 
 def follow_more(model: Mixture, layout: Layout, followed: list[int]) -> list[int]:
@@ -27,29 +29,35 @@ def follow_more(model: Mixture, layout: Layout, followed: list[int]) -> list[int
     newest = np.sort(model.store.values[:n_stored][-128:, numbers], axis=0)
     numbers = numbers[(newest[1:] > newest[:-1]).sum(axis=0) + 1 >= _FEWEST_VALUES]
     ranked = numbers[np.argsort(-model.experts.gains[numbers], kind="stable")].tolist()
-    measured = [
-        feature for feature in ranked if layout[feature].name == layout[feature].column
-    ]  # Not clocks.
+    measured = [feature for feature in ranked if not layout[feature].part]
     return list(dict.fromkeys(followed + measured))[:LANES]
 
 
 def misleading_rows(model: Mixture) -> int:
-    """How many stored rows precede a leap in the amounts, or a change that may have turned the labels."""
-    n_stored = int(model.clock[N_STORED])
-    start = latest_break(model.store.surprises[:n_stored])
-    if not 0 < start <= n_stored - _FEWEST_SINCE:
+    """How many stored rows precede a change that turned the labels round, or made the amounts leap."""
+    rows = take(model.store, slice(model.clock[N_STORED]))
+    start = latest_break(rows.surprises)
+    if not 0 < start <= len(rows.targets) - _FEWEST_SINCE:
         return 0
     if model.clock[N_CLASSES]:
-        return start if model.store.surprises[start:n_stored].mean() > _WORSE_THAN_CHANCE else 0
-    parts = np.split(model.store.targets[:n_stored], [start])
-    before, after = (np.quantile(part, [0.1, 0.9], method="nearest") / 4 for part in parts)
+        return start * _have_turned(rows.targets.astype(np.int64), rows.surprises, start)
+    before, after = (
+        np.quantile(part, [0.1, 0.9], method="nearest") / 4 for part in np.split(rows.targets, [start])
+    )
     gap = max(after[0] - before[1], before[0] - after[1])
     return start if gap > max(np.ptp(before), np.ptp(after)) else 0
 
 
-def has_turned_round(mixer: Mixer) -> bool:
-    """Whether the mixer has learned to say the opposite of the experts."""
-    return bool((mixer.weights[SETTLED, [FOREST, LINEAR]] < 0).all())
+def _have_turned(classes: Ints, surprises: Singles, start: int) -> bool:
+    """Whether most rows from `start` on are of classes that the experts knew, and now get wrong.
+
+    One such class is not enough. It may only have come in a new form.
+    """
+    n_classes, sides = classes.max() + 1, (slice(start), slice(start, None))
+    n_before, n_after = (np.bincount(classes[side], minlength=n_classes) for side in sides)
+    before, after = (np.bincount(classes[side], surprises[side], n_classes) for side in sides)
+    turned = (before < _KNOWN * n_before) & (after > _TURNED * n_after) & (n_after >= _FEWEST_OF_A_CLASS)
+    return bool(turned.sum() > 1 and n_after[turned].sum() > _TURNED * n_after.sum())
 
 
 @np.errstate(all="ignore")

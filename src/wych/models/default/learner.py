@@ -24,7 +24,6 @@ from wych.models.default.handover import (
     convert_amounts,
     convert_levels,
     follow_more,
-    has_turned_round,
     misleading_rows,
 )
 from wych.models.default.mixer import blank_mixer
@@ -58,11 +57,8 @@ class _Mixture(Learner):
         self._trail = Trail()  # for all that touches the mixer's side
 
     def reshape(self, layout: Layout, classes: Sequence[Any]) -> None:
-        self._clock[N_CLASSES], self._clock[state.LOCATED], self._clock[state.ASKED_AGE] = (
-            len(classes),
-            -1,
-            -1,
-        )
+        self._clock[N_CLASSES] = len(classes)
+        self._clock[state.LOCATED] = self._clock[state.ASKED_AGE] = -1
         if len(classes) <= len(self._pad.sheet) and layout == self._layout:
             return
         retired = any(new.retired != old.retired for new, old in zip(layout, self._layout, strict=False))
@@ -179,20 +175,8 @@ class _Mixture(Learner):
             plan = self._without_misleading(before, plan)
         newest_class = int(self._store.targets[: self._clock[N_STORED]].max()) if not self._amounts else -1
         n_classes, n_rows = max(newest_class + 1, last.n_classes if last else 0), self._thin(plan)
-        n_old, capacity = max(n_rows - plan.n_recent, 0), plan.capacity(n_rows)
-        after = self._derive(
-            Recipe(
-                preset,
-                self._seed,
-                n_rows,
-                n_old,
-                capacity,
-                n_classes,
-                n_features,
-                followed,
-                not self._in_table,
-            )
-        )
+        sizes = n_rows, max(n_rows - plan.n_recent, 0), plan.capacity(n_rows), n_classes, n_features
+        after = self._derive(Recipe(preset, self._seed, *sizes, followed, ordered=not self._in_table))
         if before:
             convert_levels(after, before.experts)
         if before and self._amounts:
@@ -200,9 +184,6 @@ class _Mixture(Learner):
 
     def _without_misleading(self, model: Mixture, plan: schedule.Schedule) -> schedule.Schedule:
         if not (n_misleading := misleading_rows(model)):
-            return plan
-        self._trail.wait()
-        if not self._amounts and not has_turned_round(self._mixer):
             return plan
         self._mixer = blank_mixer(self._priors)  # It has learned to work around them.
         return plan._replace(n_recent=min(plan.n_recent, self._clock.item(N_STORED) - n_misleading), n_old=0)

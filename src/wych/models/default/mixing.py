@@ -5,7 +5,6 @@ import numpy as np
 from wych.kernels.jit import Floats, Singles, kernel
 from wych.kernels.lanes import LANES, load, store
 from wych.kernels.pinned import Pinned
-from wych.models.default.build import CENTRE, HIGHEST, LOWEST, UNIT, scaled_target, scaled_weight
 from wych.models.default.candidates import (
     BLEND,
     N_CANDIDATES,
@@ -26,6 +25,7 @@ from wych.models.default.experts.history import (
     sequence_votes,
 )
 from wych.models.default.experts.sheet import ECHO_LAST, ECHO_RUN, LAST_IF_CLOSE, N_VIEWS
+from wych.models.default.frame import CENTRE, HIGHEST, LOWEST, UNIT, scaled_target, scaled_weight
 from wych.models.default.mixer import UNORDERED, learn_amount, learn_class, weigh
 from wych.models.default.priors import BLIND
 from wych.models.default.state import AGES, BASE, JUMP, LOG_UNIT, Mixture

@@ -6,6 +6,8 @@ from wych.errors import UsageError
 
 
 class Preset(NamedTuple):
+    """Saved with each model. One from before a field was added takes its default."""
+
     period: int = 3072  # labels between rebuilds on an ordinary stream, once it is long
     growth: float = 0.5  # until then, the share by which the labels grow between rebuilds
     recent_rows: int = 8192  # stored in full

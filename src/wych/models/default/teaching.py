@@ -3,12 +3,12 @@
 from wych.kernels.jit import Floats, Singles, kernel
 from wych.kernels.lanes import copy
 from wych.kernels.pinned import Pinned
-from wych.models.default.build import N_BUILT, USUAL_SURPRISE, scaled_target, scaled_weight
 from wych.models.default.candidates import VERDICT_WIDTH
 from wych.models.default.experts.categories import categories_learn
 from wych.models.default.experts.forest import forest_learns, forest_support
 from wych.models.default.experts.linear import linear_learns, shortfalls, softmax, table_learns, table_scores
 from wych.models.default.experts.metric import put_point
+from wych.models.default.frame import N_BUILT, USUAL_SURPRISE, scaled_target, scaled_weight
 from wych.models.default.state import (
     AGES,
     ASKED_AGE,
@@ -40,7 +40,7 @@ _EASY_COST = 0.25
 _SURPRISE_COST = 4.5
 _MOST_COST = 2.0
 _LOOK_EVERY = 32
-_BREAK_LABELS = 320.0
+_BREAK_LABELS = 160.0
 _BREAK_RISE = 0.15
 
 
@@ -64,13 +64,14 @@ def _surprise(pinned: Pinned[Mixture], target: float) -> float:
 
 @kernel()
 def _has_broken(pinned: Pinned[Mixture], place: int) -> bool:
-    """Whether the labels before `place`, all new to the experts, surprised them far more than is usual."""
-    frame, first, total = pinned.state.experts.frame, place - int(_BREAK_LABELS), 0.0
-    if first < frame[N_BUILT]:
+    """Whether two stretches of labels in a row have surprised these experts far more than is usual."""
+    frame, surprises, stretch = pinned.state.experts.frame, pinned.state.store.surprises, int(_BREAK_LABELS)
+    if place - 2 * stretch < frame[N_BUILT]:
         return False
-    for surprise in pinned.state.store.surprises[first:place]:
-        total += surprise
-    return total / _BREAK_LABELS > frame[USUAL_SURPRISE] + _BREAK_RISE
+    earlier = later = 0.0
+    for back in range(1, stretch + 1):
+        earlier, later = earlier + surprises[place - stretch - back], later + surprises[place - back]
+    return min(earlier, later) / stretch > frame[USUAL_SURPRISE] + _BREAK_RISE
 
 
 @kernel(inline=False)

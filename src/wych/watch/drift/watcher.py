@@ -12,7 +12,7 @@ from wych.kernels.pinned import Pinned
 from wych.kernels.state import Tree, as_tree, from_tree
 from wych.models.events import describe, percent, quote
 from wych.models.protocol import Event
-from wych.watch.base import Watcher, is_calendar
+from wych.watch.base import Watcher
 from wych.watch.drift.incident import Incident, Sighting
 from wych.watch.drift.monitor import NEVER, Monitor, Pace, Shift
 from wych.watch.drift.shifts import LEVEL, push
@@ -84,7 +84,7 @@ class DriftWatcher(Watcher):
     def _fit_shape(self, new_layout: bool) -> None:
         if new_layout:
             self._inputs.widen([feature.categorical for feature in self.layout])
-            self._inputs.ignore([feature.retired or is_calendar(feature) for feature in self.layout])
+            self._inputs.ignore([feature.retired or feature.is_calendar for feature in self.layout])
         if self.classes and not self._desk.state.clock[_N_CLASSES]:
             self._error.expect_coins()
             self._targets.series.categorical[:] = True

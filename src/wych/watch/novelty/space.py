@@ -8,7 +8,6 @@ from wych.columns.layout import Layout
 from wych.kernels.jit import Bools, Floats, Ints, Singles, kernel
 from wych.kernels.lanes import LANES, load, padded, splat, store
 from wych.kernels.scales import robust_scales
-from wych.watch.base import is_calendar
 
 _MOST_DIMS = 48  # Wider rows are folded onto themselves.
 _CATEGORY_DIMS = 4
@@ -123,7 +122,7 @@ def fit_space(
         constant = ~np.isfinite(scale)
         # Most stored rows lack a column that has just appeared, which must not make all new rows strange.
         present = np.count_nonzero(values == values, axis=0)
-        left_out = (present <= 0.6 * np.median(present)) | [f.retired or is_calendar(f) for f in layout]
+        left_out = (present <= 0.6 * np.median(present)) | [f.retired or f.is_calendar for f in layout]
         left_out |= unwanted
         space.centre[:] = np.nan_to_num(centre)
         space.gain[:] = np.nan_to_num(1 / np.where(constant, np.abs(centre) / 100 + 1e-150, scale))
