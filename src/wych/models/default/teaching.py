@@ -32,7 +32,6 @@ _LIVE_RATE = 0.15
 _BOOSTER_RATE = 1.0  # shared among the nodes that a row visits
 _HEAVIEST_STEP = 8.0
 _AMOUNT_SURPRISE = 0.5
-_SHARPNESS = 2.0
 _LINEAR_SHARE = 0.3
 
 # Effort follows errors: a surprising label brings the next rebuild nearer.
@@ -58,8 +57,10 @@ def _surprise(pinned: Pinned[Mixture], target: float) -> float:
     if target >= len(experts.priors):
         return 1.0
     softmax(scores[FROZEN], len(experts.priors), scores[SPARE])
-    right = min(forest + _LINEAR_SHARE * (scores[SPARE, int(target)] - forest), 1)
-    return (1 - right) ** _SHARPNESS / ((1 - right) ** _SHARPNESS + right**_SHARPNESS)
+    right = min(max(forest + _LINEAR_SHARE * (scores[SPARE, int(target)] - forest), 0), 1)
+    # Averages of votes are too unsure, so their odds are raised to the power 1.5.
+    wrong = (1 - right) * np.sqrt(1 - right)
+    return wrong / (wrong + right * np.sqrt(right))
 
 
 @kernel()
