@@ -1,5 +1,7 @@
 """The experts' side of a label: store the row, and teach those experts that learn between rebuilds."""
 
+import numpy as np
+
 from wych.kernels.jit import Floats, Singles, kernel
 from wych.kernels.lanes import copy
 from wych.kernels.pinned import Pinned
