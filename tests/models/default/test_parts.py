@@ -113,10 +113,16 @@ def test_a_break_is_found_where_errors_rise_and_nowhere_else(seed):
 
 
 def test_rows_are_drawn_by_their_relevance():
-    relevance = sampling.recency(5000, 0)
+    relevance = sampling.recency(5000)
     assert sampling.chances(relevance, 1000, 0, 1).sum() == pytest.approx(1000, rel=0.02)
     assert sampling.chances(relevance, 1000, 4900, 0.02)[:4900].max() == pytest.approx(0.02)
-    counts = np.bincount(sampling.draw(relevance, 50_000, np.random.default_rng(0)))
+    counts = np.bincount(sampling.draw(relevance, 50_000, 7))
+    order = sampling.draw(np.ones(2000), 2000, 7)
+    assert sorted(order) == list(range(2000))
+    assert abs(np.corrcoef(order, np.arange(2000))[0, 1]) < 0.08
+    np.testing.assert_array_equal(
+        sampling.chances(relevance, 4500, 1000, 0.5), np.repeat([0.5, 1], [1000, 4000])
+    )
     np.testing.assert_allclose(counts, relevance * 50_000 / relevance.sum(), atol=1.01)
 
 
@@ -178,3 +184,9 @@ def test_the_mixer_finds_the_one_view_that_knows(amounts):
             errors.append((verdict.said[candidates.BLEND] > 0.5) != (first > second))
             mixer.learn_class(state, prior, verdict, 0, float(first < second), 1.0, work)
     assert np.mean(errors[-500:]) < 0.07
+
+
+def test_long_runs_merit_less_effort_and_a_rare_class_does_not():
+    rare = np.float32(np.random.default_rng(0).random(5000) < 0.005)
+    assert sampling.variety(rare) == 1
+    assert sampling.variety(np.float32(np.arange(5000) // 500 % 2)) < 0.5

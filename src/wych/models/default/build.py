@@ -1,5 +1,6 @@
 """Build the experts from the stored rows. The same rows and recipe give the same experts."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from wych.models.default.experts.neighbours import Neighbours, make_neighbours
 from wych.models.default.experts.sheet import Targets
 from wych.models.default.frame import NOISE, USUAL_SURPRISE, fit_frame, scale_labels
 from wych.models.default.presets import Preset
-from wych.models.default.sampling import chances, draw, latest_break, recency
+from wych.models.default.sampling import chances, draw, latest_break, recency, variety
 from wych.models.default.store import Store, take
 
 _THREADS_FROM = 200  # rows
@@ -91,11 +92,13 @@ class _Site:
         self.Z = zeros((n_rows, self.plain_width + len(self.trends.shown)))
         encoding = [Offer(threads, self._encode, part) for part in _parts(n_rows, threads)]
 
-        self.relevance = recency(n_rows, recipe.n_old) if recipe.ordered else np.ones(n_rows)
+        self.relevance = recency(n_rows) if recipe.ordered else np.ones(n_rows)
         self.weighted = self.relevance * self.targets.weights[:n_rows]
         since = latest_break(rows.surprises[recipe.n_old :]) if recipe.ordered else 0
         self.n_outdated = since and since + recipe.n_old
         self.seed = int(self.rng.integers(1 << 40))
+        self.effort = variety(labels) if recipe.ordered and recipe.n_classes else 1.0
+        self.half_of_trees = math.ceil(self.preset.trees // 2 * self.effort)
         finish(encoding)
 
     def _choose_trends(self) -> Trends:
@@ -111,11 +114,11 @@ class _Site:
         _encode_with_trends(encoder, self.trends, rows.values, rows.trends, self.Z[part], self.plain_width)
 
     def _chances(self, n_wanted: int, kept: float) -> Singles:
-        return chances(self.relevance, n_wanted, self.n_outdated, kept)
+        return chances(self.relevance, int(n_wanted * self.effort), self.n_outdated, kept)
 
     def start_groves(self, recent: bool) -> list[Offer[Grove]]:
         """Start on half of the trees. The recent see trends too, and few rows before the latest break."""
-        recipe, n_trees = self.recipe, self.preset.trees // 2
+        recipe, n_trees = self.recipe, self.half_of_trees
         n_blocks = (self.Z.shape[1] if recent else self.plain_width) // LANES
         min_split = int(_MIN_SPLIT + _NOISE_SPLIT * self.frame[NOISE] * min(recipe.n_rows / 2048, 1))
         tries = int(min(max(_TRIES, n_blocks), _MOST_TRIES))
@@ -135,7 +138,9 @@ class _Site:
         """Start on the linear expert, and on another with trends if any are shown."""
         relevance, n_rows = self.weighted.copy(), self.recipe.n_rows
         relevance[: self.n_outdated] *= _KEEP_LINEAR
-        order = draw(relevance, int(min(_EPOCHS * n_rows, self.preset.linear_steps)) + 1, self.rng)
+        order = draw(
+            relevance, int(min(_EPOCHS * n_rows, self.preset.linear_steps * self.effort)) + 1, self.seed - 1
+        )
         return [
             Offer(self.threads, fit_linear, self.Z, self.targets, self.recipe.n_classes, width, order)
             for width in sorted({self.plain_width, self.Z.shape[1]})
@@ -147,7 +152,7 @@ class _Site:
 
     def geometry(self, gains: Floats, linear: Linear) -> tuple[Metric, Neighbours, Elm]:
         rng, preset, n_rows, width = self.rng, self.preset, self.recipe.n_rows, len(gains) + 1
-        sample = self.Z[draw(self.relevance, min(n_rows, preset.sample_rows), rng), :width]
+        sample = self.Z[draw(self.relevance, min(n_rows, preset.sample_rows), self.seed - 2), :width]
         metric = fit_metric(sample, np.append(gains, 0), linear.weights[:, :width], preset.point_dims, rng)
         points = blank_points(self.recipe.capacity, metric)
         embed_rows(metric, self.Z, points)
@@ -199,7 +204,7 @@ def build(store: Store, layout: Layout, recipe: Recipe, threads: int, trail: Tra
         linears, plain = finish(fitting), finish(growing_plain)
         metric, neighbours, elm = site.geometry(site.gains(plain), linears[0])
         groves = plain + finish(growing_recent)
-    forest = join_groves(groves, recipe.preset.trees // 2 if len(linears) > 1 or site.n_outdated else 0)
+    forest = join_groves(groves, site.half_of_trees if len(linears) > 1 or site.n_outdated else 0)
     booster_lines = min(1 << len(forest.nodes.child).bit_length(), _BOOSTER_LINES)
     gains = np.bincount(column_features(site.encoder), site.gains(groves), recipe.n_features)
     return Experts(

@@ -2,57 +2,97 @@
 
 import numpy as np
 
-from wych.kernels.jit import Floats, Ints, Singles
+from wych.kernels.hashing import mix
+from wych.kernels.jit import Floats, Ints, Singles, kernel
 
-_RECENCY = 0.5
 _RECENCY_START = 300.0
-_OLD_ROWS = 1.0
+_VARIED = 0.12  # of the changes of class that shuffled rows would have
+_LEAST_EFFORT = 0.25
 _BLOCK = 32
 _BREAK_Z = 5.0
 _BREAK_RISE = 0.3
 _BREAK_BEFORE = 32  # blocks
+_BREAK_AFTER = (2, 8, 24)  # blocks
 
 
-def recency(n_rows: int, n_old: int) -> Floats:
-    """How often each row should be drawn. Newer rows count for more, and so does the sample of old ones."""
-    relevance = (np.arange(n_rows)[::-1] + _RECENCY_START) ** -_RECENCY
-    relevance[:n_old] *= _OLD_ROWS
-    return relevance
+def recency(n_rows: int) -> Floats:
+    """How often each row should be drawn. Newer rows count for more."""
+    return 1 / np.sqrt(np.arange(n_rows - 1 + _RECENCY_START, _RECENCY_START - 1, -1))
+
+
+def variety(classes: Singles) -> float:
+    """The share of the usual effort that rows merit. In long runs of one class, they say much the same."""
+    shares = np.bincount(classes.astype(np.int64)) / len(classes)
+    by_chance = len(classes) * (1 - shares @ shares)
+    changes = np.count_nonzero(classes[1:] != classes[:-1])
+    return min(max(changes / (_VARIED * by_chance + 1e-9), _LEAST_EFFORT), 1.0)
+
+
+@kernel()
+def _score_breaks(surprises: Singles, sums: Floats, scores: Floats) -> None:
+    """Score a rise in the mean at the start of each block, in standard errors."""
+    # Steps between blocks give a variance that a change does not inflate, and that runs of errors do.
+    n_blocks, squares, last = len(scores), 0.0, 0.0
+    for block in range(n_blocks):
+        mean = 0.0
+        for surprise in surprises[block * _BLOCK : (block + 1) * _BLOCK]:
+            mean += surprise / _BLOCK
+        sums[block + 1], squares, last = sums[block] + mean, squares + (block > 0) * (mean - last) ** 2, mean
+    variance = squares / (n_blocks - 1) / 2 + 1e-5
+    for at in range(8, n_blocks):
+        n_before = min(at, _BREAK_BEFORE)
+        before = (sums[at] - sums[at - n_before]) / n_before
+        for most in _BREAK_AFTER:
+            n_after = min(most, n_blocks - at)
+            after = (sums[at + n_after] - sums[at]) / n_after
+            if after > before * (1 + _BREAK_RISE):
+                scores[at] = max(
+                    scores[at], (after - before) / np.sqrt(variance * (1 / n_before + 1 / n_after))
+                )
 
 
 def latest_break(surprises: Singles) -> int:
     """The row at which the settled experts last began to err clearly more, or 0."""
-    spare = len(surprises) % _BLOCK
-    means = surprises[spare:].reshape(-1, _BLOCK).mean(axis=1, dtype=np.float64)
-    if len(means) < 12:
+    n_blocks, spare = divmod(len(surprises), _BLOCK)
+    if n_blocks < 12:
         return 0
-    # Steps between blocks give a variance that a change does not inflate, and that runs of errors do.
-    variance = np.mean(np.diff(means) ** 2) / 2 + 1e-5
-    sums, at = np.r_[0, np.cumsum(means)], np.arange(8, len(means))
-    n_before, n_after = np.minimum(at, _BREAK_BEFORE), np.minimum([[2], [8], [24]], len(means) - at)
-    before, after = (sums[at] - sums[at - n_before]) / n_before, (sums[at + n_after] - sums[at]) / n_after
-    scores = (after - before) / np.sqrt(variance * (1 / n_before + 1 / n_after))
-    scores = np.where(after > before * (1 + _BREAK_RISE), scores, 0).max(axis=0)
-    if not (scores > _BREAK_Z).any():
+    _score_breaks(surprises[spare:], np.zeros(n_blocks + 1), scores := np.zeros(n_blocks))
+    if not len(found := np.flatnonzero(scores > _BREAK_Z)):
         return 0
-    last = np.flatnonzero(scores > _BREAK_Z)[-1]
-    first = max(last - _BREAK_BEFORE, 0)
-    return spare + _BLOCK * int(at[first + scores[first : last + 1].argmax()])
+    first = max(found[-1] - _BREAK_BEFORE, 0)
+    return spare + _BLOCK * int(first + scores[first : found[-1] + 1].argmax())
+
+
+@kernel(reorder=True)
+def _fill_chances(relevance: Floats, n_wanted: int, n_outdated: int, kept: float, out: Singles) -> None:
+    # The first guess is in proportion. Chances that pass their bound then leave more for the others.
+    scale = 1e-9 if n_wanted < len(out) - n_outdated * (1 - kept) else np.inf
+    for _ in range(4):
+        total = 0.0
+        for row in range(len(out)):
+            out[row] = chance = min(relevance[row] * scale, 1.0) * (kept if row < n_outdated else 1.0)
+            total += chance
+        scale *= n_wanted / total
 
 
 def chances(relevance: Floats, n_wanted: int, n_outdated: int, kept: float) -> Singles:
     """Chances that draw about `n_wanted` rows by their relevance, and at most `kept` of the outdated."""
-    most = np.where(np.arange(len(relevance)) < n_outdated, kept, 1)
-    if n_wanted >= most.sum():
-        return most.astype(np.float32)
-    scaled = relevance * most * (n_wanted / (relevance @ most))
-    for _ in range(2):
-        scaled *= n_wanted / np.minimum(scaled, most).sum().clip(1e-9)
-    return np.minimum(scaled, most).astype(np.float32)
+    _fill_chances(relevance, n_wanted, n_outdated, float(kept), out := np.empty(len(relevance), np.float32))
+    return out
 
 
-def draw(relevance: Floats, n_draws: int, rng: np.random.Generator) -> Ints:
+@kernel()
+def _fill_draws(ends: Floats, seed: int, out: Ints) -> None:
+    row, step = 0, ends[-1] / len(out)
+    for place in range(len(out)):
+        while row < len(ends) - 1 and ends[row] < (place + 0.25 + (seed & 255) / 512) * step:
+            row += 1
+        other = (mix(seed, place) & 0xFFFFFFFF) * (place + 1) >> 32  # Fisher and Yates's shuffle
+        out[place] = out[other]
+        out[other] = row
+
+
+def draw(relevance: Floats, n_draws: int, seed: int) -> Ints:
     """Rows in random order, each as often as its relevance merits."""
-    ends = np.cumsum(relevance)
-    counts = np.diff(np.floor(ends * (n_draws / ends[-1]) + 0.5 + 0.49 * rng.random()), prepend=0)
-    return rng.permutation(np.repeat(np.arange(len(ends)), counts.astype(np.int64)))
+    _fill_draws(relevance.cumsum(), seed, out := np.zeros(n_draws, np.int64))
+    return out

@@ -6,7 +6,7 @@ import numpy as np
 
 from wych.columns.layout import Layout
 from wych.kernels.jit import Bools, Floats, Ints, Singles, kernel
-from wych.kernels.lanes import LANES, load, padded, splat, store
+from wych.kernels.lanes import LANES, aligned, load, padded, splat, store
 from wych.kernels.scales import robust_scales
 
 _MOST_DIMS = 48  # Wider rows are folded onto themselves.
@@ -38,7 +38,7 @@ def blank_space(layout: Layout, n_classes: int) -> Space:
         limit=np.zeros(len(layout)),
         categories=categories,
         fill=np.zeros((n_classes, len(layout)), np.float32),
-        metric=np.eye(n_dims, padded(n_dims), dtype=np.float32),
+        metric=aligned(np.eye(n_dims, padded(n_dims))),
         cells=np.zeros(-(-n_cells // _MOST_DIMS) * _MOST_DIMS if n_cells > n_dims else n_cells, np.float32),
     )
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from wych.columns.layout import Layout
 from wych.kernels.jit import Floats, Ints, Singles
-from wych.kernels.lanes import LANES
+from wych.kernels.lanes import LANES, aligned, zeros
 from wych.kernels.ledger import NO_GROUP
 from wych.watch.novelty.space import Space, blank_space
 
@@ -102,7 +102,7 @@ def blank(layout: Layout, n_classes: int, n_stored: int, n_waiting: int) -> Watc
     space = blank_space(layout, n_classes)
     n_dims, padded_dims = space.metric.shape
     # The spare lanes keep the lines of `points` from all falling in one set of the cache.
-    points = np.zeros((n_classes, n_dims, n_stored + LANES), np.float32)
+    points = zeros((n_classes, n_dims, n_stored + LANES))
     points[:, :1] = FAR
     return Watch(
         space,
@@ -113,12 +113,12 @@ def blank(layout: Layout, n_classes: int, n_stored: int, n_waiting: int) -> Watc
         ),
         Waiting(
             np.full((n_waiting, len(layout)), np.nan),
-            np.full((n_dims, n_waiting + LANES), FAR, np.float32),
+            aligned(np.full((n_dims, n_waiting + LANES), FAR)),
             np.full(n_waiting, -1),
             np.zeros(n_waiting, np.int64),
             np.full(n_waiting, NO_GROUP),
-            np.ones(n_waiting, np.float32),
-            *np.zeros((2, n_waiting), np.float32),
+            aligned(np.ones(n_waiting)),
+            *zeros((2, n_waiting)),
         ),
         Groups(
             np.full(MOST_GROUPS, NO_GROUP),
@@ -127,7 +127,7 @@ def blank(layout: Layout, n_classes: int, n_stored: int, n_waiting: int) -> Watc
             np.zeros(MOST_GROUPS, np.int64),
             np.full((MOST_GROUPS, FOUNDERS), -1),
         ),
-        Scratch(*(np.zeros(size, np.float32) for size in (padded_dims, STRETCH, n_waiting, n_waiting))),
+        Scratch(*(zeros(size) for size in (padded_dims, STRETCH, n_waiting, n_waiting))),
         clock=np.zeros(PLACE + 1, np.int64),
         gauges=np.zeros(4),
         usual=np.zeros((2, 3)),
