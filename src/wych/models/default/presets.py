@@ -12,7 +12,7 @@ class Preset(NamedTuple):
     growth: float = 0.5  # until then, the share by which the labels grow between rebuilds
     recent_rows: int = 8192  # stored in full
     old_rows: int = 1024  # sampled from all that came before
-    trees: int = 32  # an even number
+    trees: int = 24  # an even number
     tree_rows: int = 4096
     neighbour_rows: int = 6144  # the newest rows that are searched, besides the old ones
     point_dims: int = 32

@@ -24,8 +24,8 @@ def variety(classes: Singles) -> float:
     """The share of the usual effort that rows merit. In long runs of one class, they say much the same."""
     shares = np.bincount(classes.astype(np.int64)) / len(classes)
     by_chance = len(classes) * (1 - shares @ shares)
-    changes = np.count_nonzero(classes[1:] != classes[:-1])
-    return min(max(changes / (_VARIED * by_chance + 1e-9), _LEAST_EFFORT), 1.0)
+    share = float(np.count_nonzero(classes[1:] != classes[:-1]) / (by_chance + 1e-9))
+    return min(max(share / _VARIED, _LEAST_EFFORT), 1.0)
 
 
 @kernel()
