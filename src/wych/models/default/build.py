@@ -94,7 +94,7 @@ class _Site:
 
         self.relevance = recency(n_rows) if recipe.ordered else np.ones(n_rows)
         self.weighted = self.relevance * self.targets.weights[:n_rows]
-        since = latest_break(rows.surprises[recipe.n_old :]) if recipe.ordered else 0
+        since = latest_break(rows.surprises[recipe.n_old :], recipe.n_classes == 0) if recipe.ordered else 0
         self.n_outdated = since and since + recipe.n_old
         self.seed = int(self.rng.integers(1 << 40))
         self.effort = variety(labels) if recipe.ordered and recipe.n_classes else 1.0

@@ -29,7 +29,7 @@ class Preset(NamedTuple):
 
 PRESETS = {
     "fast": Preset(
-        period=6144,
+        period=8192,
         growth=15.0,
         recent_rows=768,
         old_rows=64,

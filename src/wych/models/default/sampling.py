@@ -6,10 +6,11 @@ from wych.kernels.hashing import mix
 from wych.kernels.jit import Floats, Ints, Singles, kernel
 
 _RECENCY_START = 300.0
-_VARIED = 0.12  # of the changes of class that shuffled rows would have
+_VARIED = 0.07  # of the changes of class that shuffled rows would have
 _LEAST_EFFORT = 0.25
 _BLOCK = 32
 _BREAK_Z = 5.0
+_AMOUNT_BREAK_Z = 9.0  # Amounts have passing episodes, such as storms and holidays.
 _BREAK_RISE = 0.3
 _BREAK_BEFORE = 32  # blocks
 _BREAK_AFTER = (2, 8, 24)  # blocks
@@ -51,13 +52,13 @@ def _score_breaks(surprises: Singles, sums: Floats, scores: Floats) -> None:
                 )
 
 
-def latest_break(surprises: Singles) -> int:
+def latest_break(surprises: Singles, amounts: bool = False) -> int:
     """The row at which the settled experts last began to err clearly more, or 0."""
     n_blocks, spare = divmod(len(surprises), _BLOCK)
     if n_blocks < 12:
         return 0
     _score_breaks(surprises[spare:], np.zeros(n_blocks + 1), scores := np.zeros(n_blocks))
-    if not len(found := np.flatnonzero(scores > _BREAK_Z)):
+    if not len(found := np.flatnonzero(scores > (_AMOUNT_BREAK_Z if amounts else _BREAK_Z))):
         return 0
     first = max(found[-1] - _BREAK_BEFORE, 0)
     return spare + _BLOCK * int(first + scores[first : found[-1] + 1].argmax())

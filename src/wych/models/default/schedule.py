@@ -5,10 +5,9 @@ from typing import NamedTuple
 from wych.models.default.presets import FOR_TABLE, Preset
 from wych.models.default.store import room_for
 
-_YOUNG = 48.0  # labels, up to which they at least double between rebuilds
-_LONGEST_WAIT = 4  # times the usual wait, while nothing surprises
+_YOUNG = 48  # labels, up to which they at least double between rebuilds
+_LONGEST_WAIT = 3  # times the usual wait, while nothing surprises
 _SMALL = 2048  # rows
-_TABLE_GROWTH = 1.0
 _TABLE_ROOM = 8  # times the store's usual bound in bytes
 
 
@@ -28,26 +27,20 @@ class Schedule(NamedTuple):
 
     def room(self, n_rows: int) -> int:
         """The rows to allocate. Fresh memory is slow to fill, so a large store moves only once."""
-        return max(
-            self.capacity(n_rows), (self.n_recent + self.n_old + self.longest_wait) * (n_rows > _SMALL)
-        )
+        most = self.n_recent + self.n_old + self.longest_wait
+        return max(self.capacity(n_rows), most if n_rows > _SMALL else 0)
 
 
 def for_stream(preset: Preset, n_labels: int, n_features: int) -> Schedule:
     share = room_for(preset.recent_rows + preset.old_rows, n_features)
-    young, period = (
-        max(n_labels * preset.growth, min(n_labels, _YOUNG)),
-        preset.period * max(share, 0.25),
-    )
+    period = preset.period * max(share, 0.25)
+    wait = min(max(n_labels * preset.growth, min(n_labels, _YOUNG)), period)
     return Schedule(
-        int(preset.recent_rows * share),
-        int(preset.old_rows * share),
-        min(young, period),
-        int(period * _LONGEST_WAIT),
+        int(preset.recent_rows * share), int(preset.old_rows * share), wait, int(period * _LONGEST_WAIT)
     )
 
 
 def for_table(n_labels: int, n_features: int) -> Schedule:
     """A few rebuilds teach the mixer enough, and the last does the real work."""
     n_rows = int(FOR_TABLE.recent_rows * room_for(FOR_TABLE.recent_rows // _TABLE_ROOM, n_features))
-    return Schedule(n_rows, 0, min(n_labels * _TABLE_GROWTH, n_rows / 4), 0)
+    return Schedule(n_rows, 0, min(n_labels, n_rows / 4), 0)

@@ -37,22 +37,20 @@ _AMOUNT_SURPRISE = 0.5
 _LINEAR_SHARE = 0.3
 
 # Effort follows errors: a surprising label brings the next rebuild nearer.
-_EASY_COST = 0.25
+_EASY_COST = 0.35
 _SURPRISE_COST = 4.5
 _MOST_COST = 2.0
 _LOOK_EVERY = 32
-_BREAK_LABELS = 160.0
+_BREAK_LABELS = 160
 _BREAK_RISE = 0.15
+_AMOUNT_BREAK_RISE = 0.35
 
 
 @kernel()
 def _surprise(pinned: Pinned[Mixture], target: float) -> float:
     """How wrong the experts that ignore order are about the row that has been located, from 0 to 1."""
-    experts, scores, amounts = (
-        pinned.state.experts,
-        pinned.state.desk.scores,
-        pinned.state.clock[N_CLASSES] == 0,
-    )
+    experts, scores = pinned.state.experts, pinned.state.desk.scores
+    amounts = pinned.state.clock[N_CLASSES] == 0
     forest = forest_support(experts.forest, target, amounts)
     if amounts:
         return min(_AMOUNT_SURPRISE * abs(target - forest), 1)
@@ -68,13 +66,14 @@ def _surprise(pinned: Pinned[Mixture], target: float) -> float:
 @kernel()
 def _has_broken(pinned: Pinned[Mixture], place: int) -> bool:
     """Whether two stretches of labels in a row have surprised these experts far more than is usual."""
-    frame, surprises, stretch = pinned.state.experts.frame, pinned.state.store.surprises, int(_BREAK_LABELS)
+    frame, surprises, stretch = pinned.state.experts.frame, pinned.state.store.surprises, _BREAK_LABELS
     if place - 2 * stretch < frame[N_BUILT]:
         return False
     earlier = later = 0.0
     for back in range(1, stretch + 1):
         earlier, later = earlier + surprises[place - stretch - back], later + surprises[place - back]
-    return min(earlier, later) / stretch > frame[USUAL_SURPRISE] + _BREAK_RISE
+    rise = _BREAK_RISE if pinned.state.clock[N_CLASSES] else _AMOUNT_BREAK_RISE
+    return min(earlier, later) / stretch > frame[USUAL_SURPRISE] + rise
 
 
 @kernel(inline=False)
@@ -85,11 +84,14 @@ def _teach(pinned: Pinned[Mixture], place: int, is_located: bool, is_new: bool) 
     n_outputs, amounts, spare = max(n_classes, 1), n_classes == 0, desk.scores[SPARE]
     if not is_located:
         locate(pinned, store.values[place], store.trends[place], model.seen.levels[:0])
-    experts.targets.values[place] = target = scaled_target(experts.frame, store.targets[place], 1.0)
-    experts.targets.weights[place] = weight = scaled_weight(experts.frame, store.weights[place])
-    weight = min(weight, _HEAVIEST_STEP)
+    if (
+        place >= experts.frame[N_BUILT]
+    ):  # The build placed the earlier rows, and the trail may be reading them.
+        experts.targets.values[place] = scaled_target(experts.frame, store.targets[place], 1.0)
+        experts.targets.weights[place] = scaled_weight(experts.frame, store.weights[place])
+        put_point(experts.neighbours.points, place, experts.metric.point)
+    target, weight = experts.targets.values[place], min(experts.targets.weights[place], _HEAVIEST_STEP)
     forest_learns(experts.forest, target, place)
-    put_point(experts.neighbours.points, place, experts.metric.point)
     copy(experts.metric.point, desk.labelled_point)
     shortfalls(desk.scores[LIVE], n_outputs, target, weight, amounts, spare)
     linear_learns(experts.live_linear, desk.z, n_outputs, spare, _LIVE_RATE, 1.0)

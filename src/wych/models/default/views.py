@@ -32,7 +32,7 @@ from wych.models.default.state import (
 from wych.models.protocol import OLDEST
 
 _LOGIT_REACH = 8.0
-_CLEAR_FROM = 256.0  # stored rows
+_CLEAR_FROM = 256  # stored rows
 _CLEAR_SHARE = 0.99
 
 
@@ -115,12 +115,8 @@ def consult(
     """Put a row on the tray, and begin its note. `levels` and `previous` are those of its context."""
     model = pinned.state
     experts, desk, clock, sheet = model.experts, model.desk, model.clock, tray.sheets[at]
-    n_classes, n_stored, point, spare = (
-        clock[N_CLASSES],
-        clock[N_STORED],
-        experts.metric.point,
-        desk.scores[SPARE],
-    )
+    n_classes, n_stored = clock[N_CLASSES], clock[N_STORED]
+    point, spare = experts.metric.point, desk.scores[SPARE]
     amounts, n_lines, n_outputs, n_built = n_classes == 0, n_classes or 2, n_classes or 1, len(experts.priors)
 
     locate(pinned, row, note[VERDICT_WIDTH:], levels)
@@ -160,12 +156,8 @@ def consult(
 @kernel()
 def search(pinned: Pinned[Mixture], n_classes: int, n_stored: int, ages: int, tray: Tray, at: int) -> None:
     """Finish a sheet with the costly experts. They read only rows that were stored before it was begun."""
-    experts, spare, sheet, point = (
-        pinned.state.experts,
-        pinned.state.pad.shares,
-        tray.sheets[at],
-        tray.points[at],
-    )
+    experts, spare = pinned.state.experts, pinned.state.pad.shares
+    sheet, point = tray.sheets[at], tray.points[at]
     n_built, amounts = len(experts.priors), n_classes == 0
     if tray.unsearched[at]:
         tray.unsearched[at] = False

@@ -91,13 +91,10 @@ def _measure(pinned: Any, now: int) -> None:
     ruler, values, block = series.ruler, series.sample.values, series.tuning.settings[BLOCK]
     head, first = now % len(series.totals), (now - 1) * block % RECENT
     series.first_rows[head - 1] = series.sample.rows[first]
-    levels, spreads, off_scale = (
-        series.totals[head, LEVEL],
-        series.totals[head, SPREAD],
-        series.totals[head, OFF_SCALE],
-    )
+    totals = series.totals[head]
+    levels, spreads, off_scale = totals[LEVEL], totals[SPREAD], totals[OFF_SCALE]
     for channel in range(N_CHANNELS):
-        copy(series.totals[head - 1, channel], series.totals[head, channel])
+        copy(series.totals[head - 1, channel], totals[channel])
     for row in range(first, first + block):
         cells = values[row]
         for feature in range(len(cells)):

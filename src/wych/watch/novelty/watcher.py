@@ -52,20 +52,18 @@ class NoveltyWatcher(Watcher):
             clock[s.REFIT_AT] = min(clock[s.REFIT_AT], clock[s.N_LABELS] + 512)
 
     def _resize(self) -> None:
-        """Double what is full, within bounds that shrink as rows widen and classes multiply."""
+        """Enlarge what is full, within bounds that shrink as rows widen and classes multiply."""
         old, width = self._state, max(len(self.layout), 1)
         n_classes = 1 << max(len(self.classes) - 1, 1).bit_length()
         in_all = min(_MOST_STORED, _MOST_STORED_CELLS // width)
         most = _doubled(min(_MOST_OF_A_CLASS, _MOST_STORED // min(width, 64), in_all // n_classes) // 2)
-        n_used, (_, n_places, n_features) = old.known.size.max(initial=0), old.known.values.shape
-        n_stored = min(
-            _doubled(2 * n_used if n_used == n_places >= _LEAPS_FROM else max(n_used, n_places - 1)), most
-        )
+        _, n_places, n_features = old.known.values.shape
+        is_full = old.known.size.max(initial=0) == n_places
+        n_stored = min(n_places * (1 if not is_full else 2 if n_places < _LEAPS_FROM else 4), most)
         state = s.blank(self.layout, n_classes, n_stored, min(_doubled(old.clock[s.N_WAITED]), _MOST_WAITING))
+        # Of the rows, only those in use are copied, as pages that are never written cost nothing.
         copy_into(state, old._replace(known=old.known._replace(values=old.known.values[:0])))
-        for code, size in enumerate(
-            np.minimum(old.known.size, n_stored).tolist()
-        ):  # Untouched pages cost nothing.
+        for code, size in enumerate(np.minimum(old.known.size, n_stored).tolist()):
             state.known.values[code, :size, :n_features] = old.known.values[code, :size]
             state.known.values[code, :size, n_features:] = np.nan
         state.known.size[:] = np.minimum(state.known.size, n_stored)
