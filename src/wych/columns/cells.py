@@ -120,9 +120,8 @@ def check_width(n_columns: int) -> None:
 
 def largest(numbers: NDArray[Any]) -> float:
     """The greatest magnitude, NaN aside. A sum of squares would wake BLAS's threads, which then spin."""
-    return max(
-        float(np.fmax.reduce(numbers, None, initial=0)), -float(np.fmin.reduce(numbers, None, initial=0))
-    )
+    low, high = np.fmin.reduce(numbers, None, initial=0), np.fmax.reduce(numbers, None, initial=0)
+    return max(float(high), -float(low))
 
 
 def is_gap(text: str) -> bool:

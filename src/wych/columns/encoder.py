@@ -247,14 +247,10 @@ class Columns(Stateful):
         if plan is not self._watched:
             self._turn_to(plan)
         late = max(self._next_review - _LAST_ROWS - self.n_rows, 0)
-        some = (
-            [at for at in self._sampled_late if plan.columns[at].sampling == "some"]
-            if late < len(raw)
-            else []
-        )
-        for places, rows in ((self._sampled, table), (some, table[late:])):
-            for at, cells in zip(places, rows.columns(places), strict=True):
-                self._take(plan.columns[at], cells, table.untyped)
+        self._sample(plan, table, self._sampled)
+        if late < len(raw):
+            some = [at for at in self._sampled_late if plan.columns[at].sampling == "some"]
+            self._sample(plan, table[late:], some)
         if len(table.coded) and (unread := np.isnan(raw[:, table.coded])).any():
             for row, place in np.argwhere(unread & (table.codes > 0)).tolist():
                 cell = table.words[table.codes[row, place]]
@@ -263,6 +259,10 @@ class Columns(Stateful):
         self.n_rows += len(raw)
         if len(self._uncounted) * len(raw) >= _UNCOUNTED:
             self._count()
+
+    def _sample(self, plan: Plan, table: Table, places: list[int]) -> None:
+        for at, cells in zip(places, table.columns(places), strict=True):
+            self._take(plan.columns[at], cells, table.untyped)
 
     def _take(self, column: Column, cells: list[Cell], untyped: bool) -> None:
         presence = self._presence
