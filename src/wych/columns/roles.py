@@ -84,16 +84,12 @@ class Column:
         """Judge the role again, and choose what to sample until the next review."""
         # Until it has come round, a calendar feature is only a clock, and costs accuracy like a row number.
         self.n_cycles = bisect(_CYCLES, self.time_covered)
-        newest = self.sample[-SHORT_SAMPLE:]
-        if (
-            self.sampling == "some"
-            and self.role == "category"
-            and {*newest} <= {word for word in self.examples if type(word) is str}
-        ):
-            del self.sample[:-SHORT_SAMPLE]  # Known words change nothing.
-            return
         if self.role == "category":
-            short = (cell for cell in self.sample[-SHORT_SAMPLE:] if len(str(cell)) <= _LONGEST_EXAMPLE)
+            newest = self.sample[-SHORT_SAMPLE:]
+            if self.sampling == "some" and {*newest} <= {word for word in self.examples if type(word) is str}:
+                del self.sample[:-SHORT_SAMPLE]  # Known words change nothing.
+                return
+            short = (cell for cell in newest if len(str(cell)) <= _LONGEST_EXAMPLE)
             self.examples = list(dict.fromkeys([*self.examples, *short]))[-_MAX_EXAMPLES:]
         if self.fixed:
             self.sample.clear()

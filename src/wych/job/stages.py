@@ -11,7 +11,7 @@ from wych.columns.layout import Feature, Layout
 from wych.job.decisions import Rule, decide
 from wych.job.ring import Ring, Widths
 from wych.job.settings import Settings
-from wych.kernels.state import Tree, grown
+from wych.kernels.state import Tree, class_room, grown
 from wych.models.build import build_learner, learner_class
 from wych.models.protocol import Event
 from wych.watch import make_watchers, restore_watchers, snapshot_watchers
@@ -46,7 +46,7 @@ class Stages:
 
     def widths(self) -> Widths:
         # Answers widen in steps, so that hundreds of classes copy the ledger only a few times.
-        n_answers = 3 if self.regression else 1 << max(len(self.classes) - 1, 1).bit_length()
+        n_answers = 3 if self.regression else class_room(len(self.classes))
         return Widths(len(self.layout), n_answers, self.learner.note_width)
 
     def reshape(self, layout: Layout, new_classes: Sequence[Any] = ()) -> None:

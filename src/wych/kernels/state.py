@@ -54,6 +54,11 @@ def from_tree(template: Arrays, tree: Mapping[str, Any]) -> Arrays:
     return template
 
 
+def class_room(n_classes: int) -> int:
+    """The next power of two, from 2 up, so that most new classes need no larger arrays."""
+    return 1 << max(n_classes - 1, 1).bit_length()
+
+
 def grown(array: Array, shape: tuple[int, ...], fill: float = 0) -> Array:
     """Return `array` padded to `shape`, or itself if it already has that shape."""
     if array.shape == shape:

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic_core import from_json
 
-from wych.columns.cells import EXACT, flatten
+from wych.columns.cells import EXACT, flatten, largest
 from wych.columns.frames import of_strings
 from wych.columns.table import Table
 from wych.kernels.jit import Floats
@@ -91,7 +91,7 @@ class _Reader:
 
     def table(self, rows: list[Any]) -> Table:
         numbers = self._matrix(rows)
-        if (np.abs(numbers) >= EXACT).any():
+        if largest(numbers) >= EXACT:
             raise ValueError("a float may have rounded a whole number")
         parts = [Table.of_numbers(tuple(self._numbers), numbers)]
         if self._words:

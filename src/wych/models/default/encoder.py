@@ -140,10 +140,8 @@ def _narrowed(encoder: Encoder, values: Floats, targets: Singles) -> Encoder:
 def _with_gaps(encoder: Encoder, sample: Floats, targets: Singles, fills_ahead: bool) -> Encoder:
     """Flag the gaps that tell of the target, and learn to fill gaps."""
     n_numbers, n_flags = len(encoder.numbers), len(encoder.categories)
-    has_gaps, can_fill = (
-        bool(np.isnan(sample.min(axis=0)[encoder.numbers]).any()),
-        0 < n_numbers <= _MOST_FILLED,
-    )
+    has_gaps = bool(np.isnan(sample.min(axis=0)[encoder.numbers]).any())
+    can_fill = 0 < n_numbers <= _MOST_FILLED
     if not (has_gaps or (fills_ahead and can_fill)):
         return encoder
     Z = encode_all(encoder._replace(gaps=np.arange(n_numbers * has_gaps, dtype=np.uint32)), sample)
@@ -152,11 +150,9 @@ def _with_gaps(encoder: Encoder, sample: Floats, targets: Singles, fills_ahead: 
         present = (Z[:, n_numbers + n_flags : 2 * n_numbers + n_flags] == 0).astype(np.float32)
         telling = (present.mean(axis=0) < 0.98) & (_association(present, targets) > _TELLING)
         encoder = encoder._replace(gaps=np.flatnonzero(telling).astype(np.uint32))
-    return (
-        encoder._replace(fill=_fit_fill(Z[:, :n_numbers], present, n_columns(encoder)))
-        if can_fill
-        else encoder
-    )
+    if can_fill:
+        encoder = encoder._replace(fill=_fit_fill(Z[:, :n_numbers], present, n_columns(encoder)))
+    return encoder
 
 
 def _fit_fill(numbers: Singles, present: Singles | None, constant: int) -> Singles:

@@ -11,7 +11,7 @@ from wych.kernels.jit import Floats
 from wych.kernels.lanes import padded, zeros
 from wych.kernels.ledger import Ledger
 from wych.kernels.pinned import Pinned
-from wych.kernels.state import Tree, as_tree, from_tree, grown
+from wych.kernels.state import Tree, as_tree, class_room, from_tree, grown
 from wych.kernels.threads import Trail
 from wych.models.blas import one_blas_thread
 from wych.models.default import asking, folding, insight, schedule, state, teaching
@@ -62,8 +62,7 @@ class _Mixture(Learner):
         if len(classes) <= len(self._pad.sheet) and layout == self._layout:
             return
         retired = any(new.retired != old.retired for new, old in zip(layout, self._layout, strict=False))
-        # Room for further classes spares most of them all this copying.
-        n_lines = min(1 << max(len(classes) - 1, 1).bit_length(), padded(len(classes)))
+        n_lines = min(class_room(len(classes)), padded(len(classes)))
         self._layout, self._pad = layout, state.blank_pad(n_lines)
         self._store = resized(self._store, int(self._clock[N_STORED]), len(self._store.targets), len(layout))
         self._history = with_lines(self._history, n_lines)

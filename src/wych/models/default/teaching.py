@@ -84,9 +84,8 @@ def _teach(pinned: Pinned[Mixture], place: int, is_located: bool, is_new: bool) 
     n_outputs, amounts, spare = max(n_classes, 1), n_classes == 0, desk.scores[SPARE]
     if not is_located:
         locate(pinned, store.values[place], store.trends[place], model.seen.levels[:0])
-    if (
-        place >= experts.frame[N_BUILT]
-    ):  # The build placed the earlier rows, and the trail may be reading them.
+    # The build placed the earlier rows, and the trail may be reading them.
+    if place >= experts.frame[N_BUILT]:
         experts.targets.values[place] = scaled_target(experts.frame, store.targets[place], 1.0)
         experts.targets.weights[place] = scaled_weight(experts.frame, store.weights[place])
         put_point(experts.neighbours.points, place, experts.metric.point)

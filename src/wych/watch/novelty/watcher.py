@@ -6,7 +6,7 @@ from wych.kernels.jit import Bools, Ints
 from wych.kernels.lanes import LANES
 from wych.kernels.ledger import Ledger
 from wych.kernels.pinned import Pinned
-from wych.kernels.state import Tree, as_tree, from_tree
+from wych.kernels.state import Tree, as_tree, class_room, from_tree
 from wych.models.blas import one_blas_thread
 from wych.models.events import class_named_event, novel_class_event
 from wych.models.protocol import Event
@@ -54,7 +54,7 @@ class NoveltyWatcher(Watcher):
     def _resize(self) -> None:
         """Enlarge what is full, within bounds that shrink as rows widen and classes multiply."""
         old, width = self._state, max(len(self.layout), 1)
-        n_classes = 1 << max(len(self.classes) - 1, 1).bit_length()
+        n_classes = class_room(len(self.classes))
         in_all = min(_MOST_STORED, _MOST_STORED_CELLS // width)
         most = _doubled(min(_MOST_OF_A_CLASS, _MOST_STORED // min(width, 64), in_all // n_classes) // 2)
         _, n_places, n_features = old.known.values.shape
