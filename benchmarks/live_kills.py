@@ -11,7 +11,7 @@ import wych
 from benchmarks.live import records, request, send, serving, started, summary
 from benchmarks.timed_command import print_table
 from tests.connect.cluster import Cluster
-from wych.job.checkpoints import list_checkpoints
+from wych.persist.checkpoints import list_checkpoints
 
 OFTEN = "--checkpoint-every", 0  # so that many kills fall within a checkpoint
 

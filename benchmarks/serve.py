@@ -46,7 +46,7 @@ def speeds():
 
 
 def memory():
-    """Five million rows with ids and no labels. The ledger and the window of ids fill early on."""
+    """Five million rows with ids and no labels. The stream buffer and the window of ids fill early on."""
     rows = records("elec2")
     tails = [json.dumps(row | {"target": None})[1:].encode() for row in rows[5000:10_000]]
 

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import wych
 from benchmarks.interfaces import command, seconds
 from tests.connect.spark_session import start
-from wych.job.saving import from_bytes, to_bytes
+from wych.persist.saving import from_bytes, to_bytes
 
 N_ROWS = int(sys.argv[1]) if sys.argv[1:] else 2_000_000
 N_CORES, N_KEYS, N_SMALL_KEYS = 2, 64, 500

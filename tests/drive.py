@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from wych.columns.layout import Feature
-from wych.kernels.ledger import Ledger, empty_slots, empty_tape
+from wych.core.buffer import StreamBuffer, empty_pending, empty_records
+from wych.core.layout import Feature
 
 
 def numeric_layout(n_features):
@@ -21,17 +21,17 @@ def drive(learner, X, y, *, watchers=(), delay=0, learned=None, layout=None, chu
         y[labelled] if regression else [*map({c: i for i, c in enumerate(classes)}.get, y[labelled].tolist())]
     )
     order = np.argsort(np.r_[np.arange(n_rows), labelled + delay + 0.5], kind="stable")
-    tape = empty_tape(len(order))
-    tape.row[:] = tape.slot[:] = np.r_[np.arange(n_rows), labelled][order]
-    tape.target[:] = np.r_[np.full(n_rows, np.nan), targets][order]
-    slots = empty_slots(n_rows, X.shape[1], 3 if regression else len(classes), learner.note_width)
-    slots.values[:] = X
-    ledger, events = Ledger(tape, slots), []
-    firsts = [int(np.argmax(tape.target == code)) for code in range(len(classes))]
+    records = empty_records(len(order))
+    records.row[:] = records.slot[:] = np.r_[np.arange(n_rows), labelled][order]
+    records.target[:] = np.r_[np.full(n_rows, np.nan), targets][order]
+    pending = empty_pending(n_rows, X.shape[1], 3 if regression else len(classes), learner.cache_width)
+    pending.values[:] = X
+    buffer, events = StreamBuffer(records, pending), []
+    firsts = [int(np.argmax(records.target == code)) for code in range(len(classes))]
     for known, (first, last) in enumerate(zip([0, *firsts], [*firsts, len(order)], strict=True)):
         for stage in (learner, *watchers):
             stage.reshape(layout or numeric_layout(X.shape[1]), classes[:known])
         for start in range(first, last, chunk):
             for stage in (learner, *watchers):
-                events += stage.fold(ledger, start, min(start + chunk, last))
-    return slots, events, np.array(classes)
+                events += stage.process(buffer, start, min(start + chunk, last))
+    return pending, events, np.array(classes)

@@ -6,7 +6,7 @@ import pytest
 import wych as library
 from tests.cli.command import column, plain_records, read, refusal, summary, write, wych
 from wych.job import shelf
-from wych.run import workers
+from wych.runtime import workers
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 import wych as library
 from tests.cli.command import column, plain_records, process, read, refusal, summary, write, wych
 from tests.estimators.public import plain_stream
-from wych.job.checkpoints import Checkpoints, list_checkpoints
+from wych.persist.checkpoints import Checkpoints, list_checkpoints
 
 QUICK = "run s.csv --target y --model no-change --checkpoint ck"
 

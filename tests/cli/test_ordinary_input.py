@@ -11,7 +11,7 @@ import xlsxwriter
 from tests.cli.command import column, plain_records, read, refusal, summary, write, wych
 from tests.read.reading import days
 from tests.read.reading import read as read_source
-from wych.job.saving import FORMAT
+from wych.persist.saving import FORMAT
 from wych.read.source import Source
 
 START = datetime(2027, 1, 1)
@@ -167,7 +167,7 @@ def test_weights_do_not_give_the_target_away_and_notes_keep_a_file_s_name():
 def test_a_model_of_a_newer_format_is_never_overwritten(line, monkeypatch):
     write("s.csv", plain_records(20))
     with monkeypatch.context() as later:
-        later.setattr("wych.job.saving.FORMAT", FORMAT + 1)
+        later.setattr("wych.persist.saving.FORMAT", FORMAT + 1)
         wych("run s.csv --target y --save m.wych --checkpoint ck")
     saved = {path: path.read_bytes() for path in Path().rglob("*.wych")}
     assert "Upgrade wych" in refusal(f"{line} --target y")

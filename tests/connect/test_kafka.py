@@ -11,7 +11,7 @@ from tests.cli.command import plain_records, process, refusal
 from tests.cli.command import wych as command
 from tests.connect.cluster import Cluster
 from wych.connect.kafka import bridge, inputs
-from wych.job.checkpoints import list_checkpoints
+from wych.persist.checkpoints import list_checkpoints
 
 RECORDS = plain_records()
 

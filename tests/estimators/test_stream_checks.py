@@ -9,7 +9,7 @@ from sklearn.base import is_classifier, is_regressor
 
 import wych
 from tests.estimators.public import STREAM_ESTIMATORS, loop, outputs, plain_stream
-from wych.job.saving import to_bytes
+from wych.persist.saving import to_bytes
 
 QUERIES = plain_stream(50, seed=1)[0]
 

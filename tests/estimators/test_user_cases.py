@@ -7,7 +7,7 @@ import pytest
 
 import wych
 from tests.estimators.public import loop, plain_stream
-from wych.job.saving import from_bytes, to_bytes
+from wych.persist.saving import from_bytes, to_bytes
 
 QUERIES = plain_stream(200, seed=1)[0]
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import wych
 from wych import streams
-from wych.job.saving import FORMAT
+from wych.persist.saving import FORMAT
 
 SAVED = {1: Path(__file__).with_name("first_release.wych")}
-SAVED |= {number: Path(__file__).with_name(f"format_{number}.wych") for number in range(2, FORMAT + 1)}
+SAVED |= {number: Path(__file__).with_name(f"format_{number}.wych") for number in range(2, FORMAT)}
 _STREAM = streams.transactions(10_000, drifts=()).table
 CONTINUATION = _STREAM.slice(300, 2000)
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from wych.models.protocol import OLDEST, Learner
+from wych.core.buffer import OLDEST
+from wych.models.protocol import Learner
 
 
 def numbered(first, stop):
@@ -13,7 +14,7 @@ def numbered(first, stop):
 class Spy(Learner):
     """`log` holds ("row", row), ("label", row, label, weight) and ("class", label), in order."""
 
-    note_width = 1
+    cache_width = 1
 
     def __init__(self, *, seed=0):
         self.log, self.classes, self.ages, self.tables = [], [], [], []
@@ -22,17 +23,17 @@ class Spy(Learner):
         self.log += [("class", label) for label in classes[len(self.classes) :]]
         self.classes = list(classes)
 
-    def fold(self, ledger, start, stop):
-        slots = ledger.slots
+    def process(self, buffer, start, stop):
+        pending = buffer.pending
         for row, slot, target, weight in zip(
-            *(part[start:stop].tolist() for part in ledger.tape), strict=True
+            *(part[start:stop].tolist() for part in buffer.records), strict=True
         ):
             if np.isnan(target):
-                slots.notes[slot, 0] = row
-                slots.answers[slot, : len(self.classes)] = self.answer(slots.values[:1])[0]
+                pending.cache[slot, 0] = row
+                pending.answers[slot, : len(self.classes)] = self.answer(pending.values[:1])[0]
                 self.log.append(("row", row))
             else:
-                assert slots.notes[slot, 0] == row, "the slot was lost"
+                assert pending.cache[slot, 0] == row, "the slot was lost"
                 self.log.append(("label", row, self.classes[int(target)], weight))
         return ()
 

@@ -6,7 +6,7 @@ import pytest
 
 import wych
 from tests.job.spy import numbered
-from wych.models.protocol import OLDEST
+from wych.core.buffer import OLDEST
 
 
 def ages(delay, n_rows=60, stop=math.inf, disguise=lambda x: x):

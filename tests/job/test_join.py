@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import wych
 from tests.job.spy import labels_in, numbered
-from wych.job.saving import from_bytes, to_bytes
+from wych.persist.saving import from_bytes, to_bytes
 
 DAY = 86_400
 

@@ -7,7 +7,7 @@ from sklearn import metrics
 import wych
 from tests.job.spy import numbered
 from wych import streams
-from wych.run.totals import Totals
+from wych.runtime.totals import Totals
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -9,8 +9,8 @@ import safetensors
 import wych
 from tests.job.releases import CONTINUATION, SAVED
 from tests.job.spy import numbered
-from wych.job import saving
-from wych.job.checkpoints import KEPT, Checkpoints, list_checkpoints
+from wych.persist import saving
+from wych.persist.checkpoints import KEPT, Checkpoints, list_checkpoints
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def test_a_tree_comes_back_whole():
 def test_the_file_is_plain_safetensors_and_labels_keep_their_type(job, tmp_path):
     wych.save(job, tmp_path / "model.wych")
     with safetensors.safe_open(tmp_path / "model.wych", "numpy") as file:
-        assert file.metadata()["wych_format"] == "2"
+        assert file.metadata()["wych_format"] == "3"
     assert wych.load(tmp_path / "model.wych").predict_one({"x0": 0.0}) is True
     assert [path.name for path in tmp_path.iterdir()] == ["model.wych"]
 

@@ -7,33 +7,33 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
+from wych.core.state import as_tree, from_tree, grown
 from wych.errors import DataError
-from wych.kernels import lanes
+from wych.kernels import simd
 from wych.kernels.distances import squared_distances
 from wych.kernels.hashing import hash_text, mix
 from wych.kernels.jit import kernel
 from wych.kernels.pinned import Pinned
-from wych.kernels.state import as_tree, from_tree, grown
 
 seeds = st.integers(0, 2**32)
 
 
 @kernel()
 def float_operations(a, b, out):
-    x, y = lanes.load(a, 0), lanes.load(b, 0)
-    lanes.store(out, (0, 0), (x + y) * 2 - 1.0 / y)
-    lanes.store(out, (1, 0), lanes.log(y))
-    lanes.store(out, (2, 0), lanes.exp(x))
-    lanes.store(out, (3, 0), lanes.root(y))
-    lanes.store(out, (4, 0), lanes.if_less(x, y, lanes.greater(x, 0.5), lanes.lesser(y, 2.0)))
-    lanes.store(out, (5, 0), lanes.splat(lanes.total(y)))
+    x, y = simd.load(a, 0), simd.load(b, 0)
+    simd.store(out, (0, 0), (x + y) * 2 - 1.0 / y)
+    simd.store(out, (1, 0), simd.log(y))
+    simd.store(out, (2, 0), simd.exp(x))
+    simd.store(out, (3, 0), simd.root(y))
+    simd.store(out, (4, 0), simd.if_less(x, y, simd.greater(x, 0.5), simd.lesser(y, 2.0)))
+    simd.store(out, (5, 0), simd.splat(simd.total(y)))
 
 
 @kernel()
 def integer_operations(a, b, out):
-    x, y = lanes.load(a, 0), lanes.load(b, 0)
-    lanes.store(out, 0, lanes.squared_gaps(x, y))
-    return lanes.least(((x >> 2) & -16) | lanes.ramp())
+    x, y = simd.load(a, 0), simd.load(b, 0)
+    simd.store(out, 0, simd.squared_gaps(x, y))
+    return simd.least(((x >> 2) & -16) | simd.ramp())
 
 
 @given(seeds)
@@ -116,7 +116,7 @@ def test_hashes_are_fixed_and_spread():
 @kernel()
 def gather_twice(values, places, out):
     for first in (0, 16):
-        lanes.store(out, first, lanes.gather(values, places, first))
+        simd.store(out, first, simd.gather(values, places, first))
 
 
 @given(seeds)
@@ -130,7 +130,7 @@ def test_a_gather_is_an_index(seed):
 @pytest.mark.parametrize("shape", [1, (3, 5), (2, 7, 16)])
 def test_arrays_for_lanes_start_on_a_cache_line(shape):
     values = np.random.default_rng(0).random(shape, "f4")
-    made = [lanes.aligned(values) for _ in range(8)]
+    made = [simd.aligned(values) for _ in range(8)]
     assert {array.ctypes.data % 64 for array in made} == {0}
     np.testing.assert_array_equal(made[0], values)
-    assert not lanes.zeros(shape, np.int64).any()
+    assert not simd.zeros(shape, np.int64).any()

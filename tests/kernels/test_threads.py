@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from wych.kernels.threads import Offer, Trail, finish
+from wych.core.threads import Offer, Trail, finish
 
 
 @pytest.mark.parametrize("threads", [1, 2, 4])

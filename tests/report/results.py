@@ -9,8 +9,8 @@ import numpy as np
 
 import wych
 from tests.estimators.public import plain_stream
-from wych.columns.layout import Feature
-from wych.models.events import class_named_event, describe, novel_class_event
+from wych.core.layout import Feature
+from wych.events.describe import class_named_event, describe, novel_class_event
 
 MARKUP = "</svg></title><img src=x>\"'&amp;{{7*7}}"
 

@@ -8,9 +8,9 @@ import httpx2
 from starlette.testclient import TestClient
 
 from tests.cli.command import process
-from wych.job.saving import to_bytes
-from wych.live.options import LiveOptions, RecordOptions
-from wych.run.options import ModelOptions
+from wych.persist.saving import to_bytes
+from wych.runtime.live_options import LiveOptions, RecordOptions
+from wych.runtime.options import ModelOptions
 from wych.serve.app import make_app
 from wych.serve.desk import Desk
 

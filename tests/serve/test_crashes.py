@@ -14,8 +14,8 @@ from tests.cli.command import plain_records, refusal
 from tests.cli.command import wych as command
 from tests.serve.service import inside, learn, outside_process, post, state
 from wych.errors import DataError
-from wych.job import checkpoints
-from wych.job.checkpoints import list_checkpoints
+from wych.persist import checkpoints
+from wych.persist.checkpoints import list_checkpoints
 
 RECORDS = plain_records()
 SIMPLE = {"model": {"model": "majority"}}

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Literal
 from wych.cli.options import Columns, File, Labels, Reading
 from wych.errors import UsageError
 from wych.models.catalogue import CATALOGUE
-from wych.run.options import ModelOptions, OutputOptions, Request
+from wych.runtime.options import ModelOptions, OutputOptions, Request
 
 if TYPE_CHECKING:
-    from wych.job.result import Result
+    from wych.metrics.result import Result
 
 _USUAL = ("default", "fast", "oselm", "delm", "knn")
 _PRESETS = ("fast",)
@@ -58,8 +58,8 @@ def compare(
     from wych.cli.run import write_page
     from wych.report import render_comparison
     from wych.report.verdict import Score
-    from wych.run.compiling import announcing_compiles
-    from wych.run.runner import Run
+    from wych.runtime.compiling import announcing_compiles
+    from wych.runtime.runner import Run
 
     groups = {"labels": labels, "columns": columns, "reading": reading}
     request = Request(
@@ -90,8 +90,8 @@ def compare(
 
 def _plan(request: Request, models: tuple[str, ...]) -> dict[str, Request]:
     """Open each model's run once, so that a slip in the last does not wait for the others to end."""
-    from wych.run.output import is_stream
-    from wych.run.runner import Run
+    from wych.runtime.output import is_stream
+    from wych.runtime.runner import Run
 
     inputs = [*map(Path, request.files), *filter(None, [request.labels.labels])]
     if any(is_stream(path) and not path.is_dir() for path in inputs):

@@ -9,7 +9,7 @@ from typing import Literal
 from wych.cli.options import Model, Outputs
 from wych.cli.run import execute
 from wych.errors import UsageError
-from wych.run.options import LabelOptions, ModelOptions, OutputOptions, Request
+from wych.runtime.options import LabelOptions, ModelOptions, OutputOptions, Request
 
 
 def demo(
@@ -43,7 +43,7 @@ def demo(
         raise UsageError("--rows must be 10 or more.")
     from wych import streams
     from wych.cli.terminal import say
-    from wych.run.output import write_table
+    from wych.runtime.output import write_table
 
     model = model or ModelOptions()
     generated = getattr(streams, stream)(rows, seed=abs(model.seed or 0))

@@ -6,9 +6,9 @@ from typing import Annotated
 from cyclopts import Group, Parameter
 
 from wych.columns.options import ColumnOptions
-from wych.live.options import LiveOptions, RecordOptions
 from wych.read.options import ReadOptions
-from wych.run.options import LabelOptions, ModelOptions, OutputOptions, PredictionOptions
+from wych.runtime.live_options import LiveOptions, RecordOptions
+from wych.runtime.options import LabelOptions, ModelOptions, OutputOptions, PredictionOptions
 
 
 def _flattened(title: str) -> Parameter:

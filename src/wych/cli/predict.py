@@ -5,7 +5,7 @@ from pathlib import Path
 from wych.cli.options import File, Predictions, Reading
 from wych.errors import UsageError
 from wych.read.options import ReadOptions
-from wych.run.options import PredictionOptions
+from wych.runtime.options import PredictionOptions
 
 
 def predict(
@@ -32,8 +32,8 @@ def predict(
     if not files:
         raise UsageError("name a file to read, or - for standard input.")
     from wych.cli import terminal
-    from wych.run.compiling import announcing_compiles
-    from wych.run.predict import predict_files
+    from wych.runtime.compiling import announcing_compiles
+    from wych.runtime.predict import predict_files
 
     outputs = outputs or PredictionOptions()
     with announcing_compiles():

@@ -36,7 +36,7 @@ def reproduce(
     from threadpoolctl import threadpool_limits
 
     from wych.cli import terminal
-    from wych.run.compiling import announcing_compiles
+    from wych.runtime.compiling import announcing_compiles
 
     experiment = import_extra(f"wych.experiments.{paper}", "reproduce")
     out.mkdir(parents=True, exist_ok=True)

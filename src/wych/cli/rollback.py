@@ -18,7 +18,7 @@ def rollback(folder: Path, /, *, to: int | None = None, list: bool = False) -> N
     list
         Show the checkpoints, and change nothing.
     """
-    from wych.job.checkpoints import Checkpoints, list_checkpoints
+    from wych.persist.checkpoints import Checkpoints, list_checkpoints
 
     if not (kept := list_checkpoints(folder)):
         raise UsageError(f"{folder} holds no checkpoint.")

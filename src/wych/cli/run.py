@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from wych.cli.options import Columns, File, Labels, Model, Outputs, Reading
-from wych.run.options import Request
+from wych.runtime.options import Request
 
 
 def run(
@@ -43,8 +43,8 @@ def run(
 
 def execute(request: Request, json: bool) -> int:
     from wych.cli import terminal
-    from wych.run.compiling import announcing_compiles
-    from wych.run.runner import Run
+    from wych.runtime.compiling import announcing_compiles
+    from wych.runtime.runner import Run
 
     # A full collection would take tens of milliseconds to walk the imported modules and the kernels.
     gc.freeze()
@@ -67,7 +67,7 @@ def execute(request: Request, json: bool) -> int:
 
 def write_page(render: Callable[[Any, str], str], result: Any, request: Request) -> None:
     from wych.cli.terminal import say
-    from wych.job.saving import write_atomically
+    from wych.persist.saving import write_atomically
 
     assert request.outputs.report
     names = ["standard input" if file == "-" else Path(file).resolve().name for file in request.files]

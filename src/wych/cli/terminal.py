@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from wych.cli import printable
 
 if TYPE_CHECKING:
-    from wych.run.runner import Run
+    from wych.runtime.runner import Run
 
 _RARE = 0.02
 _LISTED = 8

@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from wych.columns.cells import Cell, check_width, flatten, parents, plain
-from wych.columns.layout import Feature, Layout
 from wych.columns.options import ColumnOptions
 from wych.columns.plan import Floats, Plan
 from wych.columns.roles import Column, told_roles
 from wych.columns.table import Table, tidy
 from wych.columns.values import features_of, reader
+from wych.core.layout import Feature, Layout
+from wych.core.state import Stateful, Tree
 from wych.errors import DataError
-from wych.kernels.state import Stateful, Tree
 
 _FIRST_REVIEW = 4
 _LONGEST_WAIT = 1024

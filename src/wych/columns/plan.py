@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wych.columns.cells import HUGE
-from wych.columns.layout import Layout
 from wych.columns.roles import Column
 from wych.columns.table import Table
 from wych.columns.values import N_BUCKETS, bag_of_words, calendar, reader
+from wych.core.layout import Layout
 
 Floats = NDArray[np.float64]
 _UNUSUAL = (KeyError, TypeError, ValueError, OverflowError)

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from wych.columns.cells import BLANKS, HUGE, parse_number, plain
 from wych.columns.values import reader
+from wych.core.state import Stateful, Tree
 from wych.errors import DataError
-from wych.kernels.state import Stateful, Tree
 
 MAX_CLASSES = 1_000
 FEW_NUMBERS = 50  # More distinct whole numbers than this are amounts.

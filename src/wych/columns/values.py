@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wych.columns.cells import BLANKS, HUGE, Cell, is_gap, largest, parse_number, parse_time, plain
-from wych.columns.layout import CALENDAR, Feature
 from wych.columns.roles import Role
+from wych.core.layout import CALENDAR, Feature
 from wych.kernels.hashing import hash_text
 
 N_BUCKETS = 128  # Fewer lose accuracy on real text, and more only dilute the other columns.

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from wych.core.stage import Event
 from wych.errors import import_extra
 from wych.job.engine import Job
-from wych.models.protocol import Event
-from wych.watch.drift.detector import DriftDetector as Detector
+from wych.monitors.drift.detector import DriftDetector as Detector
 
 base: Any = import_extra("river.base", "river")
 

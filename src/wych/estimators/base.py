@@ -11,9 +11,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
 from wych.columns.table import Table
+from wych.core.state import Tree
 from wych.estimators.inputs import Header, check_rows
 from wych.estimators.names import require_overlap
-from wych.kernels.state import Tree
 
 
 class Estimator(BaseEstimator, ABC):

@@ -5,7 +5,7 @@ from typing import Any
 
 from wych.errors import UsageError
 from wych.estimators.stream import StreamEstimator, require_named_columns
-from wych.job.result import Result
+from wych.metrics.result import Result
 
 
 def evaluate(

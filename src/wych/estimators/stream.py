@@ -11,6 +11,8 @@ from sklearn.exceptions import NotFittedError
 
 from wych.columns.cells import flatten
 from wych.columns.table import Table
+from wych.core.stage import Event, Task
+from wych.core.state import Tree
 from wych.estimators.base import Estimator
 from wych.estimators.inputs import (
     Header,
@@ -26,8 +28,6 @@ from wych.estimators.names import require_columns
 from wych.job.answers import Answers
 from wych.job.engine import Job
 from wych.kernels.jit import Floats, Ints
-from wych.kernels.state import Tree
-from wych.models.protocol import Event, Task
 
 Row = Mapping[Any, Any]
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wych.core.stage import Event
 from wych.experiments.data import DataSet
 from wych.job.engine import Job
-from wych.models.protocol import Event
 
 
 class Played(NamedTuple):

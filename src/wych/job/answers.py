@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from wych.core.buffer import NO_GROUP
 from wych.kernels.jit import Bools, Floats, Ints, Singles
-from wych.kernels.ledger import NO_GROUP
 
 PROBABILITY = "probability_"
 """With a label, the name of a column of probabilities."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from wych.models.protocol import OLDEST
+from wych.core.buffer import OLDEST
 
 _FEW = 4  # Asking about a handful of rows between two labels is no outage.
 _REMEMBERED = 1 << 15

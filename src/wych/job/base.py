@@ -6,16 +6,17 @@ from typing import Any, Self
 from wych.columns.encoder import Columns
 from wych.columns.options import ColumnOptions
 from wych.columns.targets import Classes
+from wych.core.stage import Event
+from wych.core.state import Stateful, Tree
 from wych.errors import UsageError
 from wych.job.backlog import Backlog
 from wych.job.loop import Loop
-from wych.job.metrics import metrics_of
-from wych.job.result import Result, result_of, summary_of
-from wych.job.scores import Scores
 from wych.job.settings import Settings
-from wych.job.tally import Tally
-from wych.kernels.state import Stateful, Tree
-from wych.models.protocol import Event, Learner
+from wych.metrics.measures import metrics_of
+from wych.metrics.result import Result, result_of, summary_of
+from wych.metrics.scores import Scores
+from wych.metrics.tally import Tally
+from wych.models.protocol import Learner
 
 _FIXED = {"task", "model", "parameters", "seed", "watch"}
 

@@ -44,14 +44,16 @@ def choose(probabilities: Floats, rule: Rule, choices: Floats) -> None:
 
 
 @kernel()
-def decide(ledger: Any, stubs: Pinned, start: int, stop: int, rule: Rule, regression: bool) -> None:
-    """Fold the tape: fill each arriving row's stub, and count each label."""
-    tape, slots = ledger.state
+def decide(buffer: Any, stubs: Pinned, start: int, stop: int, rule: Rule, regression: bool) -> None:
+    """Fold the records: fill each arriving row's stub, and count each label."""
+    records, pending = buffer.state
     stub, past = stubs.state, rule.past
     for record in range(start, stop):
-        slot, target, weight = tape.slot[record], tape.target[record], tape.weight[record]
+        slot, target, weight = records.slot[record], records.target[record], records.weight[record]
         if np.isnan(target):
-            stub.choice[slot] = slots.answers[slot, 0] if regression else _choose(slots.answers, slot, rule)
+            stub.choice[slot] = (
+                pending.answers[slot, 0] if regression else _choose(pending.answers, slot, rule)
+            )
             stub.last[slot] = past[LAST]
             stub.usual[slot] = past[USUAL]
             continue

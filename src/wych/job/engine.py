@@ -12,6 +12,7 @@ from wych.columns.frames import as_table
 from wych.columns.table import Table
 from wych.columns.targets import to_amount
 from wych.columns.values import reader
+from wych.core.buffer import OLDEST
 from wych.errors import DataError, UsageError
 from wych.job import checks
 from wych.job.answers import Answers
@@ -19,7 +20,6 @@ from wych.job.base import JobBase
 from wych.job.decisions import choose
 from wych.job.join import Given, Label
 from wych.kernels.jit import Bools, Floats
-from wych.models.protocol import OLDEST
 
 _CELLS_AT_ONCE = 1 << 21
 

@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from wych.core.state import Stateful, Tree
 from wych.kernels.jit import Bools, Floats, Ints
-from wych.kernels.state import Stateful, Tree
 
 ID_BYTES = 400
 """What remembering ids costs for each row that may wait."""
@@ -20,7 +20,7 @@ _ROW_COUNTS = ("repeated_rows", "expired_rows", "unordered_rows")
 
 
 class Labels(NamedTuple):
-    """Labels on their way to the tape, in order."""
+    """Labels on their way to the records, in order."""
 
     after: Ints  # the newest row at the time
     row: Ints
@@ -173,7 +173,7 @@ class Join(Stateful):
                 self.offer(*heapq.heappop(self.scheduled)[2:])
 
     def expire(self) -> None:
-        """Give up on the rows that the ledger has no more room for."""
+        """Give up on the rows that the stream buffer has no more room for."""
         while (oldest := self.oldest) is not None and oldest <= self.newest - self.limit:
             self._settle(self.waiting.popitem(last=False)[0], math.nan)
             self.counts["expired_rows"] += 1

@@ -12,14 +12,14 @@ from wych.columns.frames import as_table
 from wych.columns.options import ColumnOptions
 from wych.columns.table import Table
 from wych.columns.targets import as_list
+from wych.core.stage import Event
+from wych.core.state import Stateful, Tree
 from wych.errors import DataError
 from wych.job.answers import Answers
 from wych.job.checks import as_key, check_length, check_order
 from wych.job.engine import Job
 from wych.job.shelf import Shelf
 from wych.kernels.jit import Bools, Floats, Ints
-from wych.kernels.state import Stateful, Tree
-from wych.models.protocol import Event
 
 
 class Records(NamedTuple):

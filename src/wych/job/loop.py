@@ -1,24 +1,24 @@
-"""Test then train: lay rows and the labels that fall due among them on the tape, in blocks."""
+"""Test then train: lay rows and the labels that fall due among them on the records, in blocks."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from wych.columns.layout import Layout
 from wych.columns.targets import Classes, to_amount
+from wych.core.layout import Layout
+from wych.core.state import Tree, grown
 from wych.errors import DataError, UsageError
 from wych.job.answers import Answers
 from wych.job.decisions import USUAL, Rule
 from wych.job.join import ID_BYTES, Given, Join, Labels, Timing
-from wych.job.metrics import sounds_positive
 from wych.job.ring import Ring
-from wych.job.scores import Scores
 from wych.job.settings import Settings, seconds
 from wych.job.stages import Stages
-from wych.job.tally import Tally, score
 from wych.kernels.jit import Floats
-from wych.kernels.state import Tree, grown
+from wych.metrics.measures import sounds_positive
+from wych.metrics.scores import Scores
+from wych.metrics.tally import Tally, score
 
 _FIRST_CUT, _BLOCK_ROWS = 256, 8192
 _BLOCK_BYTES, _FEWEST_ROWS = 1 << 21, 64
@@ -43,7 +43,7 @@ class Loop:
         self.codes = np.array(tree["codes"] if tree else [], np.int64)
         self.numbers = np.full(max(len(targets.labels), 1), -1)
         self.numbers[self.codes] = np.arange(len(self.codes))
-        self._laid = 0  # records that lie ready on the tape for `learn_one`
+        self._laid = 0  # records that lie ready on the records for `learn_one`
         self.configure(settings)
         if tree:
             self.stages.ring = Ring.restore(tree["ring"], self.n_rows - self._oldest())
@@ -171,13 +171,13 @@ class Loop:
         most = self.join.limit + _BLOCK_ROWS
         where = self.stages.ring.admit(self._oldest(), self.n_rows, self.n_rows + n_rows, most)
         if self.stages.regression:
-            self.stages.ring.ledger.slots.answers[where] = np.nan
+            self.stages.ring.buffer.pending.answers[where] = np.nan
         return where
 
     def _play_block(self, values: Floats, given: Given, tested: bool) -> Any:
         first, stop, ring, join = self.n_rows, self.n_rows + len(values), self.stages.ring, self.join
         where = self._admit(len(values))
-        ring.ledger.slots.values[where] = values
+        ring.buffer.pending.values[where] = values
         ring.stubs.learnable[where] = self._draw(len(values)) if tested else True
         truth, joined = given.truth, None
         if given.keys is not None:
@@ -226,13 +226,13 @@ class Loop:
         after, rows, targets, weights = labels if learned.all() else labels.take(learned)
         n_records = n_arrivals + len(rows)
         stages.rewind(n_records)
-        tape = ring.ledger.tape
+        records = ring.buffer.records
         places = after + np.arange(1 - first, 1 - first + len(rows))
         arrivals = np.ones(n_records, np.bool_)
         arrivals[places] = False
-        tape.row[:n_records][arrivals] = np.arange(first, first + n_arrivals)
-        tape.row[places], tape.weight[places], tape.target[:n_records] = rows, weights, np.nan
-        np.remainder(tape.row[:n_records], ring.capacity, out=tape.slot[:n_records])
+        records.row[:n_records][arrivals] = np.arange(first, first + n_arrivals)
+        records.row[places], records.weight[places], records.target[:n_records] = rows, weights, np.nan
+        np.remainder(records.row[:n_records], ring.capacity, out=records.slot[:n_records])
         self.n_rows += n_arrivals
         firsts = []
         if not stages.regression:
@@ -242,13 +242,13 @@ class Loop:
                 firsts = np.sort(unknown[np.unique(codes[unknown], return_index=True)[1]]).tolist()
                 self.numbers[codes[firsts]] = np.arange(len(firsts)) + len(self.codes)
             targets = self.numbers[codes]
-        tape.target[places] = targets
+        records.target[places] = targets
         for position in firsts:
-            stages.fold(int(places[position]))
+            stages.process(int(places[position]))
             stages.reshape(stages.layout, [self.targets.labels[codes[position]]])
             self.codes = np.append(self.codes, codes[position])
             self._aim()
-        stages.fold(n_records)
+        stages.process(n_records)
         stages.drain()
 
     def _score(self, labels: Labels) -> None:
@@ -256,23 +256,23 @@ class Loop:
         self.scores.make_room(self.n_rows, 0 if regression else len(self.targets.labels))
         numbers = self.numbers[:0] if regression else self.numbers
         books = self.scores.books
-        score(ring.ledger.pinned, ring.pinned_stubs, books, labels.row, labels.truth, self.codes, numbers)
+        score(ring.buffer.pinned, ring.pinned_stubs, books, labels.row, labels.truth, self.codes, numbers)
 
     def _read(self, where: Any, probabilities: bool) -> Answers:
-        slots, stubs = self.stages.ring.ledger.slots, self.stages.ring.stubs
+        pending, stubs = self.stages.ring.buffer.pending, self.stages.ring.stubs
         if self.stages.regression:
-            amount, lower, upper = slots.answers[where].T.copy()
+            amount, lower, upper = pending.answers[where].T.copy()
             return Answers(amount=amount, lower=lower, upper=upper)
         answers = Answers.decided(
-            self.stages.classes, stubs.choice[where], slots.answers[where], probabilities
+            self.stages.classes, stubs.choice[where], pending.answers[where], probabilities
         )
-        answers.novelty, answers.novel = slots.novelty[where].copy(), slots.novel[where].copy()
-        answers.group = slots.group[where].copy()
+        answers.novelty, answers.novel = pending.novelty[where].copy(), pending.novel[where].copy()
+        answers.group = pending.group[where].copy()
         self.scores.novel_rows += int(np.count_nonzero(answers.novel))
         return answers
 
     def learn_one(self, values: Floats, truth: float, weight: float) -> None:
-        """Do as `play` does, but on a tape that is laid ahead for many rows."""
+        """Do as `play` does, but on a log of records that is laid ahead for many rows."""
         stages = self.stages
         target = truth
         if not stages.regression and truth == truth:
@@ -284,11 +284,11 @@ class Loop:
             )
             return
         ring, record = stages.ring, stages.folded
-        ledger = ring.ledger
-        ledger.slots.values[self.n_rows % ring.capacity] = values
-        ledger.tape.target[record + 1] = target
-        ledger.tape.weight[record + 1] = weight
-        stages.fold(record + 2)
+        buffer = ring.buffer
+        buffer.pending.values[self.n_rows % ring.capacity] = values
+        buffer.records.target[record + 1] = target
+        buffer.records.weight[record + 1] = weight
+        stages.process(record + 2)
         self.released = self.n_rows = self.n_rows + 1
         if record + 2 == self._laid:
             self._cut()
@@ -300,9 +300,9 @@ class Loop:
         self._admit(n_rows)
         self.stages.rewind(2 * n_rows)
         self._laid, ring = 2 * n_rows, self.stages.ring
-        rows, tape = np.arange(self.n_rows, self.n_rows + n_rows).repeat(2), ring.ledger.tape
-        tape.row[: self._laid], tape.slot[: self._laid] = rows, rows % ring.capacity
-        tape.target[: self._laid] = np.nan
+        rows, records = np.arange(self.n_rows, self.n_rows + n_rows).repeat(2), ring.buffer.records
+        records.row[: self._laid], records.slot[: self._laid] = rows, rows % ring.capacity
+        records.target[: self._laid] = np.nan
         return True
 
     def snapshot(self) -> Tree:

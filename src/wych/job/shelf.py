@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wych.job.engine import Job
-from wych.job.saving import from_bytes, to_bytes
+from wych.persist.saving import from_bytes, to_bytes
 
 MOST_AWAKE = 1000
 _BUSY = 16  # So few jobs may keep their working memory between batches.

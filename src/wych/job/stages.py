@@ -1,4 +1,4 @@
-"""The model, the watchers and the decisions, folded over one tape."""
+"""The model, the watchers and the decisions, folded over one log of records."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from wych.columns.layout import Feature, Layout
+from wych.core.layout import Feature, Layout
+from wych.core.stage import Event
+from wych.core.state import Tree, class_room, grown
 from wych.job.decisions import Rule, decide
 from wych.job.ring import Ring, Widths
 from wych.job.settings import Settings
-from wych.kernels.state import Tree, class_room, grown
 from wych.models.build import build_learner, learner_class
-from wych.models.protocol import Event
-from wych.watch import make_watchers, restore_watchers, snapshot_watchers
+from wych.monitors import make_monitors, restore_monitors, snapshot_monitors
 
 KEPT_EVENTS = 1000
 
@@ -29,13 +29,13 @@ class Stages:
         self.rule = Rule(np.zeros(0), np.array([np.nan, np.nan, 0.0]), -1, 0.5, False)
         self.events: deque[Event] = deque(maxlen=KEPT_EVENTS)
         self.n_events = 0
-        self.folded = 0  # the model's place on the tape
+        self.folded = 0  # the model's place on the records
         self._followed = 0  # everyone else's
         if tree is None:
             self.learner = build_learner(settings.model, settings.task, settings.seed, settings.parameters)
             finds_novelty = self.learner.finds_novelty
             self.watchers = (
-                make_watchers(settings.task, settings.seed, finds_novelty) if settings.watch else []
+                make_monitors(settings.task, settings.seed, finds_novelty) if settings.watch else []
             )
         else:
             self.learner = learner_class(settings.model, settings.task).restore(tree["learner"])
@@ -45,9 +45,9 @@ class Stages:
         self._watchers_events: list[list[Event]] = [[] for _ in self.watchers]
 
     def widths(self) -> Widths:
-        # Answers widen in steps, so that hundreds of classes copy the ledger only a few times.
+        # Answers widen in steps, so that hundreds of classes copy the stream buffer only a few times.
         n_answers = 3 if self.regression else class_room(len(self.classes))
-        return Widths(len(self.layout), n_answers, self.learner.note_width)
+        return Widths(len(self.layout), n_answers, self.learner.cache_width)
 
     def reshape(self, layout: Layout, new_classes: Sequence[Any] = ()) -> None:
         self.drain()
@@ -59,27 +59,24 @@ class Stages:
         self.ring.widen(self.widths())
 
     def rewind(self, n_records: int) -> None:
-        """Get ready for a new tape."""
+        """Get ready for a new log of records."""
         self.drain()
         self.folded = self._followed = 0
-        self.ring.lengthen_tape(n_records)
+        self.ring.lengthen_records(n_records)
 
-    def fold(self, stop: int) -> None:
+    def process(self, stop: int) -> None:
         if stop <= self.folded:
             return
-        if self.learner.threads == 1:
-            self._model_events += self.learner.fold(self.ring.ledger, self.folded, stop)
-        else:
-            self._model_events += self.learner.fold_ahead(self.ring.ledger, self.folded, stop, self._follow)
+        self._model_events += self.learner.process(self.ring.buffer, self.folded, stop)
         self.folded = stop
 
     def _follow(self, stop: int) -> None:
         """Bring the watchers and the decisions up to a record that the model has reached."""
-        start, ledger = self._followed, self.ring.ledger
+        start, buffer = self._followed, self.ring.buffer
         for watcher, events in zip(self.watchers, self._watchers_events, strict=True):
-            events += watcher.fold(ledger, start, stop)
+            events += watcher.process(buffer, start, stop)
         # Last, since a watcher may move a row's probabilities to a class that its group was just given.
-        decide(ledger.pinned, self.ring.pinned_stubs, start, stop, self.rule, self.regression)
+        decide(buffer.pinned, self.ring.pinned_stubs, start, stop, self.rule, self.regression)
         self._followed = stop
 
     def drain(self) -> None:
@@ -102,13 +99,13 @@ class Stages:
             "n_events": self.n_events,
             "classes": list(self.classes),
             "learner": self.learner.snapshot(),
-            "watchers": snapshot_watchers(self.watchers),
+            "watchers": snapshot_monitors(self.watchers),
         }
 
     def _restore(self, tree: Tree) -> None:
         self.layout = tuple(Feature(*feature) for feature in tree["layout"])
         self.classes, self.n_events = list(tree["classes"]), tree["n_events"]
         self.events += tree["events"]
-        self.watchers = restore_watchers(tree["watchers"])
+        self.watchers = restore_monitors(tree["watchers"])
         seen = np.array(tree["seen"], np.float64).reshape(len(self.classes))
         self.rule = self.rule._replace(seen=seen, past=np.array(tree["past"], np.float64).reshape(3))

@@ -1,1 +1,1 @@
-"""Numerics and plain state that several models and watchers share."""
+"""The compiler set-up, SIMD vectors, and the numerics that models and monitors share."""

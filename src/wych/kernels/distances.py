@@ -1,7 +1,7 @@
 """Distances from one row to many."""
 
 from wych.kernels.jit import Singles, kernel
-from wych.kernels.lanes import LANES, load, splat, store
+from wych.kernels.simd import LANES, load, splat, store
 
 
 @kernel()

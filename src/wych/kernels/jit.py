@@ -11,15 +11,14 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from numba import extending
-from numba.core import caching, entrypoints
+from numba.core import caching
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
-
-entrypoints.init_all()  # Numba would do so amid the first rows.
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
+Indices = NDArray[np.uint32]
 Bools = NDArray[np.bool_]
 Scalar = Any  # a number in a kernel, of whatever width
 
@@ -32,12 +31,13 @@ _REORDER = {"reassoc", "contract", "nsz", "arcp"}
 
 @cache
 def _digest(folder: Path) -> str:
-    sources = sorted({*folder.rglob("*.py"), *(_PACKAGE / "kernels").rglob("*.py")})
+    shared = [*(_PACKAGE / "kernels").glob("*.py"), _PACKAGE / "core" / "buffer.py"]
+    sources = sorted({*folder.glob("**/*.py" if folder.name != "models" else "*.py"), *shared})
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
 
 
 class _Locator(caching.UserWideCacheLocator):
-    """Key the cache on every source that a kernel may call into: its own folder, and `kernels/`.
+    """Key the cache on every source that a kernel may call into: its own folder, `kernels/` and the buffer.
 
     Numba's own key is the kernel's file alone, which misses a change in a callee.
     """
@@ -45,8 +45,12 @@ class _Locator(caching.UserWideCacheLocator):
     def __init__(self, py_func: Any, py_file: str) -> None:
         super().__init__(py_func, py_file)
         folder = Path(py_file).parent
+        self._stamp = _digest(folder)
         root = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("wych"))
-        self._cache_path = str(root / f"{folder.name}-{_digest(folder)}")
+        self._cache_path = str(root / f"{folder.name}-{self._stamp}")
+
+    def get_source_stamp(self) -> str:
+        return self._stamp  # Not the file's time, so that installing the same release again compiles nothing.
 
 
 class _CacheImpl(caching.CompileResultCacheImpl):

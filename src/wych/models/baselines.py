@@ -5,38 +5,39 @@ from typing import Any, Self
 
 import numpy as np
 
-from wych.columns.layout import Layout
+from wych.core.buffer import OLDEST, StreamBuffer
+from wych.core.layout import Layout
+from wych.core.stage import Event
+from wych.core.state import Tree, grown
 from wych.kernels.jit import Floats, kernel
-from wych.kernels.ledger import Ledger
-from wych.kernels.state import Tree, grown
-from wych.models.protocol import OLDEST, Event, Learner
+from wych.models.protocol import Learner
 
 
 @kernel()
-def _fold_classes(ledger: Any, start: int, stop: int, votes: Floats, keep: float) -> None:
-    tape, slots = ledger.state
+def _fold_classes(buffer: Any, start: int, stop: int, votes: Floats, keep: float) -> None:
+    records, pending = buffer.state
     for record in range(start, stop):
         total = 0.0
         for number in range(len(votes)):
             total += votes[number]
-        if np.isnan(tape.target[record]):
+        if np.isnan(records.target[record]):
             for number in range(len(votes)):
-                slots.answers[tape.slot[record], number] = votes[number] / total if total else 0.0
+                pending.answers[records.slot[record], number] = votes[number] / total if total else 0.0
         else:
             for number in range(len(votes)):
                 votes[number] *= keep
-            votes[int(tape.target[record])] += tape.weight[record]
+            votes[int(records.target[record])] += records.weight[record]
 
 
 @kernel()
-def _fold_amounts(ledger: Any, start: int, stop: int, votes: Floats, keep: float) -> None:
-    tape, slots = ledger.state
+def _fold_amounts(buffer: Any, start: int, stop: int, votes: Floats, keep: float) -> None:
+    records, pending = buffer.state
     for record in range(start, stop):
-        if np.isnan(tape.target[record]):
-            slots.answers[tape.slot[record], 0] = votes[0] / votes[1]  # NaN before any label
+        if np.isnan(records.target[record]):
+            pending.answers[records.slot[record], 0] = votes[0] / votes[1]  # NaN before any label
         else:
-            votes[0] = keep * votes[0] + tape.weight[record] * tape.target[record]
-            votes[1] = keep * votes[1] + tape.weight[record]
+            votes[0] = keep * votes[0] + records.weight[record] * records.target[record]
+            votes[1] = keep * votes[1] + records.weight[record]
 
 
 class _Baseline(Learner):
@@ -51,9 +52,9 @@ class _Baseline(Learner):
         if classes:
             self.votes = grown(self.votes, (len(classes),))
 
-    def fold(self, ledger: Ledger, start: int, stop: int) -> Sequence[Event]:
+    def process(self, buffer: StreamBuffer, start: int, stop: int) -> Sequence[Event]:
         fold = _fold_amounts if self.task == "regression" else _fold_classes
-        fold(ledger.pinned, start, stop, self.votes, self.keep)
+        fold(buffer.pinned, start, stop, self.votes, self.keep)
         return ()
 
     def answer(self, values: Floats, age: int = OLDEST) -> Floats:

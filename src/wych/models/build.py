@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Any
 
+from wych.core.stage import Task
 from wych.errors import UsageError
 from wych.models.catalogue import CATALOGUE
-from wych.models.protocol import Learner, Task
+from wych.models.protocol import Learner
 
 
 def learner_class(model: str, task: Task) -> type[Learner]:

@@ -1,37 +1,11 @@
-"""What the job asks of a model or a watcher."""
+"""What the job asks of a model."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
-from wych.columns.layout import Layout
+from wych.core.buffer import OLDEST
+from wych.core.stage import Stage, Task
 from wych.kernels.jit import Floats
-from wych.kernels.ledger import Ledger
-from wych.kernels.state import Stateful
-
-Task = Literal["classification", "regression"]
-
-Event = dict[str, Any]
-"""JSON values, with at least `kind`, `row` (the newest row at the time) and `message`."""
-
-OLDEST = 1 << 30
-"""The age at which an answer owes nothing to the order of the rows."""
-
-
-class Stage(Stateful):
-    """A fold over the tape. The same records give the same bits, however they are split."""
-
-    @abstractmethod
-    def reshape(self, layout: Layout, classes: Sequence[Any]) -> None:
-        """Take on a new layout or class, just before the first record that needs it.
-
-        A stage starts with no features and no classes. `classes` holds the labels that have been
-        delivered, by first appearance, and is empty for regression.
-        """
-
-    @abstractmethod
-    def fold(self, ledger: Ledger, start: int, stop: int) -> Sequence[Event]:
-        """Work through records `start` to `stop` of the tape, in order."""
 
 
 class Support(NamedTuple):
@@ -42,16 +16,25 @@ class Support(NamedTuple):
     targets: Floats  # (n_rows,) their class numbers or amounts
 
 
+class Key(NamedTuple):
+    """A column, or a pair of them, for whose values a model keeps a history."""
+
+    columns: tuple[str, ...]
+    reason: str
+
+
 class Learner(Stage):
-    """A model. Its `fold` writes a row's answer and notes as it arrives, and learns from labels.
+    """A model. Its `process` writes a row's answer and cache as it arrives, and learns from labels.
 
     The constructor takes keywords only: `seed`, and the model's own parameters as JSON values.
     """
 
     task: Task = "classification"
-    note_width: int = 0
+    cache_width: int = 0
+    """The floats that it keeps with each pending row. If `reshape` raises it, zeros are added at the end."""
+
     finds_novelty: bool = False
-    """Whether `fold` fills the novelty slots and raises their events, in place of the watcher."""
+    """Whether `process` fills the novelty slots and raises their events, in place of the monitor."""
 
     threads: int = 1
     """Set by the job. It never changes a result, and is not saved."""
@@ -63,15 +46,6 @@ class Learner(Stage):
         Takes C-ordered (n_rows, n_features), and gives (n_rows, n_classes) probabilities or
         (n_rows, 1) amounts. `age` counts the rows since the newest labelled one.
         """
-
-    def fold_ahead(
-        self, ledger: Ledger, start: int, stop: int, follow: Callable[[int], None]
-    ) -> Sequence[Event]:
-        """Fold with more than one thread.
-
-        Meanwhile another thread may call `follow` with a record before which the model is done.
-        """
-        return self.fold(ledger, start, stop)
 
     def begin_table(self, n_rows: int) -> None:
         """Hear that the next `n_rows` labels are one shuffled table, in which nothing drifts."""
@@ -86,6 +60,10 @@ class Learner(Stage):
     def expert_weights(self) -> dict[str, float]:
         """How much an ensemble now relies on each of its parts, summing to 1."""
         return {}
+
+    def keys(self) -> list[Key]:
+        """The keys for which it now keeps a history."""
+        return []
 
     def support(self, values: Floats) -> Support | None:
         """Explain the answer to one row, changing nothing."""

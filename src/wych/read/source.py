@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from wych.columns.cells import Cell, parents
 from wych.columns.options import ColumnOptions
 from wych.columns.table import Table
+from wych.core.threads import Offer
 from wych.errors import DataError
-from wych.kernels.threads import Offer
 from wych.read.feed import Feed
 from wych.read.files import file_checksum, is_pipe, list_files
 from wych.read.formats import open_reader

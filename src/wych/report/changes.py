@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from wych.job.result import Result
-from wych.models.protocol import Event
+from wych.core.stage import Event
+from wych.metrics.result import Result
 from wych.report.charts import linear_axis, spread
 from wych.report.timeline import Timeline
 from wych.report.words import name, number

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wych.job.result import Result
 from wych.kernels.jit import Floats
+from wych.metrics.result import Result
 from wych.report.charts import Chart, linear_axis
 from wych.report.words import name
 

@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from wych import __version__
-from wych.job.result import Result
+from wych.metrics.result import Result
 from wych.report import changes, mistakes, words
 from wych.report.charts import Bar
 from wych.report.timeline import timeline_of

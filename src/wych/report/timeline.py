@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from wych.job.result import Result
 from wych.kernels.jit import Floats, Ints
+from wych.metrics.result import Result
 from wych.report.charts import Chart, calendar_axis, linear_axis
 from wych.report.verdict import Score
 from wych.report.words import name

@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from wych.job.result import Result
-from wych.models.events import quote
+from wych.events.describe import quote
+from wych.metrics.result import Result
 from wych.report.mistakes import by_misses
 from wych.report.words import count, number, share
 

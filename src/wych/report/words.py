@@ -5,7 +5,7 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-from wych.models.events import quote
+from wych.events.describe import quote
 
 
 def share(value: float | None) -> str:

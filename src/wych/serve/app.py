@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 import wych
 from wych.errors import DataError
 from wych.report import render
-from wych.run.notes import job_notes
+from wych.runtime.notes import job_notes
 from wych.serve.desk import Desk, Refusal
 from wych.serve.guard import Guard
 from wych.serve.metrics import Metrics

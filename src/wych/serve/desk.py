@@ -15,12 +15,12 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from wych.core.state import Tree
 from wych.errors import DataError, WychError
-from wych.kernels.state import Tree
-from wych.live.keeper import Keeper
-from wych.live.options import LiveOptions
-from wych.live.records import FATES, Records
-from wych.live.wire import dump, parse
+from wych.runtime.keeper import Keeper
+from wych.runtime.live_options import LiveOptions
+from wych.runtime.records import FATES, Records
+from wych.runtime.wire import dump, parse
 from wych.serve.retries import Retries
 
 MAX_ROWS = 10_000

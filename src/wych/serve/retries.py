@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wych.kernels.state import Tree
-from wych.live.records import FATES
+from wych.core.state import Tree
+from wych.runtime.records import FATES
 
 WINDOW = 200_000
 _DIGEST = 16

@@ -7,8 +7,8 @@ from pathlib import Path
 import uvicorn
 
 from wych.errors import UsageError
-from wych.live.options import LiveOptions
-from wych.run.signals import Signals
+from wych.runtime.live_options import LiveOptions
+from wych.runtime.signals import Signals
 from wych.serve.app import make_app
 from wych.serve.desk import Desk
 from wych.serve.guard import read_token

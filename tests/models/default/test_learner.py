@@ -107,8 +107,8 @@ def test_a_stream_sorted_by_class_still_answers_shuffled_rows():
 def test_a_label_that_depends_on_the_previous_rows_is_learned_from_late_labels():
     walk = np.random.default_rng(0).normal(size=6000).cumsum()
     y = np.diff(walk, prepend=0) > 0
-    slots, _, classes = drive(MixtureClassifier(), walk[:, None], y, delay=500)
-    assert np.mean(classes[slots.answers.argmax(axis=1)][3000:] == y[3000:]) > 0.9
+    pending, _, classes = drive(MixtureClassifier(), walk[:, None], y, delay=500)
+    assert np.mean(classes[pending.answers.argmax(axis=1)][3000:] == y[3000:]) > 0.9
 
 
 @pytest.mark.parametrize(("n_shops", "floor"), [(60, 0.999), (600, 0.97)])

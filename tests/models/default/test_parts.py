@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.special import softmax
 
 from tests.drive import numeric_layout
-from wych.columns.layout import Feature
+from wych.core.layout import Feature
 from wych.models.default import candidates, context, encoder, mixer, priors, sampling, store
 from wych.models.default.experts import sheet as v
 

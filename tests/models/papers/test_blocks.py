@@ -1,4 +1,4 @@
-"""What every streaming model of the papers must do on a tape."""
+"""What every streaming model of the papers must do on a log of records."""
 
 import pickle
 
@@ -7,8 +7,8 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import wych
-from wych.job.saving import from_bytes, to_bytes
 from wych.models.catalogue import CATALOGUE
+from wych.persist.saving import from_bytes, to_bytes
 
 MODELS = [name for name, entry in CATALOGUE.items() if ".papers." in entry.classification]
 

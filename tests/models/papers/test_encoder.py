@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from tests.drive import numeric_layout
-from wych.columns.layout import Feature
+from wych.core.layout import Feature
 from wych.models.papers.encoder import LIMIT, MAX_LEVELS, N_SIGNS, Encoder, spread
 
 CATEGORY = (Feature("shop", "shop", categorical=True),)

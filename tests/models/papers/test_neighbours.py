@@ -132,15 +132,15 @@ def test_a_tight_blob_is_novel_if_large_and_only_until_learned(finder, size, n_e
 def test_a_group_is_announced_once_then_flagged_at_once_then_named(finder):
     X, y = blobs(4000)
     plant(X, y, rows := np.arange(2000, 4000, 3))
-    slots, events, classes = drive(finder(), X, y, delay=500)
+    pending, events, classes = drive(finder(), X, y, delay=500)
     (found,), (named,) = of_kind(events, "novel_class"), of_kind(events, "class_named")
     assert set(found["columns"][:2]) == {"x0", "x1"}
     assert (named["group"], named["label"], named["new"]) == (found["group"], 2, True)
     waiting, later = rows[(rows > found["row"]) & (rows < 2500)], rows[rows > named["row"]]
-    assert np.mean(slots.novel[waiting] & (slots.group[waiting] == found["group"])) > 0.9
-    assert slots.novel[y != 2].mean() < 0.01
-    assert not slots.novel[later].any()
-    assert np.mean(classes[slots.answers[later].argmax(axis=1)] == 2) > 0.9
+    assert np.mean(pending.novel[waiting] & (pending.group[waiting] == found["group"])) > 0.9
+    assert pending.novel[y != 2].mean() < 0.01
+    assert not pending.novel[later].any()
+    assert np.mean(classes[pending.answers[later].argmax(axis=1)] == 2) > 0.9
 
 
 @pytest.mark.parametrize("finder", FINDERS)

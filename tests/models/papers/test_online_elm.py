@@ -172,7 +172,7 @@ def test_pca_drops_the_faint_direction():
 def test_swapped_labels_are_a_drift_and_the_next_block_recovers(mode):
     X = np.random.default_rng(0).normal(size=(1000, 2))
     y = (X[:, 0] > 0) ^ (np.arange(1000) >= 600)
-    slots, events, classes = drive(model := DELM(mode=mode, n_hidden=20), X, y)
+    pending, events, classes = drive(model := DELM(mode=mode, n_hidden=20), X, y)
     assert STATES[model.states[2]] == "drift"
     assert ("reset", 799) in [(event["kind"], event["row"]) for event in events]
-    assert np.mean(classes[slots.answers[800:].argmax(axis=1)] == y[800:]) > 0.95
+    assert np.mean(classes[pending.answers[800:].argmax(axis=1)] == y[800:]) > 0.95

@@ -11,13 +11,13 @@ from pydantic_core import from_json
 from wych.connect.kafka.clients import Clients
 from wych.connect.kafka.inputs import Inputs, Offsets, Stamped
 from wych.connect.kafka.options import KafkaOptions
+from wych.core.state import Tree
 from wych.errors import DataError, UsageError, WychError
-from wych.kernels.state import Tree
-from wych.live.keeper import Keeper
-from wych.live.options import LiveOptions
-from wych.live.records import Outcome, Records, TaskInDoubt
-from wych.live.wire import dump, parse
-from wych.run.signals import Signals
+from wych.runtime.keeper import Keeper
+from wych.runtime.live_options import LiveOptions
+from wych.runtime.records import Outcome, Records, TaskInDoubt
+from wych.runtime.signals import Signals
+from wych.runtime.wire import dump, parse
 
 _PART_BYTES = 3_000_000  # of the messages that are played together, which keeps wide rows under MAX_CELLS
 _MOST_IN_PART = 3000

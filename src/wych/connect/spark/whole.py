@@ -20,9 +20,9 @@ from wych.estimators.names import require_columns, require_overlap
 from wych.job.answers import Answers
 from wych.job.engine import Job
 from wych.job.keyed import KeyedJobs
-from wych.job.saving import from_bytes, revive, to_bytes
-from wych.run.predict import ask_estimator
-from wych.run.starting import read_model
+from wych.persist.saving import from_bytes, revive, to_bytes
+from wych.runtime.predict import ask_estimator
+from wych.runtime.starting import read_model
 
 SAMPLE_ROWS = 8192
 _LINES = "line int, sums binary"

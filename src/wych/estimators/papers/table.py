@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from wych.columns.encoder import Columns
 from wych.columns.table import Table
+from wych.core.state import Tree
 from wych.estimators.base import Estimator
 from wych.estimators.inputs import (
     check_fit_amounts,
@@ -19,7 +20,6 @@ from wych.estimators.inputs import (
     with_classes,
 )
 from wych.kernels.jit import Floats
-from wych.kernels.state import Tree
 from wych.models.papers.elm.answers import to_shares
 from wych.models.papers.tables import SAMPLE, Examples, TableModel, pieces
 

@@ -1,14 +1,14 @@
 """Answer rows that are only asked about: each on its own, or one after another as a stream would come."""
 
+from wych.core.buffer import OLDEST
 from wych.kernels.jit import Floats, kernel
-from wych.kernels.lanes import copy, same
 from wych.kernels.pinned import Pinned
+from wych.kernels.simd import copy, same
 from wych.models.default.candidates import VERDICT_WIDTH
 from wych.models.default.context import USUAL_FLIPS, USUAL_JUMP, move_on
 from wych.models.default.mixing import echo, mix
 from wych.models.default.state import AGES, ASKED_AGE, ASKING, LOCATED, N_CLASSES, N_STORED, Mixture
 from wych.models.default.views import consult, search
-from wych.models.protocol import OLDEST
 
 
 @kernel()

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wych.columns.layout import Layout
+from wych.core.blas import one_blas_thread
+from wych.core.layout import Layout
+from wych.core.threads import Offer, Trail, finish
 from wych.kernels.jit import Floats, Singles, kernel
-from wych.kernels.lanes import LANES, aligned, padded, zeros
-from wych.kernels.threads import Offer, Trail, finish
-from wych.models.blas import one_blas_thread
+from wych.kernels.simd import LANES, aligned, padded, zeros
 from wych.models.default.context import Trends, choose_trends, show_trends
 from wych.models.default.encoder import Encoder, column_features, encode, encode_all, fit_encoder, n_columns
 from wych.models.default.experts.elm import Elm, blank_elm, fit_elm

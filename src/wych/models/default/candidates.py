@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.kernels.jit import Floats, Singles, kernel
-from wych.kernels.lanes import LANES, load, log, splat, store, total
+from wych.kernels.simd import LANES, load, log, splat, store, total
 from wych.models.default.experts.sheet import FOREST, MASS, N_VIEWS, PRIOR, RUN_END, SUM
 from wych.models.default.priors import N_MEMBERS, Priors
 

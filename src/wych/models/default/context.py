@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wych.core.state import grown
 from wych.kernels.jit import Floats, Ints, Singles, kernel
-from wych.kernels.lanes import LANES, copy, gather, greater, lesser, load, padded, store, zeros
-from wych.kernels.state import grown
+from wych.kernels.simd import LANES, copy, gather, greater, lesser, load, padded, store, zeros
 from wych.models.default.experts.growth import Indices
 from wych.models.default.experts.metric import MAX_DIMS, Pairs
 from wych.models.default.experts.sheet import N_VIEWS

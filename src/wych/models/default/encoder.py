@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from wych.columns.layout import Layout
+from wych.core.layout import Layout
 from wych.kernels.hashing import mix
 from wych.kernels.jit import Floats, Ints, Singles, kernel
-from wych.kernels.lanes import (
+from wych.kernels.scales import rare_scales, robust_scales
+from wych.kernels.simd import (
     LANES,
     greater,
     if_less,
@@ -25,7 +26,6 @@ from wych.kernels.lanes import (
     total,
     zeros,
 )
-from wych.kernels.scales import rare_scales, robust_scales
 from wych.models.default.experts.growth import Indices
 
 _ABSURD = 1e10  # scales from the centre, past which a number counts as missing
@@ -90,7 +90,7 @@ def fit_encoder(
     values: Floats, targets: Singles, layout: Layout, rng: np.random.Generator, fills_ahead: bool = True
 ) -> Encoder:
     """Fit to stored rows. Constant features get no column."""
-    kinds = np.array([feature.categorical + 2 * feature.retired for feature in layout], np.int64)
+    kinds = np.array([feature.categorical + 2 * (not feature.is_scalar) for feature in layout], np.int64)
     rows = rng.integers(len(values), size=_SAMPLE) if len(values) > _SAMPLE else slice(None)
     numbers, centres, inverse_scales = _fit_numbers(values, np.flatnonzero(kinds == 0), values[rows])
     most = max(_FLAGS_EACH, _FLAGS_SHARED // max((kinds == 1).sum(), 1))

@@ -1,11 +1,11 @@
-"""Fold the tape. The experts work through a stretch of it, and the mixer follows them."""
+"""Fold the records. The experts work through a stretch of it, and the mixer follows them."""
 
 import numpy as np
 
+from wych.core.buffer import OLDEST, PendingRows, StreamArrays
 from wych.kernels.jit import Ints, kernel
-from wych.kernels.lanes import copy, same
-from wych.kernels.ledger import Sheets, Slots
 from wych.kernels.pinned import Pinned
+from wych.kernels.simd import copy, same
 from wych.models.default.candidates import VERDICT_WIDTH
 from wych.models.default.context import move_on
 from wych.models.default.mixing import echo, mix, teach_mixer
@@ -22,22 +22,23 @@ from wych.models.default.state import (
 )
 from wych.models.default.teaching import teach_experts
 from wych.models.default.views import consult, search
-from wych.models.protocol import OLDEST
 
 
 @kernel(inline=False)
-def fold_experts(pinned: Pinned[Mixture], ledger: Pinned[Sheets], start: int, stop: int, tray: Tray) -> int:
+def fold_experts(
+    pinned: Pinned[Mixture], buffer: Pinned[StreamArrays], start: int, stop: int, tray: Tray
+) -> int:
     """Put the rows that arrive on `tray`, until it is full, and learn the labels among them.
 
     Returns the next record, negated if a rebuild is due before it.
     """
-    model, (tape, slots) = pinned.state, ledger.state
+    model, (records, pending) = pinned.state, buffer.state
     clock, desk, n_sheets = model.clock, model.desk, 0
     for record in range(start, stop):
-        row, slot, target = tape.row[record], tape.slot[record], tape.target[record]
-        values, note = slots.values[slot], slots.notes[slot]
+        row, slot, target = records.row[record], records.slot[record], records.target[record]
+        values, note = pending.values[slot], pending.cache[slot]
         if not np.isnan(target):
-            teach_experts(pinned, row, values, note, target, tape.weight[record])
+            teach_experts(pinned, row, values, note, target, records.weight[record])
             if clock[CREDIT] <= 0 or clock[N_STORED] == len(model.experts.targets.values):
                 return -(record + 1)
             continue
@@ -60,7 +61,7 @@ def fold_experts(pinned: Pinned[Mixture], ledger: Pinned[Sheets], start: int, st
 @kernel(inline=False)
 def fold_mixer(
     pinned: Pinned[Mixture],
-    ledger: Pinned[Sheets],
+    buffer: Pinned[StreamArrays],
     start: int,
     stop: int,
     n_classes: int,
@@ -68,34 +69,34 @@ def fold_mixer(
     tray: Tray,
 ) -> None:
     """Follow `fold_experts`, which stored its first label at `place`."""
-    model, (tape, slots) = pinned.state, ledger.state
+    model, (records, pending) = pinned.state, buffer.state
     n_sheets = 0
     for record in range(start, stop):
-        slot, target = tape.slot[record], tape.target[record]
-        note, answer = slots.notes[slot], slots.answers[slot]
+        slot, target = records.slot[record], records.target[record]
+        note, answer = pending.cache[slot], pending.answers[slot]
         if np.isnan(target):
             search(pinned, n_classes, place, int(note[AGES]), tray, n_sheets)
             mix(pinned, model.seen, n_classes, tray.sheets[n_sheets], note, answer)
             echo(pinned, model.seen, n_classes, note)
             n_sheets += 1
         else:
-            teach_mixer(pinned, n_classes, note, answer[0], target, tape.weight[record])
+            teach_mixer(pinned, n_classes, note, answer[0], target, records.weight[record])
             place += 1
 
 
 @kernel()
-def fold(pinned: Pinned[Mixture], ledger: Pinned[Sheets], start: int, stop: int) -> int:
+def fold(pinned: Pinned[Mixture], buffer: Pinned[StreamArrays], start: int, stop: int) -> int:
     """Fold on one thread. Returns `stop`, or minus the next record if a rebuild is due before it."""
     clock, tray = pinned.state.clock, pinned.state.desk.tray
     while 0 <= start < stop:
         place, first = clock[N_STORED], start
-        start = fold_experts(pinned, ledger, first, stop, tray)
-        fold_mixer(pinned, ledger, first, abs(start), clock[N_CLASSES], place, tray)
+        start = fold_experts(pinned, buffer, first, stop, tray)
+        fold_mixer(pinned, buffer, first, abs(start), clock[N_CLASSES], place, tray)
     return start
 
 
-def leave_unanswered(slots: Slots, places: Ints, amounts: bool) -> None:
+def leave_unanswered(pending: PendingRows, places: Ints, amounts: bool) -> None:
     """Mark rows that came before any label."""
-    slots.answers[places] = np.nan if amounts else 0
-    slots.notes[places] = 0
-    slots.notes[places, AGES] = -1
+    pending.answers[places] = np.nan if amounts else 0
+    pending.cache[places] = 0
+    pending.cache[places, AGES] = -1

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from wych.columns.layout import Layout
+from wych.core.layout import Layout
 from wych.kernels.jit import Floats, Ints, Singles
-from wych.kernels.lanes import LANES
+from wych.kernels.simd import LANES
 from wych.models.default.build import Experts
 from wych.models.default.encoder import squash, unsquash
 from wych.models.default.experts.sheet import MASS, SUM

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from wych.kernels.jit import Floats
-from wych.kernels.lanes import LANES
+from wych.kernels.simd import LANES
 from wych.models.default.experts.metric import take_points
 from wych.models.default.experts.sheet import EXPERTS
 from wych.models.default.mixer import stacker

@@ -1,19 +1,19 @@
 """The default model: it keeps the state, and rebuilds the experts when they are due."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from wych.columns.layout import Feature, Layout
+from wych.core.buffer import OLDEST, StreamBuffer
+from wych.core.layout import Feature, Layout
+from wych.core.stage import Event, Task
+from wych.core.state import Tree, as_tree, class_room, from_tree, grown
+from wych.core.threads import Trail
 from wych.errors import DataError
 from wych.kernels.jit import Floats
-from wych.kernels.lanes import padded, zeros
-from wych.kernels.ledger import Ledger
 from wych.kernels.pinned import Pinned
-from wych.kernels.state import Tree, as_tree, class_room, from_tree, grown
-from wych.kernels.threads import Trail
-from wych.models.blas import one_blas_thread
+from wych.kernels.simd import padded, zeros
 from wych.models.default import asking, folding, insight, schedule, state, teaching
 from wych.models.default.build import Experts, Recipe, build
 from wych.models.default.context import blank_context, with_room
@@ -29,16 +29,15 @@ from wych.models.default.handover import (
 from wych.models.default.mixer import blank_mixer
 from wych.models.default.presets import FOR_TABLE, Preset, find_preset
 from wych.models.default.priors import make_priors
-from wych.models.default.relay import FEWEST_RECORDS, Relay
 from wych.models.default.state import CREDIT, N_CLASSES, N_LABELS, N_STORED, NEWEST_LABELLED, Asked, Mixture
 from wych.models.default.store import empty_store, resized, take, thin
-from wych.models.protocol import OLDEST, Event, Learner, Support, Task
+from wych.models.protocol import Learner, Support
 
 _TABLE_REVIEW = 512  # labels between looks at whether the experts from `fit` still suit
 
 
 class _Mixture(Learner):
-    note_width = state.NOTE_WIDTH
+    cache_width = state.NOTE_WIDTH
 
     def __init__(self, *, seed: int = 0, preset: str = "default") -> None:
         self._seed, self._preset_name, self._preset = seed, preset, find_preset(preset)
@@ -76,30 +75,14 @@ class _Mixture(Learner):
             if retired:
                 self._rebuild(self._preset)
 
-    def fold(self, ledger: Ledger, start: int, stop: int) -> Sequence[Event]:
+    def process(self, buffer: StreamBuffer, start: int, stop: int) -> Sequence[Event]:
         if not self._pinned:
-            start = self._await_label(ledger, start, stop)
+            start = self._await_label(buffer, start, stop)
         while self._pinned and start < stop:
-            start = folding.fold(self._pinned, ledger.pinned, start, stop)
+            start = folding.fold(self._pinned, buffer.pinned, start, stop)
             if start < 0:
                 start = -start
                 self._renew()
-        return ()
-
-    def fold_ahead(
-        self, ledger: Ledger, start: int, stop: int, follow: Callable[[int], None]
-    ) -> Sequence[Event]:
-        if not self._pinned or stop - start < FEWEST_RECORDS:
-            return self.fold(ledger, start, stop)
-        self._trail = Trail(self.threads)
-        relay = Relay(self._trail, ledger, start, follow)
-        with one_blas_thread():
-            try:
-                while (start := relay.fold(self._pinned, abs(start), stop)) < 0:
-                    self._renew()
-            finally:
-                self._trail = Trail()
-                relay.finish()
         return ()
 
     def answer(self, values: Floats, age: int = OLDEST) -> Floats:
@@ -131,18 +114,18 @@ class _Mixture(Learner):
     def support(self, values: Floats) -> Support | None:
         return insight.support(self._pinned.state, values, self.answer) if self._pinned else None
 
-    def _await_label(self, ledger: Ledger, start: int, stop: int) -> int:
+    def _await_label(self, buffer: StreamBuffer, start: int, stop: int) -> int:
         """There are no experts before the first label. Returns the record after it, or `stop`."""
-        tape, slots = ledger.tape, ledger.slots
-        first = start + int(np.argmax(np.append(~np.isnan(tape.target[start:stop]), True)))
-        folding.leave_unanswered(slots, tape.slot[start:first], self._amounts)
+        records, pending = buffer.records, buffer.pending
+        first = start + int(np.argmax(np.append(~np.isnan(records.target[start:stop]), True)))
+        folding.leave_unanswered(pending, records.slot[start:first], self._amounts)
         if first == stop:
             return stop
         self._store = store = resized(self._store, 0, 1, len(self._layout))
-        store.values[0] = slots.values[tape.slot[first]]
-        store.targets[0], store.weights[0] = tape.target[first], tape.weight[first]
+        store.values[0] = pending.values[records.slot[first]]
+        store.targets[0], store.weights[0] = records.target[first], records.weight[first]
         store.trends[0] = store.surprises[0] = store.numbers[0] = 0
-        self._clock[[N_LABELS, N_STORED, NEWEST_LABELLED]] = 1, 1, tape.row[first]
+        self._clock[[N_LABELS, N_STORED, NEWEST_LABELLED]] = 1, 1, records.row[first]
         self._rebuild(self._preset)
         return first + 1
 

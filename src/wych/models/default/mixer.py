@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.kernels.jit import Floats, Scalar, Singles, kernel
-from wych.kernels.lanes import (
+from wych.kernels.simd import (
     LANES,
     Lanes,
     aligned,

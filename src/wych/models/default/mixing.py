@@ -3,8 +3,8 @@
 import numpy as np
 
 from wych.kernels.jit import Floats, Singles, kernel
-from wych.kernels.lanes import LANES, load, store
 from wych.kernels.pinned import Pinned
+from wych.kernels.simd import LANES, load, store
 from wych.models.default.candidates import (
     BLEND,
     N_CANDIDATES,

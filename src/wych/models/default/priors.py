@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.kernels.jit import Singles
-from wych.kernels.lanes import LANES, aligned
+from wych.kernels.simd import LANES, aligned
 from wych.models.default.experts import sheet as v
 from wych.models.default.experts.growth import Indices
 from wych.models.default.experts.sheet import by_view

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.kernels.jit import Bools, Floats, Ints, Singles
-from wych.kernels.lanes import padded, zeros
+from wych.kernels.simd import padded, zeros
 from wych.models.default.build import Experts
 from wych.models.default.candidates import VERDICT_WIDTH
 from wych.models.default.context import N_TRENDS, Context

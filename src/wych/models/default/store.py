@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wych.core.state import grown
 from wych.kernels.jit import Floats, Ints, Singles
-from wych.kernels.state import grown
 from wych.models.default.context import N_TRENDS
 
 _MOST_BYTES = 48 << 20

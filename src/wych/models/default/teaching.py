@@ -3,8 +3,8 @@
 import numpy as np
 
 from wych.kernels.jit import Floats, Singles, kernel
-from wych.kernels.lanes import copy
 from wych.kernels.pinned import Pinned
+from wych.kernels.simd import copy
 from wych.models.default.candidates import VERDICT_WIDTH
 from wych.models.default.experts.categories import categories_learn
 from wych.models.default.experts.forest import forest_learns, forest_support

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from wych.core.buffer import OLDEST
 from wych.kernels.jit import Floats, Singles, kernel
-from wych.kernels.lanes import LANES, copy, splat, store
 from wych.kernels.pinned import Pinned
+from wych.kernels.simd import LANES, copy, splat, store
 from wych.models.default.candidates import VERDICT_WIDTH
 from wych.models.default.context import measure_trends, show_trends
 from wych.models.default.encoder import encode, rare_categories
@@ -29,7 +30,6 @@ from wych.models.default.state import (
     Mixture,
     Tray,
 )
-from wych.models.protocol import OLDEST
 
 _LOGIT_REACH = 8.0
 _CLEAR_FROM = 256  # stored rows

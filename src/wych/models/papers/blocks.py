@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from wych.columns.layout import Feature, Layout
+from wych.core.blas import one_blas_thread
+from wych.core.buffer import OLDEST, StreamBuffer
+from wych.core.layout import Feature, Layout
+from wych.core.stage import Event
+from wych.core.state import Tree, as_tree, grown
 from wych.kernels.jit import Floats, Ints, Singles, kernel
-from wych.kernels.ledger import Ledger
-from wych.kernels.state import Tree, as_tree, grown
-from wych.models.blas import one_blas_thread
 from wych.models.papers.encoder import Encoder
-from wych.models.protocol import OLDEST, Event, Learner
+from wych.models.protocol import Learner
 
 MAX_ARRIVALS = 2048  # Rows answered in one go, which bounds the scratch memory.
 
@@ -38,36 +39,36 @@ class Block(NamedTuple):
 
 @kernel()
 def _collect(
-    ledger: Any, at: int, stop: int, pending: Block, count: int, arrivals: Ints, newest: int
+    buffer: Any, at: int, stop: int, unlearned: Block, count: int, arrivals: Ints, newest: int
 ) -> tuple[int, int, int, int]:
-    """Walk the tape until `pending` is full of labels, or `arrivals` of new rows' records."""
-    tape, values = ledger.state.tape, ledger.state.slots.values
+    """Walk the records until `unlearned` is full of labels, or `arrivals` of new rows' records."""
+    records, values = buffer.state.records, buffer.state.pending.values
     n_arrivals = 0
-    while at < stop and count < len(pending.rows) and n_arrivals < len(arrivals):
-        slot = tape.slot[at]
-        newest = max(newest, tape.row[at])
-        if np.isnan(tape.target[at]):
+    while at < stop and count < len(unlearned.rows) and n_arrivals < len(arrivals):
+        slot = records.slot[at]
+        newest = max(newest, records.row[at])
+        if np.isnan(records.target[at]):
             arrivals[n_arrivals] = at
             n_arrivals += 1
         else:
-            for feature in range(pending.values.shape[1]):
-                pending.values[count, feature] = values[slot, feature]
-            pending.targets[count], pending.weights[count] = tape.target[at], tape.weight[at]
-            pending.rows[count] = tape.row[at]
+            for feature in range(unlearned.values.shape[1]):
+                unlearned.values[count, feature] = values[slot, feature]
+            unlearned.targets[count], unlearned.weights[count] = records.target[at], records.weight[at]
+            unlearned.rows[count] = records.row[at]
             count += 1
         at += 1
     return at, count, n_arrivals, newest
 
 
 class BlockLearner(Learner):
-    """A model that changes only at fixed counts of labels, so the tape's splits cannot matter.
+    """A model that changes only at fixed counts of labels, so the records's splits cannot matter.
 
     Its first `warm_up` labels fix the scaling. While they come in, it starts afresh on all of them
     after each block, or sooner if their number has grown by a quarter, and so answers from the first on.
     """
 
     saved: tuple[str, ...] = ("n_labels", "newest_row", "warm", "table_end")
-    """The attributes that, with the settings, the encoder and the pending labels, are the state."""
+    """The attributes that, with the settings, the encoder and the unlearned labels, are the state."""
 
     warm_up: int
 
@@ -80,7 +81,7 @@ class BlockLearner(Learner):
         self.newest_row = -1
         self.warm = False
         self.table_end = 0  # While a table is being learned, the count of labels at its end.
-        self._pending = Block(np.zeros((1, 0)), np.zeros(1), np.zeros(1), np.zeros(1, np.int64))
+        self._unlearned = Block(np.zeros((1, 0)), np.zeros(1), np.zeros(1), np.zeros(1, np.int64))
         self._count = 0
 
     @abstractmethod
@@ -104,22 +105,22 @@ class BlockLearner(Learner):
 
     def reshape(self, layout: Layout, classes: Sequence[Any]) -> None:
         self.layout, self.classes = layout, list(classes)
-        self._pending = self._pending.resized(len(self._pending.rows), len(layout))
+        self._unlearned = self._unlearned.resized(len(self._unlearned.rows), len(layout))
 
     @property
-    def pending(self) -> Block:
-        return self._pending.part(0, self._count)
+    def unlearned(self) -> Block:
+        return self._unlearned.part(0, self._count)
 
-    def fold(self, ledger: Ledger, start: int, stop: int) -> Sequence[Event]:
+    def process(self, buffer: StreamBuffer, start: int, stop: int) -> Sequence[Event]:
         events: list[Event] = []
         while start < stop:
             arrivals = np.empty(min(stop - start, self._arrivals_allowed()), np.int64)
             start, self._count, n_arrivals, self.newest_row = _collect(
-                ledger.pinned, start, stop, self._pending, self._count, arrivals, self.newest_row
+                buffer.pinned, start, stop, self._unlearned, self._count, arrivals, self.newest_row
             )
             if n_arrivals:
-                events += self._arrive(ledger, arrivals[:n_arrivals])
-            if self._count == len(self._pending.rows):
+                events += self._arrive(buffer, arrivals[:n_arrivals])
+            if self._count == len(self._unlearned.rows):
                 with one_blas_thread():
                     events += self._learn()
         return events
@@ -127,9 +128,9 @@ class BlockLearner(Learner):
     def _arrivals_allowed(self) -> int:
         return MAX_ARRIVALS
 
-    def _arrive(self, ledger: Ledger, records: Ints) -> Sequence[Event]:
-        slots, answers = ledger.tape.slot[records], ledger.slots.answers
-        answers[slots] = self._answers(ledger.slots.values.take(slots, axis=0), answers.shape[1])
+    def _arrive(self, buffer: StreamBuffer, arrived: Ints) -> Sequence[Event]:
+        slots, answers = buffer.records.slot[arrived], buffer.pending.answers
+        answers[slots] = self._answers(buffer.pending.values.take(slots, axis=0), answers.shape[1])
         return ()
 
     def _answers(self, values: Floats, width: int) -> Floats:
@@ -144,7 +145,7 @@ class BlockLearner(Learner):
         return self._answers(values, 1 if self.task == "regression" else len(self.classes))
 
     def _learn(self) -> Sequence[Event]:
-        block = self.pending
+        block = self.unlearned
         events: Sequence[Event] = ()
         if self.warm:
             self.n_labels += self._count
@@ -163,12 +164,12 @@ class BlockLearner(Learner):
         return events
 
     def _await(self, due: int) -> None:
-        """Learn next when `due` labels are pending. A table's last block takes in what would be left."""
+        """Learn next when `due` labels are unlearned. A table's last block takes in what would be left."""
         left = self.table_end - self.n_labels * self.warm
         if self._count < left < due + self._next_block_size():
             due = left
-        if due != len(self._pending.rows):
-            self._pending = self.pending.resized(due, len(self.layout))
+        if due != len(self._unlearned.rows):
+            self._unlearned = self.unlearned.resized(due, len(self.layout))
 
     def _restart(self, block: Block) -> None:
         self.encoder = Encoder()
@@ -193,8 +194,8 @@ class BlockLearner(Learner):
             "layout": [list(feature) for feature in self.layout],
             "classes": self.classes,
             "encoder": self.encoder.snapshot(),
-            "pending": as_tree(self.pending),
-            "due": len(self._pending.rows),
+            "pending": as_tree(self.unlearned),
+            "due": len(self._unlearned.rows),
             **{name: getattr(self, name) for name in self.saved},
         }
 
@@ -204,9 +205,9 @@ class BlockLearner(Learner):
         for name in cls.saved:
             setattr(learner, name, copy.deepcopy(tree[name]))
         learner.encoder = Encoder.restore(tree["encoder"])
-        pending = copy.deepcopy(Block(**tree["pending"]))
-        learner._count = len(pending.rows)
-        learner._pending = pending.resized(tree["due"], len(tree["layout"]))
+        unlearned = copy.deepcopy(Block(**tree["pending"]))
+        learner._count = len(unlearned.rows)
+        learner._unlearned = unlearned.resized(tree["due"], len(tree["layout"]))
         learner.reshape(tuple(Feature(*feature) for feature in tree["layout"]), tree["classes"])
         if learner.n_labels:
             learner._publish()

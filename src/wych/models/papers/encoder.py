@@ -4,11 +4,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from wych.columns.layout import Layout
+from wych.core.layout import Layout
+from wych.core.state import Stateful, Tree, as_tree, from_tree
 from wych.errors import DataError
 from wych.kernels.hashing import mix
 from wych.kernels.jit import Bools, Floats, Ints, Singles, kernel
-from wych.kernels.state import Stateful, Tree, as_tree, from_tree
 
 NUMBER, LEVEL, SIGN = range(3)
 MAX_LEVELS = 48  # A feature's first categories get an input each.

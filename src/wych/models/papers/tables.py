@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from wych.columns.layout import Layout
+from wych.core.layout import Layout
+from wych.core.state import Stateful, Tree
 from wych.kernels.jit import Floats, Ints
-from wych.kernels.state import Stateful, Tree
 from wych.models.papers.encoder import Encoder, amount_scaling, scale_amounts
 
 SAMPLE = 4096  # Rows that settle the scaling.

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wych.core.state import grown
 from wych.kernels.jit import Singles, kernel
-from wych.kernels.state import grown
 from wych.models.default.experts.growth import Indices
 from wych.models.default.experts.linear import blank_table, table_learns
 

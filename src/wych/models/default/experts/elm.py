@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.kernels.jit import Ints, Singles, kernel
-from wych.kernels.lanes import LANES, aligned, exp, root, store, zeros
 from wych.kernels.ridge import solve_ridge
+from wych.kernels.simd import LANES, aligned, exp, root, store, zeros
 from wych.models.default.experts.metric import SPREAD, Pairs, block_distances, take_points
 from wych.models.default.experts.sheet import Targets
 

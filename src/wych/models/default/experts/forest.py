@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.kernels.jit import Floats, Ints, Scalar, Singles, kernel
-from wych.kernels.lanes import zeros
+from wych.kernels.simd import zeros
 from wych.models.default.experts.growth import (
     LEAF_TARGETS,
     Bench,

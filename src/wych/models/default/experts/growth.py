@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from wych.kernels.hashing import mix
 from wych.kernels.jit import Floats, Ints, Singles, kernel
-from wych.kernels.lanes import LANES, bits, greater, if_less, least, load, ramp, splat, store, zeros
+from wych.kernels.simd import LANES, bits, greater, if_less, least, load, ramp, splat, store, zeros
 from wych.models.default.experts.sheet import Targets
 
 Indices = NDArray[np.uint32]

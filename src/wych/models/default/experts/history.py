@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wych.core.state import grown
 from wych.kernels.jit import Ints, Scalar, Singles, kernel
-from wych.kernels.lanes import LANES, aligned, if_less, load, store, zeros
-from wych.kernels.state import grown
+from wych.kernels.simd import LANES, aligned, if_less, load, store, zeros
 from wych.models.default.experts import sheet as views
 from wych.models.default.experts.sheet import LAST, MASS, N_VIEWS, RUN_END, SUCCESSOR, SUM, by_view
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wych.kernels.jit import Floats, Singles, kernel
-from wych.kernels.lanes import (
+from wych.kernels.simd import (
     LANES,
     Lanes,
     aligned,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.kernels.jit import Ints, Singles, kernel
-from wych.kernels.lanes import (
+from wych.kernels.simd import (
     LANES,
     Lanes,
     bits,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.kernels.jit import Scalar, Singles, kernel
-from wych.kernels.lanes import LANES
+from wych.kernels.simd import LANES
 
 SUM, MASS = 0, 1
 

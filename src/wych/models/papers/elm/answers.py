@@ -3,7 +3,7 @@
 import numpy as np
 
 from wych.kernels.jit import Floats, Singles, kernel
-from wych.kernels.lanes import LANES, exp, load, store
+from wych.kernels.simd import LANES, exp, load, store
 
 
 @kernel(reorder=True)

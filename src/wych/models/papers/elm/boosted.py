@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wych.core.stage import Event
 from wych.kernels.jit import Bools, Floats, Ints, Singles
 from wych.models.papers.blocks import Block
 from wych.models.papers.elm.online import Committee
 from wych.models.papers.settings import choice, number, whole
-from wych.models.protocol import Event
 
 STATES = ("stable", "warning", "drift")
 STABLE, WARNING, DRIFT = range(3)

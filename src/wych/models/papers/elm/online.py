@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from wych.core.blas import one_blas_thread
+from wych.core.buffer import OLDEST
+from wych.core.stage import Event
+from wych.core.state import Tree, grown
 from wych.kernels.jit import Floats, Singles
-from wych.kernels.lanes import padded
-from wych.kernels.state import Tree, grown
-from wych.models.blas import one_blas_thread
+from wych.kernels.simd import padded
 from wych.models.papers.blocks import Block, BlockLearner
 from wych.models.papers.elm import nodes as layer
 from wych.models.papers.elm.answers import add_scores, to_shares
 from wych.models.papers.elm.device import Array, Device, find_device, to_host
 from wych.models.papers.encoder import amount_scaling, scale_amounts
 from wych.models.papers.settings import choice, number, whole
-from wych.models.protocol import OLDEST, Event
 
 WARM_UP = 1000
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from wych.core.stage import Event
+from wych.core.state import Tree, grown
 from wych.kernels.jit import Floats, Ints, Singles, kernel
-from wych.kernels.state import Tree, grown
 from wych.models.papers.blocks import Block, BlockLearner
 from wych.models.papers.settings import flag, whole
-from wych.models.protocol import Event
 
 STRIDE = 32  # Distances that one vector comparison can rule out together.
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from wych.columns.layout import Layout
+from wych.core.blas import one_blas_thread
+from wych.core.buffer import NO_GROUP, StreamBuffer
+from wych.core.layout import Layout
+from wych.core.stage import Event
+from wych.core.state import Tree, as_tree, grown
+from wych.events.describe import class_named_event, novel_class_event
 from wych.kernels.jit import Bools, Floats, Ints, Singles
-from wych.kernels.ledger import NO_GROUP, Ledger
-from wych.kernels.state import Tree, as_tree, grown
-from wych.models.blas import one_blas_thread
-from wych.models.events import class_named_event, novel_class_event
 from wych.models.papers.neighbours.balls import Balls, cluster, distances, locate
 from wych.models.papers.neighbours.indices import ball_indices, row_indices, whitener
 from wych.models.papers.neighbours.knn import ChunkEnsemble, widened
 from wych.models.papers.settings import choice, flag, number, whole
-from wych.models.protocol import Event
 
 MAX_GROUPS, MAX_GROUP_BALLS, MAX_GROUP_ROWS = 32, 64, 10_000
 UNNAMED = -1
@@ -77,7 +77,7 @@ class NoveltyFinder(ChunkEnsemble):
 
     def _learn(self) -> Sequence[Event]:
         events = self._hear_labels()
-        self.known = self.pending.values[-256:].copy()
+        self.known = self.unlearned.values[-256:].copy()
         super()._learn()
         self.groups = [g for g in self.groups if g["label"] == UNNAMED or g["until"] > self.n_labels]
         return events
@@ -114,14 +114,14 @@ class NoveltyFinder(ChunkEnsemble):
     def _arrivals_allowed(self) -> int:
         return self.settings["interval"] - self.n_arrivals % self.settings["interval"]
 
-    def _arrive(self, ledger: Ledger, records: Ints) -> Sequence[Event]:
-        super()._arrive(ledger, records)
-        slots, rows = ledger.tape.slot[records], ledger.tape.row[records]
+    def _arrive(self, buffer: StreamBuffer, arrived: Ints) -> Sequence[Event]:
+        super()._arrive(buffer, arrived)
+        slots, rows = buffer.records.slot[arrived], buffer.records.row[arrived]
         beyond, group_of = np.zeros(len(rows)), np.full(len(rows), NO_GROUP)
         if self.warm:
-            beyond, group_of = self._place_outliers(ledger.slots.values[slots], rows)
-        ledger.slots.group[slots], ledger.slots.novel[slots] = group_of, group_of != NO_GROUP
-        ledger.slots.novelty[slots] = (beyond + (group_of != NO_GROUP)) / 2
+            beyond, group_of = self._place_outliers(buffer.pending.values[slots], rows)
+        buffer.pending.group[slots], buffer.pending.novel[slots] = group_of, group_of != NO_GROUP
+        buffer.pending.novelty[slots] = (beyond + (group_of != NO_GROUP)) / 2
         self.n_arrivals += len(rows)
         if self.n_arrivals % self.settings["interval"]:
             return ()
@@ -157,7 +157,7 @@ class NoveltyFinder(ChunkEnsemble):
 
     def _hear_labels(self) -> list[Event]:
         """A labelled row waits no more, and names its group."""
-        labelled, events = self.pending, []
+        labelled, events = self.unlearned, []
         self._keep_waiting(~np.isin(self.outlier_rows, labelled.rows))
         for group in self.groups:
             if group["label"] == UNNAMED and (heard := np.isin(labelled.rows, group["rows"])).any():

@@ -1,0 +1,65 @@
+"""What the models know about the floats in a row."""
+
+from typing import Literal, NamedTuple
+
+CALENDAR = (".hour", ".weekday", ".season")
+TIME, CODE, WORDS, TAGS = ".seconds", ".code", ".text", ".tags"
+
+Kind = Literal["number", "category", "calendar", "time", "words", "tags"]
+"""How to read a feature's float.
+
+number
+    A measurement.
+category
+    A category's hash, a whole number below 2**48.
+calendar
+    The hour (0 to 24), the weekday (0 to 7) or the share of the year gone. Each wraps round.
+time
+    Seconds since 1970. It places the row in time, and is no measurement.
+words, tags
+    Two tokens of a text or of an unordered list, as `kernels.tokens` packs them. A column's
+    features are adjacent, and are read together.
+"""
+
+
+class Feature(NamedTuple):
+    """One float of each row. A column gives none (an identifier), one or several (a time)."""
+
+    name: str  # unique, such as "amount" or "when.hour"; random draws hash it
+    column: str  # the user's column, for messages
+    categorical: bool = False
+    retired: bool = False  # its column changed role: NaN from now on, and best forgotten
+
+    @property
+    def part(self) -> str:
+        """What it takes from its column, such as ".hour" or ".text7". Empty for the value itself."""
+        return self.name.removeprefix(self.column).rstrip("'")  # Marks set it apart from a retired namesake.
+
+    @property
+    def kind(self) -> Kind:
+        return "category" if self.categorical else _KINDS.get(self.part.rstrip("0123456789"), "number")
+
+    @property
+    def is_calendar(self) -> bool:
+        """Whether it comes from a time, which moves on without anything having changed."""
+        return self.part in CALENDAR
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether it is in use, and means something on its own: a number, a category or a calendar part."""
+        return not self.retired and self.kind in ("number", "category", "calendar")
+
+
+_KINDS: dict[str, Kind] = {TIME: "time", WORDS: "words", TAGS: "tags"} | dict.fromkeys(CALENDAR, "calendar")  # type: ignore[assignment]
+
+Layout = tuple[Feature, ...]
+"""A layout only grows at its end, and a feature changes only by being retired."""
+
+
+def token_spans(layout: Layout) -> list[tuple[int, int]]:
+    """The first feature and the end of each column of words or tags that is in use."""
+    spans: dict[str, tuple[int, int]] = {}
+    for at, feature in enumerate(layout):
+        if not feature.retired and feature.kind in ("words", "tags"):
+            spans[feature.column] = spans.get(feature.column, (at,))[0], at + 1
+    return list(spans.values())

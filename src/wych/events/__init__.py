@@ -1,0 +1,1 @@
+"""Events as data, and the messages that are rendered from them."""

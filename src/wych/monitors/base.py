@@ -1,0 +1,68 @@
+"""What the watchers that raise events share: a kernel runs until a record needs Python's attention."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, Self
+
+from wych.core.buffer import StreamBuffer
+from wych.core.layout import Feature, Layout
+from wych.core.stage import Event, Stage
+from wych.core.state import Tree
+
+
+def copy_into(target: Any, source: Any) -> None:
+    """Copy each array of a nested tuple into its counterpart, as far as both reach."""
+    for new, old in zip(target, source, strict=True):
+        if isinstance(new, tuple):
+            copy_into(new, old)
+        else:
+            corner = tuple(map(slice, map(min, new.shape, old.shape)))
+            new[corner] = old[corner]
+
+
+class Watcher(Stage):
+    """A stage whose constructor takes no argument."""
+
+    layout: Layout = ()
+    classes: Sequence[Any] = ()
+
+    @abstractmethod
+    def _fit_shape(self, new_layout: bool) -> None:
+        """Make room for `layout` and `classes`."""
+
+    @abstractmethod
+    def _run(self, buffer: StreamBuffer, start: int, stop: int) -> int:
+        """Fold records, and return the first that needs attention, or `stop`."""
+
+    @abstractmethod
+    def _attend(self, buffer: StreamBuffer, record: int) -> list[Event]: ...
+
+    @abstractmethod
+    def _save(self) -> Tree: ...
+
+    @abstractmethod
+    def _load(self, tree: Tree) -> None:
+        """Take back what `_save` gave. `layout` and `classes` are already set."""
+
+    def reshape(self, layout: Layout, classes: Sequence[Any]) -> None:
+        new_layout = layout != self.layout
+        self.layout, self.classes = layout, classes
+        self._fit_shape(new_layout)
+
+    def process(self, buffer: StreamBuffer, start: int, stop: int) -> Sequence[Event]:
+        events = []
+        while start < stop and (start := self._run(buffer, start, stop)) < stop:
+            events += self._attend(buffer, start)
+            start += 1
+        return events
+
+    def snapshot(self) -> Tree:
+        return {"layout": list(map(list, self.layout)), "classes": list(self.classes), **self._save()}
+
+    @classmethod
+    def restore(cls, tree: Tree) -> Self:
+        watcher = cls()
+        watcher.layout = tuple(Feature(*feature) for feature in tree["layout"])
+        watcher.classes = tuple(tree["classes"])
+        watcher._load(tree)
+        return watcher

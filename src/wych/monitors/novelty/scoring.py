@@ -1,0 +1,293 @@
+"""How novel a row is, from its distance to the labelled rows and its ties to rows that still wait.
+
+A row's radius is its distance to the nearest labelled rows. Two rows are tied as far as they lie
+within each other's radius, so that no labelled row comes between them. A row of a known class has
+about one tie, and a row of a new class has many, to rows that have many themselves.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from wych.core.buffer import NO_GROUP
+from wych.kernels.distances import squared_distances
+from wych.kernels.hashing import mix
+from wych.kernels.jit import Floats, Singles, kernel
+from wych.kernels.simd import LANES, lesser, load, splat, store
+from wych.monitors.novelty import state as s
+from wych.monitors.novelty.space import locate
+
+FIRST_FIT = 32  # labels, before which every row has a novelty of 0
+FEW_WAITING = 24  # Below this no group can form, and the search is short.
+SUSPECT = 0.25  # the odds from which a waiting row may be put in a group
+
+_SHORT_SEARCH = 64  # rows of a class
+_FLOOR = 0.008  # Squared distances below this tell nothing.
+_SPAN = 1024  # rows for which a row counts as waiting, on average
+_SUSPECT_SPAN = 4096  # rows for which a suspect keeps its place in the ring
+_ALERT_SPAN = 1500
+_SETTLING = 2000  # rows over which a new class's sample is still sparse
+_YOUNG = 24  # labels, below which a named group still speaks for its class
+_WARM_UP = 32
+_FALSE_FLAGS = 0.015  # the share of known rows that may be flagged
+_TELLING = 0.05  # the novelty above which a labelled row is surely kept, as its class may be moving
+_HIGHEST_BAR = 4.0
+
+# A row's rank is its log radius on a scale with the usual median at 0 and the 90% quantile at 1.
+_ORDINARY, _HIGHEST_RANK = -0.5, 4.0
+
+
+@kernel()
+def _log_odds(rank: float, degree: float, support: float, alert: bool) -> float:
+    """A logistic regression's weights, rounded, from streams whose classes appear one at a time."""
+    return 1.4 * rank + 1.5 * np.log1p(degree) + 0.55 * np.log1p(10 * support) - 4.1 + 0.7 * alert
+
+
+@kernel()
+def _odds(waiting: s.Waiting, place: int) -> float:
+    grown = np.float32(1) + waiting.degree[place]
+    return waiting.prior[place] * grown * grown
+
+
+@kernel()
+def _search(pinned: Any, code: int, most: int, enough: float) -> float:
+    """Give the mean squared distance to the two nearest rows of a class. Stop once it is below `enough`.
+
+    Each lane keeps its own nearest, so the second is now and then the third.
+    """
+    state = pinned.state
+    points, point, lanes = state.known.points[code], state.scratch.point, state.scratch.lanes
+    n_rows, nearest, radius = min(state.known.size[code], most), splat(np.inf), np.inf
+    for start in range(0, n_rows, s.STRETCH):
+        stop = min(start + s.STRETCH, n_rows)
+        squared_distances(points, point, start, stop, lanes)
+        for first in range(0, stop - start, LANES):
+            nearest = lesser(nearest, load(lanes, first))
+        store(lanes, 0, nearest)
+        least = second = np.float32(np.inf)
+        for lane in range(LANES):
+            least, second = min(least, lanes[lane]), min(second, max(least, lanes[lane]))
+        radius = float(least + min(second, 4 * least)) / 2
+        if radius < enough:
+            break
+    age = state.clock[s.ROW] - state.known.since[code] + 50
+    return radius * (age / _SETTLING) ** 0.15 if age < _SETTLING else radius
+
+
+@kernel()
+def _radius(pinned: Any, said: int, short: bool) -> tuple[float, int]:
+    """Give the log of the squared radius, and the class that is clearly nearest, or else `said`.
+
+    Only rows far from the predicted class are compared with the others.
+    """
+    state = pinned.state
+    usual, nearest = state.usual[int(short)], said
+    width = usual[s.UPPER] - usual[s.MEDIAN]
+    enough = 0.0 if short or usual[s.SEEN] < _WARM_UP else np.exp(usual[s.MEDIAN] + _ORDINARY * width)
+    most = _SHORT_SEARCH if short else state.clock[s.MOST_STORED]
+    radius, own = np.inf, _search(pinned, said, most, enough - _FLOOR)
+    log_radius = np.log(min(own, s.FAR) + _FLOOR)
+    if log_radius <= usual[s.UPPER] + short * width / 2:
+        return log_radius, said
+    for code in range(state.clock[s.N_CLASSES]):
+        other = _search(pinned, code, min(most, _SHORT_SEARCH), 0.0) if code != said else np.inf
+        if other < radius:
+            radius, nearest = other, code
+    if radius < 4 * own and not short:
+        radius = _search(pinned, nearest, most, 0.0)
+    return np.log(min(radius, own, s.FAR) + _FLOOR), nearest if 2 * radius < own else said
+
+
+@kernel()
+def _calibrate(usual: Floats, log_radius: float, weight: float) -> None:
+    if usual[s.SEEN] == 0:
+        usual[s.MEDIAN], usual[s.UPPER] = log_radius, log_radius + 1
+    usual[s.SEEN] += 1
+    step = weight * max(0.02, 2 / (usual[s.SEEN] + 4))
+    usual[s.MEDIAN] += step * ((log_radius > usual[s.MEDIAN]) - 0.5)
+    usual[s.UPPER] = max(usual[s.UPPER] + step * ((log_radius > usual[s.UPPER]) - 0.1), usual[s.MEDIAN] + 0.3)
+
+
+@kernel(reorder=True)
+def _tie(pinned: Any, closeness: float, n_rows: int) -> tuple[float, float]:
+    """Tie the newest row to the waiting ones. Give the sum of its ties, and of those to novel rows."""
+    state = pinned.state
+    waiting, gaps, ties = state.waiting, state.scratch.gaps, state.scratch.ties
+    squared_distances(waiting.points, state.scratch.point, 0, n_rows, gaps)
+    # Where labelled rows are few beside the waiting ones, ties come cheap.
+    worth = np.float32(min(0.25 * state.clock[s.N_STORED] / state.gauges[s.N_WAITING], 1.0))
+    one, own = np.float32(1), np.float32(closeness)
+    degree = support = np.float32(0)
+    for place in range(n_rows):
+        ratio = min(gaps[place] * own * gaps[place] * waiting.closeness[place], np.float32(1e4))
+        ties[place] = tie = worth / (one + ratio**8)
+        odds = _odds(waiting, place)
+        degree += tie
+        support += tie * odds / (one + odds)
+    for place in range(n_rows):
+        waiting.degree[place] += ties[place]
+    return float(degree), float(support)
+
+
+@kernel()
+def vacate(pinned: Any, place: int) -> None:
+    waiting = pinned.state.waiting
+    waiting.row[place], waiting.group[place] = -1, NO_GROUP
+    waiting.points[0, place], waiting.prior[place] = s.FAR, 0
+
+
+@kernel()
+def _keep(pinned: Any, values: Floats, raw: Floats, points: Singles, place: int) -> None:
+    """Copy a row, and the point that was last located, to a place of a store."""
+    for feature in range(raw.shape[1]):
+        raw[place, feature] = values[feature]
+    for dim in range(len(points)):
+        points[dim, place] = pinned.state.scratch.point[dim]
+
+
+@kernel()
+def _next_place(pinned: Any) -> int:
+    """Free the next place of the ring. Suspects stay longer, so that a rare class can gather too."""
+    waiting, clock, place = pinned.state.waiting, pinned.state.clock, 0
+    for _ in range(3):
+        place = clock[s.N_WAITED] % len(waiting.row)
+        clock[s.N_WAITED] += 1
+        if _odds(waiting, place) < SUSPECT or clock[s.ROW] - waiting.row[place] > _SUSPECT_SPAN:
+            break
+    if clock[s.N_WAITED] == len(waiting.row):
+        clock[s.NEEDS] |= s.ROOM
+    vacate(pinned, place)
+    return place
+
+
+@kernel()
+def _join(pinned: Any, n_rows: int) -> int:
+    """Give the group of the newest row, and ask for a new one if enough rows like it have none."""
+    state = pinned.state
+    waiting, groups, clock = state.waiting, state.groups, state.clock
+    group, n_loose = NO_GROUP, 0
+    for other in range(n_rows):  # With no branch, this is vectorised. Of two groups the newer wins.
+        theirs, is_tied = waiting.group[other], state.scratch.ties[other] > 1e-5
+        n_loose += is_tied & (theirs == NO_GROUP) & (_odds(waiting, other) > SUSPECT)
+        is_near = state.scratch.gaps[other] < groups.reach[theirs & s.MOST_GROUPS - 1]
+        group = max(group, theirs if is_tied & is_near else NO_GROUP)
+    if group != NO_GROUP:
+        groups.size[group % s.MOST_GROUPS] += 1
+        clock[s.ALERT_UNTIL] = clock[s.ROW] + _ALERT_SPAN
+    elif n_loose >= clock[s.LEAST_GROUP] and clock[s.ROW] >= clock[s.GATHER_AT]:
+        clock[s.NEEDS] |= s.GATHER
+    return group
+
+
+@kernel()
+def _arrive(pinned: Any, sheets: Any, slot: int) -> None:
+    state, pending = pinned.state, sheets.state.pending
+    waiting, clock = state.waiting, state.clock
+    answers, short = pending.answers[slot, : clock[s.N_CLASSES]], state.gauges[s.N_WAITING] < FEW_WAITING
+    said, usual = int(np.argmax(answers)), state.usual[int(short)]
+    locate(state.space, pending.values[slot], said, state.scratch.point)
+    log_radius, nearest = _radius(pinned, said, short)
+    if nearest != said and state.known.named[nearest] and state.known.n_labels[nearest] < _YOUNG:
+        for code in range(len(answers)):  # The model has had too few labels to know this class.
+            answers[code] = 0.25 * answers[code] + 0.75 * (code == nearest)
+
+    # A copy of a labelled row is not novel, and a run of them must not make all other rows look far.
+    is_copy, rank = log_radius < np.log(2 * _FLOOR), -1.0
+    if usual[s.SEEN] >= _WARM_UP and not is_copy:
+        rank = min((log_radius - usual[s.MEDIAN]) / (usual[s.UPPER] - usual[s.MEDIAN]), _HIGHEST_RANK)
+    waits, place, n_rows, degree, support = rank > _ORDINARY and not short, 0, 0, 0.0, 0.0
+    if waits:
+        place = _next_place(pinned)
+        n_rows = min(clock[s.N_WAITED], len(waiting.row))
+        degree, support = _tie(pinned, np.exp(-log_radius), n_rows)
+    alert = clock[s.ROW] < clock[s.ALERT_UNTIL] and not short
+    evidence = _log_odds(rank, degree, support, alert) - state.gauges[s.BAR]
+    if not short:  # Sparse labels leave gaps in the known classes, and are slow to correct the bar.
+        evidence -= 0.4 * np.log1p(state.gauges[s.SKIPPED])
+    pending.novelty[slot], pending.novel[slot] = 1 / (1 + np.exp(-evidence)), evidence > 0
+    if not is_copy:
+        _calibrate(usual, log_radius, 0.5 if evidence > 0 else 1.0)
+    if waits:
+        if evidence > 0:
+            pending.group[slot] = waiting.group[place] = _join(pinned, n_rows)
+        _keep(pinned, pending.values[slot], waiting.values, waiting.points, place)
+        waiting.row[place], waiting.said[place], waiting.degree[place] = clock[s.ROW], said, degree
+        waiting.closeness[place], waiting.prior[place] = np.exp(-log_radius), np.exp(1.6 * rank - 5.5)
+
+
+@kernel()
+def remember(pinned: Any, values: Floats, code: int, key: int, surely: bool) -> None:
+    """Store a row of a class: in a free place, or else `surely` or at times in a random one."""
+    state = pinned.state
+    known, clock, capacity = state.known, state.clock, state.known.values.shape[1]
+    place = (
+        known.size[code] if known.size[code] < capacity else mix(key, 0) & (capacity << 2 * (not surely)) - 1
+    )
+    if place < capacity:
+        locate(state.space, values, code, state.scratch.point)
+        _keep(pinned, values, known.values[code], known.points[code], place)
+    if known.size[code] < capacity:
+        known.size[code] += 1
+        clock[s.N_STORED] += 1
+        if known.size[code] == capacity < clock[s.MOST_STORED]:
+            clock[s.NEEDS] |= s.ROOM
+
+
+@kernel()
+def _stop_waiting(pinned: Any, row: int, group: int) -> None:
+    """Take a labelled row out of the ring, or if it is in an open group, ask for that to be resolved."""
+    waiting, groups, clock = pinned.state.waiting, pinned.state.groups, pinned.state.clock
+    place = -1
+    for other in range(min(clock[s.N_WAITED], len(waiting.row))):
+        place += (other + 1) * (waiting.row[other] == row)
+    if place >= 0:
+        group = waiting.group[place]
+    for at in range(min(clock[s.N_GROUPS], s.MOST_GROUPS) if place < 0 else 0):
+        for founder in range(s.FOUNDERS if groups.number[at] != NO_GROUP else 0):
+            group = groups.number[at] if groups.founders[at, founder] == row else group
+    if group != NO_GROUP and groups.number[group % s.MOST_GROUPS] == group:
+        clock[s.GROUP], clock[s.PLACE] = group, place
+        clock[s.NEEDS] |= s.RESOLVE
+    elif place >= 0:
+        vacate(pinned, place)
+
+
+@kernel()
+def _label(pinned: Any, sheets: Any, row: int, slot: int, code: int) -> None:
+    state, pending = pinned.state, sheets.state.pending
+    known, clock, gauges = state.known, state.clock, state.gauges
+    if known.n_labels[code] == 0:
+        known.since[code], clock[s.ALERT_UNTIL] = clock[s.ROW], clock[s.ROW] + _ALERT_SPAN
+    elif row > known.since[code]:  # The row was not novel, so a flag on it was false.
+        gauges[s.BAR] = min(
+            max(gauges[s.BAR] + 0.03 * (pending.novel[slot] - _FALSE_FLAGS), 0.0), _HIGHEST_BAR
+        )
+    skipped = min(max(row - gauges[s.LABELLED_ROW] - 1, 0.0), 64.0)
+    gauges[s.SKIPPED] += (skipped - gauges[s.SKIPPED]) / min(clock[s.N_LABELS] + 1, 64)
+    gauges[s.LABELLED_ROW] = max(gauges[s.LABELLED_ROW], row)
+    known.n_labels[code] += 1
+    clock[s.N_LABELS] += 1
+    remember(pinned, pending.values[slot], code, row, pending.novelty[slot] > _TELLING)
+    if clock[s.N_LABELS] >= clock[s.REFIT_AT]:
+        clock[s.NEEDS] |= s.REFIT
+    counted = np.exp((row - clock[s.ROW]) / _SPAN) if row < clock[s.ROW] else 1.0
+    gauges[s.N_WAITING] = max(gauges[s.N_WAITING] - counted, 0.0)
+    if clock[s.N_WAITED]:
+        _stop_waiting(pinned, row, pending.group[slot])
+
+
+@kernel()
+def process(pinned: Any, sheets: Any, start: int, stop: int) -> int:
+    state, records = pinned.state, sheets.state.records
+    for record in range(start, stop):
+        row, slot, target = records.row[record], records.slot[record], records.target[record]
+        if np.isnan(target):
+            state.clock[s.ROW] = row
+            state.gauges[s.N_WAITING] = state.gauges[s.N_WAITING] * np.exp(-1 / _SPAN) + 1
+            if state.clock[s.N_LABELS] >= FIRST_FIT:
+                _arrive(pinned, sheets, slot)
+        else:
+            _label(pinned, sheets, row, slot, int(target))
+        if state.clock[s.NEEDS]:
+            return record
+    return stop

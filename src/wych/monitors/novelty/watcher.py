@@ -1,0 +1,150 @@
+"""The novelty watcher: it sizes and refits what the kernels use, and raises the events."""
+
+import numpy as np
+
+from wych.core.blas import one_blas_thread
+from wych.core.buffer import StreamBuffer
+from wych.core.stage import Event
+from wych.core.state import Tree, as_tree, class_room, from_tree
+from wych.events.describe import class_named_event, novel_class_event
+from wych.kernels.jit import Bools, Ints
+from wych.kernels.pinned import Pinned
+from wych.kernels.simd import LANES
+from wych.monitors.base import Watcher, copy_into
+from wych.monitors.novelty import groups, scoring
+from wych.monitors.novelty import state as s
+from wych.monitors.novelty.space import fit_space, locate_all, one_way
+
+_LONGEST_FIT = 32_768  # labels between two fits
+_FIT_CELLS = 1 << 16
+_MOST_OF_A_CLASS = 1024
+_LEAPS_FROM = 64  # rows of a class, from which its room grows fourfold
+_MOST_STORED, _MOST_STORED_CELLS = 1 << 15, 1 << 21
+_MOST_WAITING = 384
+
+
+def _doubled(size: int) -> int:
+    """Give the next power of 2, in whole lanes."""
+    return max(1 << int(size).bit_length(), LANES)
+
+
+class NoveltyWatcher(Watcher):
+    """Fill `novelty`, `novel` and `group`, and raise `novel_class` and `class_named` events."""
+
+    def __init__(self) -> None:
+        self._pinned = Pinned(s.blank((), 0, LANES, LANES))
+        self._state.clock[[s.REFIT_AT, s.LEAST_GROUP]] = scoring.FIRST_FIT, groups.LEAST_GROUP
+
+    @property
+    def _state(self) -> s.Watch:
+        return self._pinned.state
+
+    def _fit_shape(self, new_layout: bool) -> None:
+        old_dims = len(self._state.space.metric)
+        if new_layout or len(self.classes) > len(self._state.known.size):
+            self._resize()
+        space, clock = self._state.space, self._state.clock
+        clock[s.N_CLASSES] = len(self.classes)
+        if new_layout and clock[s.N_LABELS] >= scoring.FIRST_FIT:
+            # A new feature is left out until the next fit, so the points move only if the cells do.
+            if len(space.metric) != old_dims or len(space.categories):
+                self._relocate()
+            clock[s.REFIT_AT] = min(clock[s.REFIT_AT], clock[s.N_LABELS] + 512)
+
+    def _resize(self) -> None:
+        """Enlarge what is full, within bounds that shrink as rows widen and classes multiply."""
+        old, width = self._state, max(len(self.layout), 1)
+        n_classes = class_room(len(self.classes))
+        in_all = min(_MOST_STORED, _MOST_STORED_CELLS // width)
+        most = _doubled(min(_MOST_OF_A_CLASS, _MOST_STORED // min(width, 64), in_all // n_classes) // 2)
+        _, n_places, n_features = old.known.values.shape
+        is_full = old.known.size.max(initial=0) == n_places
+        n_stored = min(n_places * (1 if not is_full else 2 if n_places < _LEAPS_FROM else 4), most)
+        state = s.blank(self.layout, n_classes, n_stored, min(_doubled(old.clock[s.N_WAITED]), _MOST_WAITING))
+        # Of the rows, only those in use are copied, as pages that are never written cost nothing.
+        copy_into(state, old._replace(known=old.known._replace(values=old.known.values[:0])))
+        for code, size in enumerate(np.minimum(old.known.size, n_stored).tolist()):
+            state.known.values[code, :size, :n_features] = old.known.values[code, :size]
+            state.known.values[code, :size, n_features:] = np.nan
+        state.known.size[:] = np.minimum(state.known.size, n_stored)
+        state.clock[[s.MOST_STORED, s.N_STORED]] = most, state.known.size.sum()
+        self._pinned = Pinned(state)
+
+    def _stored(self, most: int) -> tuple[Ints, Ints]:
+        """Give the classes and places of stored rows, spread evenly."""
+        known = self._state.known
+        codes, places = np.nonzero(np.arange(known.values.shape[1]) < known.size[:, None])
+        step = -(-len(codes) // most)
+        return codes[::step].copy(), places[::step]
+
+    def _one_way(self) -> Bools:
+        waiting = self._state.waiting
+        order = np.argsort(waiting.row)
+        return one_way(waiting.values[order[waiting.row[order] >= 0]])
+
+    def _refit(self) -> None:
+        state = self._state
+        in_full = state.gauges[s.N_WAITING] >= scoring.FEW_WAITING  # Else the score is only a rough guide.
+        codes, places = self._stored(min(max(_FIT_CELLS // len(self.layout), 128), 1536 if in_full else 256))
+        whiten = in_full and len(codes) >= 100
+        values = state.known.values[codes, places]
+        with one_blas_thread():
+            fit_space(state.space, values, codes, self.layout, self._one_way(), whiten=whiten)
+        self._relocate()
+        n_labels = state.clock[s.N_LABELS]
+        state.clock[s.REFIT_AT] = n_labels + min(n_labels * (2 if in_full else 7), _LONGEST_FIT)
+        state.usual[:, s.SEEN] = np.minimum(state.usual[:, s.SEEN], 40)  # Find the radii's new scale quickly.
+
+    def _relocate(self) -> None:
+        space, known, waiting = self._state[:3]
+        codes, places = self._stored(known.values.size)
+        known.points[codes, :, places] = locate_all(space, known.values[codes, places], codes)
+        places = np.flatnonzero(waiting.row >= 0)
+        waiting.points[:, places] = locate_all(space, waiting.values[places], waiting.said[places]).T
+
+    def _run(self, buffer: StreamBuffer, start: int, stop: int) -> int:
+        return scoring.process(self._pinned, buffer.pinned, start, stop) if self.layout else stop
+
+    def _attend(self, buffer: StreamBuffer, record: int) -> list[Event]:
+        clock, events = self._state.clock, []
+        if clock[s.NEEDS] & s.GATHER and self._state.space.limit[self._one_way()].any():
+            self._state.waiting.prior[:] = 0  # They were suspects for no better reason.
+            clock[s.NEEDS] |= s.REFIT
+        elif clock[s.NEEDS] & s.GATHER:
+            events += self._gather(buffer, record)
+        if clock[s.NEEDS] & s.RESOLVE:
+            events += self._resolve(int(buffer.records.row[record]), int(buffer.records.target[record]))
+        needs, clock[s.NEEDS] = clock[s.NEEDS], 0
+        if needs & s.ROOM:
+            self._resize()
+        if needs & s.REFIT:
+            self._refit()
+        return events
+
+    def _gather(self, buffer: StreamBuffer, record: int) -> list[Event]:
+        state = self._state
+        waiting, row = state.waiting, state.clock.item(s.ROW)
+        with one_blas_thread():
+            members = groups.gather(state)
+        buffer.pending.group[buffer.records.slot[record]] = waiting.group[waiting.row == row][0]
+        if not len(members):
+            return []
+        rows, known = waiting.row[members].tolist(), state.known.values[self._stored(256)]
+        group = waiting.group.item(members[0])
+        return [novel_class_event(row, group, rows, waiting.values[members], known, self.layout)]
+
+    def _resolve(self, row: int, code: int) -> list[Event]:
+        state = self._state
+        group, is_new = state.clock.item(s.GROUP), row <= state.known.since.item(code)
+        if not groups.resolve(self._pinned, code, is_new=is_new):
+            return []
+        size, label = state.groups.size.item(group % s.MOST_GROUPS), self.classes[code]
+        return [class_named_event(state.clock.item(s.ROW), group, label, known_class=not is_new, size=size)]
+
+    def _save(self) -> Tree:
+        return {"state": as_tree(self._state)}
+
+    def _load(self, tree: Tree) -> None:
+        n_classes, n_stored, _ = tree["state"]["known"]["values"].shape
+        state = s.blank(self.layout, n_classes, n_stored, len(tree["state"]["waiting"]["row"]))
+        self._pinned = Pinned(from_tree(state, tree["state"]))

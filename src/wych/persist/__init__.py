@@ -1,0 +1,1 @@
+"""What is kept on disk: saved files and their migrations, checkpoint folders and journals."""

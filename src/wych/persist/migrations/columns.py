@@ -1,0 +1,7 @@
+"""Migrations of the columns' roles."""
+
+from wych.core.state import Tree
+
+
+def from_2(job: Tree) -> None:
+    """They are unchanged."""

@@ -1,1 +1,0 @@
-"""A job between files: what `wych run` and `wych predict` do, apart from the terminal."""

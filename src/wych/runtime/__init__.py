@@ -1,0 +1,1 @@
+"""Run a job between files, or durably behind a service."""

@@ -1,0 +1,182 @@
+"""A job that lives in a checkpoint folder: how it starts, is saved, and comes back."""
+
+import gc
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from wych.columns.options import ColumnOptions
+from wych.core.state import Tree
+from wych.errors import UsageError
+from wych.job.engine import Job
+from wych.persist.checkpoints import Checkpoints, list_checkpoints
+from wych.persist.journal import Journal
+from wych.persist.saving import checking, describe, encode
+from wych.read.names import split_lists
+from wych.runtime import starting
+from wych.runtime.compiling import announcing_compiles
+from wych.runtime.live_options import LiveOptions
+from wych.runtime.options import LabelOptions
+from wych.runtime.records import Form
+
+
+class Keeper(ABC):
+    """Use as a context manager. It holds the folder's lock, and saves the job when it ends well."""
+
+    command: ClassVar[str]
+    job: Job
+    form: Form
+
+    def __init__(self, options: LiveOptions) -> None:
+        self.options = options
+        self.checkpoints = Checkpoints(options.checkpoint, options.checkpoint_every)
+        self.journal = Journal(options.checkpoint)
+        self.resumed = False
+        self._saved_journal = self.journal.number
+
+    @abstractmethod
+    def _remember(self) -> tuple[Tree, Tree]:
+        """Give the front's state: the part that a rollback undoes, and the part that it leaves."""
+
+    @abstractmethod
+    def _recall(self, undone: Tree, left: Tree) -> None:
+        """Take back what `_remember` gave."""
+
+    @abstractmethod
+    def _redo(self, entry: bytes, rolled_back: bool) -> None:
+        """Act on an entry of the journal."""
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack, announcing_compiles():
+            stack.enter_context(self.checkpoints)
+            stack.callback(self.journal.close)
+            if tree := self.checkpoints.latest():
+                self._resume(tree)
+            elif any(self.journal.entries()):
+                raise UsageError(
+                    f"{self.options.checkpoint} has a journal but no checkpoint. Use a new folder."
+                )
+            else:
+                self._start()
+            self._warm_up()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        with self._stack:
+            if error is None and self.unsaved:
+                self.save()
+
+    def load(self, tree: Tree) -> None:
+        """Restore a checkpoint, and catch up with the journal."""
+        folder, position = self.options.checkpoint, tree["position"]
+        if self.command not in position:
+            raise UsageError(f"{folder} belongs to another command. Use --load {folder} and a new folder.")
+        with checking(str(folder)):
+            self.job, self.form = Job.restore(tree["state"]), Form(**position["form"])
+            self._recall(tree[self.command], position[self.command])
+        self.job.configure(threads=self.options.model.threads)
+        self.resumed, self._saved_journal = True, position["journal"]
+        self.journal.number = self._saved_journal
+        for entry in self.journal.entries():
+            self._redo(entry, position.get("rolled_back", False))
+
+    def _start(self) -> None:
+        model, records, columns = self.options.model, self.options.records, self.options.columns
+        fields: dict[str, Any] = {"sure_of_task": bool(model.task or model.load)}
+        if model.load:
+            tree = starting.read_model(model.load)
+            if tree["kind"] == "KeyedJobs":
+                raise UsageError(f"{model.load} was saved with --by, which only `wych run` can go on with.")
+            starting.columns_to_read(starting.saved_keywords(tree)[1], columns)
+            self.job = starting.loaded_job(tree, model, LabelOptions())
+            fields |= {"target": tree["target"]} if tree.get("target") else {}
+        else:
+            task, columns = model.task or "classification", split_lists(columns, ())
+            self.job = Job(**starting.new_keywords(model, LabelOptions(), task, columns))
+        self.job.configure(threads=model.threads, **records.settings())
+        self.form = Form(**fields | records.fields())
+        self.resumed = False
+        self.save()
+
+    def _resume(self, tree: Tree) -> None:
+        self.load(tree)
+        model, newest = self.options.model, list_checkpoints(self.options.checkpoint)[-1]
+        before, rolled_back = (self.job.settings, self.form), tree["position"].get("rolled_back")
+        shapes_a_job = model.task or model.model or model.load or self.options.columns != ColumnOptions()
+        if shapes_a_job and not self.job.n_rows and "labels" not in self.job.summary():
+            self._start()  # It has taken nothing in, so nothing is lost.
+        else:
+            self._take_options()
+            if rolled_back or before != (self.job.settings, self.form):
+                self.save()  # A journal is replayed under the options of its checkpoint.
+        if rolled_back:  # Its twin has just been saved, and only that one would replay what comes next.
+            newest.path.unlink(missing_ok=True)
+
+    def _take_options(self) -> None:
+        """Apply the options that were given to a resumed job. The others stay as they were saved."""
+        model, records, columns = self.options.model, self.options.records, self.options.columns
+        starting.columns_to_read(self.job.columns.options, columns)
+        given, saved = starting.decisions(model) | records.settings(), asdict(self.job.settings)
+        try:
+            self.job.configure(**{name: value for name, value in given.items() if value != saved[name]})
+        except UsageError as error:
+            raise UsageError(f"{error} To start afresh, use a new checkpoint folder.") from None
+        sure: dict[str, Any] = {"sure_of_task": self.form.sure_of_task or bool(model.task)}
+        self.form = replace(self.form, **records.fields() | sure)
+
+    def _warm_up(self) -> None:
+        """Load the kernels on a throwaway job, so that no record waits for them."""
+        settings = self.job.settings
+        job = Job(task=settings.task, model=settings.model, parameters=settings.parameters)
+        rows = np.random.default_rng(0).random((1100, 3))
+        job.replay(rows, rows[:, 0].round()).to_arrow()
+        job.predict(rows[:2])
+        gc.freeze()  # A full collection would take tens of milliseconds to walk the imported modules.
+        gc.set_threshold(50_000)  # A batch's records are freed together, without being walked first.
+
+    @property
+    def unsaved(self) -> bool:
+        return self.journal.size > 0 or self.journal.number != self._saved_journal
+
+    def save(self) -> None:
+        self.begin_save()()
+
+    def begin_save(self) -> Callable[[], None]:
+        """Copy the job, and return a function that writes the copy. It may run while the job goes on."""
+        started = time.monotonic()
+        self.journal.turn()
+        undone, left = self._remember()
+        rows, earlier_journal, journal = self.job.n_rows, self._saved_journal, self.journal.number
+        position = {"form": asdict(self.form), "journal": journal, self.command: left}
+        encoded = encode(
+            describe(self.job) | {"target": self.form.target, self.command: undone, "position": position}
+        )
+
+        def write() -> None:
+            self.checkpoints.add(encoded, rows, started)
+            # The checkpoint before keeps its journal, and so can stand in for this one.
+            self.journal.discard(before=earlier_journal)
+            self._saved_journal = journal
+
+        return write
+
+    def events_since(self, n_events: int) -> list[dict[str, Any]]:
+        """Number the events from 1."""
+        events = self.job.events_since(n_events)
+        first = self.job.n_events - len(events) + 1
+        return [{"number": number, **event} for number, event in enumerate(events, first)]
+
+    @property
+    def greeting(self) -> str:
+        start = (
+            f"Resumed {self.options.checkpoint} after {self.job.n_rows:,} rows" if self.resumed else "Started"
+        )
+        return (
+            f"{start}: {self.job.settings.task} of the field {self.form.target!r}, ids in {self.form.id!r}."
+        )

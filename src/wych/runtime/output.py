@@ -1,0 +1,263 @@
+"""An output file that replaces an earlier one only when it is whole, and that a checkpoint can resume."""
+
+import os
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+
+from wych.core.state import Tree
+from wych.errors import UsageError, WychError
+from wych.job.answers import PROBABILITY
+from wych.persist.saving import sync_folder
+from wych.runtime.formats import csv_header, csv_lines, json_lines, json_text
+
+STDOUT = Path("-")
+_FORMATS = {".csv": "csv", ".parquet": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+_ROW_GROUP_BYTES = 1 << 23
+
+
+def partial_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.partial")
+
+
+def is_stream(path: Path) -> bool:
+    """Whether this is standard output, a pipe or a device, which is written as it is."""
+    return path == STDOUT or (path.exists() and not path.is_file()) or path.parent == Path("/dev")
+
+
+def check_paths(outputs: Mapping[str, Path | None], inputs: Iterable[Path]) -> None:
+    """Refuse, before any work is done, outputs that cannot be written or that would destroy something."""
+    taken = {_identity(path): "an input" for path in inputs if path != STDOUT}
+    with suppress(OSError, ValueError, AttributeError):
+        if (status := os.fstat(sys.stdin.fileno())).st_size:
+            taken[status.st_dev, status.st_ino] = "standard input"
+    for option, path in outputs.items():
+        if path is None or path == Path(os.devnull):
+            continue
+        if path.is_dir():
+            raise UsageError(f"{option} {path} is a folder. Name a file.")
+        if not is_stream(path) and not os.access(folder := path.resolve().parent, os.W_OK):
+            raise UsageError(
+                f"{option} {path}: the folder {'is read-only' if folder.exists() else 'does not exist'}."
+            )
+        for name in (path, partial_of(path)):
+            if (identity := _identity(name)) in taken:
+                raise UsageError(
+                    f"{option} would overwrite {name}, which is also {taken[identity]}. Name another file."
+                )
+            taken[identity] = f"the output of {option}"
+
+
+def _identity(path: Path) -> Any:
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
+
+
+class Output:
+    """Rows are appended to a draft, which `close` turns into the output or its `.partial` twin.
+
+    The draft of CSV and JSON Lines is that twin itself. Parquet cannot be appended to, nor can CSV
+    gain a column, so those are drafted as Arrow pieces: in `spool` if they must outlive a crash.
+    """
+
+    def __init__(
+        self, path: Path, *, widens: bool = False, any_suffix: bool = False, spool: Path | None = None
+    ) -> None:
+        self.streaming = is_stream(path)
+        self.path = path if self.streaming else path.resolve()
+        self.format = _FORMATS.get(path.suffix.lower(), "jsonl" if any_suffix or self.streaming else "")
+        if not self.format:
+            raise UsageError(f"cannot tell the format of {path}. End its name in .csv, .parquet or .jsonl.")
+        self.spooled = self.format == "parquet" or (widens and self.format == "csv")
+        if self.streaming and self.spooled:
+            raise UsageError(f"{path} is not a plain file, so it can take only JSON Lines here.")
+        self._draft = spool if self.spooled else partial_of(self.path)
+        self._size = self._crc = 0
+        self._file: IO[bytes]
+
+    def find_start(self, position: Tree | None) -> Path | None:
+        """Find the file that holds what was written up to a checkpoint. None if there is no file at all."""
+        candidates = [self._draft] if self.spooled else [self._draft, self.path]
+        existing = [path for path in candidates if path and path.exists() and not self.streaming]
+        if position and position["format"] == self.format:
+            for path in existing:
+                if _checksum(path, position["size"]) == position["crc"]:
+                    return path
+        if not self.streaming and (self.path.exists() or partial_of(self.path).exists()):
+            raise WychError(
+                f"{self.path} is not as the checkpoint left it. "
+                "Move it and its .partial file away, to write the remaining rows to a new one."
+            )
+        return None
+
+    def open(self, start: Path | None = None, position: Tree | None = None) -> None:
+        with self._reporting():
+            if self.streaming:
+                self._file = sys.stdout.buffer if self.path == STDOUT else self.path.open("ab")
+            elif self._draft is None:
+                self._file = tempfile.TemporaryFile(dir=self.path.parent)  # noqa: SIM115
+            else:
+                if start and position:
+                    self._size, self._crc = position["size"], position["crc"]
+                    if start != self._draft:
+                        shutil.copyfile(start, self._draft)
+                self._file = self._draft.open("ab+")
+                self._keep_mode(self._draft)
+                self._file.truncate(self._size)
+
+    def write(self, table: pa.Table) -> None:
+        if self.spooled:
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, table.schema) as writer:
+                writer.write_table(table)
+            self._append(sink.getvalue())
+        else:
+            self._append(self._lines(table, header=not self._size))
+
+    def write_records(self, records: Sequence[Mapping[str, Any]]) -> None:
+        if self.format == "jsonl":
+            self._append("".join(f"{json_text(record)}\n" for record in records).encode(errors="replace"))
+        elif records:
+            names = dict.fromkeys(name for record in records for name in record)
+            self.write(pa.table({name: [_flat(record.get(name)) for record in records] for name in names}))
+
+    def _lines(self, table: pa.Table, header: bool) -> bytes:
+        start = csv_header(table.column_names) if header and self.format == "csv" else b""
+        return start + (csv_lines if self.format == "csv" else json_lines)(table) if len(table) else start
+
+    def _append(self, data: Any) -> None:
+        with self._reporting():
+            self._file.write(data)
+            self._file.flush()
+        self._size, self._crc = self._size + len(data), zlib.crc32(data, self._crc)
+
+    def position(self) -> Tree:
+        """Make what was written durable, and describe it."""
+        if not self.streaming:
+            with self._reporting():
+                os.fsync(self._file.fileno())
+        return {"format": self.format, "size": self._size, "crc": self._crc}
+
+    def close(self, whole: bool) -> None:
+        if self.path == STDOUT:
+            return
+        partial = partial_of(self.path)
+        with self._reporting():
+            try:
+                if self.spooled and (whole or self._size):
+                    self._convert(partial)
+                elif not self.spooled and not self.streaming:
+                    os.fsync(self._file.fileno())
+            finally:
+                with suppress(OSError):  # Every write was flushed, so only one that failed is left.
+                    self._file.close()
+            if self.streaming:
+                return
+            if whole:
+                partial.replace(self.path)
+                sync_folder(self.path.parent)
+            elif not self.spooled and self._size:
+                os.truncate(partial, self._size)  # A full disk may have left half a line.
+            elif not self.spooled:
+                partial.unlink()
+
+    def _pieces(self) -> Iterator[pa.Table]:
+        self._file.seek(0)
+        while self._file.tell() < self._size:
+            yield pa.ipc.open_stream(self._file).read_all()
+
+    def _convert(self, target: Path) -> None:
+        schema = _common_schema(piece.schema for piece in self._pieces())
+        with target.open("wb") as file:
+            self._keep_mode(target)
+            groups = _in_groups(_conformed(piece, schema) for piece in self._pieces())
+            if self.format == "csv":
+                file.write(csv_header(schema.names))
+                file.writelines(self._lines(group, header=False) for group in groups)
+            else:
+                from pyarrow.parquet import ParquetWriter
+
+                with ParquetWriter(file, schema) as writer:
+                    for group in groups:
+                        writer.write_table(group)
+            file.flush()
+            os.fsync(file.fileno())
+
+    def _keep_mode(self, draft: Path) -> None:
+        if self.path.exists():
+            draft.chmod(self.path.stat().st_mode | 0o600)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise WychError(
+                f"cannot write {self.path}: {error.strerror}. Earlier files are untouched."
+            ) from None
+
+
+def write_table(table: pa.Table, path: Path) -> None:
+    check_paths({"--write": path}, [])
+    output = Output(path)
+    output.open()
+    output.write(table)
+    output.close(whole=True)
+
+
+def _flat(value: Any) -> Any:
+    return json_text(value) if isinstance(value, list | tuple | dict) else value
+
+
+def _checksum(path: Path, size: int) -> int | None:
+    crc = 0
+    with path.open("rb") as file:
+        while size and (data := file.read(min(size, 1 << 20))):
+            crc, size = zlib.crc32(data, crc), size - len(data)
+    return None if size else crc
+
+
+def _common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
+    """Give every column a type that holds all its pieces: the widest, or else text."""
+    fields: dict[str, pa.Field] = {}
+    for schema in dict.fromkeys(schemas):
+        for field in schema:
+            pair = [pa.schema([fields.get(field.name, field)]), pa.schema([field])]
+            try:
+                fields[field.name] = pa.unify_schemas(pair, promote_options="permissive")[0]
+            except pa.ArrowException:
+                fields[field.name] = field.with_type(pa.string())
+    last = sorted(name for name in fields if name.startswith(PROBABILITY))
+    return pa.schema([*(field for name, field in fields.items() if name not in last), *map(fields.get, last)])
+
+
+def _conformed(piece: pa.Table, schema: pa.Schema) -> pa.Table:
+    present = dict(zip(piece.column_names, piece.columns, strict=True))
+
+    def column(field: pa.Field) -> Any:
+        if field.name in present:
+            return present[field.name].cast(field.type, safe=False)
+        filler = 0.0 if field.name.startswith(PROBABILITY) and field.type == pa.float64() else None
+        return pa.repeat(pa.scalar(filler, field.type), len(piece))
+
+    return pa.table([column(field) for field in schema], schema=schema)
+
+
+def _in_groups(pieces: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    group, size = [], 0
+    for piece in pieces:
+        group.append(piece)
+        size += piece.nbytes
+        if size >= _ROW_GROUP_BYTES or len(group) == 1000:
+            yield pa.concat_tables(group)
+            group, size = [], 0
+    if group:
+        yield pa.concat_tables(group)

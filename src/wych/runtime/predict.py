@@ -1,0 +1,102 @@
+"""`wych predict`: answer rows with a saved model, and learn nothing."""
+
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wych.columns.options import ColumnOptions
+from wych.columns.table import Table
+from wych.core.blas import one_blas_thread
+from wych.errors import DataError, UsageError
+from wych.job.answers import Answers
+from wych.job.engine import Job
+from wych.job.keyed import KeyedJobs
+from wych.persist.saving import revive
+from wych.read.options import ReadOptions
+from wych.read.source import Source, open_source
+from wych.runtime.compiling import Stopwatch
+from wych.runtime.feed import prediction_rows, read_keys
+from wych.runtime.notes import some
+from wych.runtime.options import OutputOptions, PredictionOptions
+from wych.runtime.outputs import Outputs, check_outside
+from wych.runtime.starting import columns_to_read, read_model
+
+_KEYS_CHECKED = 100  # whose columns are looked for in the input
+
+
+def predict_files(
+    files: Sequence[str], load: Path, options: PredictionOptions, reading: ReadOptions, id_name: str | None
+) -> dict[str, Any]:
+    """Write the predictions, and return a summary."""
+    if options.predictions is None:
+        raise UsageError("say where the predictions go: --predictions FILE, or - for standard output.")
+    check_outside(files, options)
+    tree = read_model(load)
+    model, by = revive(tree, str(load)), tree.get("by")
+    if isinstance(model, KeyedJobs) and not by:
+        raise UsageError(f"{load} does not say which column holds the keys. Save it with `wych run --by`.")
+    jobs = (
+        list(islice(model.jobs.values(), _KEYS_CHECKED)) if by else [model] if isinstance(model, Job) else []
+    )
+    copied, stopwatch = options.copied(id_name, by), Stopwatch()
+    columns = columns_to_read(jobs[0].columns.options, ColumnOptions()) if jobs else None
+    source = open_source(
+        files, reading, columns, needs_target=False, written=copied, skip_bad=options.bad_rows is not None
+    )
+    notes = _check_columns(jobs, source)
+    outputs, n_rows, n_bad_rows = (
+        Outputs(OutputOptions(**vars(options)), [*source.files, load], None, None),
+        0,
+        0,
+    )
+    with outputs, one_blas_thread():
+        assert outputs.predictions
+        for batch in source.batches():
+            n_bad_rows += outputs.set_aside(batch.bad)
+            if not len(batch):
+                continue
+            if by:
+                answers = model.predict(batch.table, read_keys(batch.written[by]), options.probabilities)
+            elif isinstance(model, Job):
+                answers = model.predict(batch.table, probabilities=options.probabilities)
+            else:
+                answers = ask_estimator(model, batch.table, options.probabilities)
+            outputs.predictions.write(prediction_rows(answers, n_rows, batch, np.arange(len(batch)), copied))
+            n_rows += len(batch)
+        outputs.finish()
+    seconds = stopwatch.seconds
+    return {
+        "rows": n_rows,
+        "bad_rows": n_bad_rows,
+        "seconds": seconds,
+        "rows_per_second": n_rows / seconds,
+        "notes": source.notes + notes,
+    }
+
+
+def _check_columns(jobs: Sequence[Job], source: Source) -> list[str]:
+    used = {feature.column for job in jobs for feature in job.columns.layout if not feature.retired}
+    absent = sorted(used - set(source.names))
+    if absent and source.dialect.get("header", "") is None:  # Columns then match by position alone.
+        cause = f"it has no header and lacks the model's column {absent[0]!r}, so the others may have moved"
+        cure = "Keep every column in its place, with empty cells for the target."
+        raise DataError(cause, cure=cure, source=str(source.files[0]))
+    if used and len(absent) == len(used):
+        cause = f"it has none of the model's columns, such as {absent[0]!r}"
+        raise DataError(cause, cure="Check its header, and the model.", source=str(source.files[0]))
+    return [f"Took the model's columns {some(list(map(repr, absent)))} as missing."] if absent else []
+
+
+def ask_estimator(model: Any, table: Table, probabilities: bool) -> Answers:
+    """Answer with a batch model, which has no job."""
+    if not hasattr(model, "classes_"):
+        return Answers(amount=np.asarray(model.predict(table), np.float64))
+    classes = tuple(model.classes_.tolist())
+    if hasattr(model, "predict_proba"):
+        shares = model.predict_proba(table)
+        return Answers.decided(classes, shares.argmax(axis=1).astype(np.float64), shares, probabilities)
+    choice = np.array([*map(classes.index, model.predict(table).tolist())], np.int64)
+    return Answers(classes, choice, np.full(len(choice), np.nan))

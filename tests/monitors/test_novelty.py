@@ -1,0 +1,162 @@
+import numpy as np
+import pytest
+
+import wych
+from tests.drive import numeric_layout
+from tests.monitors.stubs import blobs, of_kind, watch
+from wych.core.layout import Feature
+from wych.kernels.hashing import hash_text
+from wych.monitors.novelty import scoring, space
+from wych.monitors.novelty import state as s
+from wych.monitors.novelty.watcher import NoveltyWatcher
+
+ROWS = np.arange(7000)
+
+
+def run(X, y, answers=None, **options):
+    return watch(NoveltyWatcher(), X, y, answers, **{"delay": 1000} | options)
+
+
+@pytest.mark.parametrize("n_features", [4, 6, 20, 100])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_new_class_is_announced_once_flagged_at_once_and_named(n_features, seed):
+    X, y = blobs(7000, [4000], n_features, seed)
+    X[y == 3, 3 : 3 + n_features // 4] += 4
+    pending, (announced, named) = run(X, y)
+    assert announced["row"] < 4200
+    assert np.mean(y[announced["rows"]] == 3) > 0.9
+    assert int(announced["columns"][0][1:]) in range(3, 3 + n_features // 4)
+    assert announced["examples"][0][announced["columns"][0]] in X[announced["rows"]]
+    assert (named["kind"], named["group"], named["label"], named["new"]) == ("class_named", 0, 3, True)
+    assert named["row"] < 5050
+
+    later = (y == 3) & (announced["row"] < ROWS) & (ROWS < 5000)
+    assert np.mean(pending.novel[later] & (pending.group[later] == announced["group"])) > 0.9
+    assert pending.novel[(y < 3) | (named["row"] < ROWS)].mean() < 0.02
+    assert np.array_equal(pending.novel, pending.novelty > 0.5)
+
+
+def test_two_new_classes_at_once_are_two_groups():
+    X, y = blobs(7000, [4000, 4000])
+    pending, events = run(X, y)
+    names = {event["group"]: event["label"] for event in of_kind(events, "class_named")}
+    assert len(of_kind(events, "novel_class")) == 2
+    assert sorted(names.values()) == [3, 4]
+    for group, label in names.items():
+        assert np.mean(y[pending.group == group] == label) > 0.95
+
+
+def test_a_class_that_returns_is_not_novel_even_if_the_model_has_forgotten_it():
+    X, y = blobs(60_000)
+    keep = (y != 2) | (np.arange(len(y)) < 1000) | (np.arange(len(y)) > 57_000)
+    X, y = X[keep], y[keep]
+    pending, events = run(X, y, np.where(np.arange(len(y)) < 1000, y, y % 2))
+    assert events == []
+    assert pending.novel[-3000:][y[-3000:] == 2].mean() < 0.05
+
+
+@pytest.mark.parametrize("delay", [0, 1000])
+def test_lone_outliers_score_high_and_raise_no_event(delay):
+    X, y = blobs(7000)
+    X[2500::100] = np.random.default_rng(1).normal(size=(45, 6)) * 15
+    pending, events = run(X, y, delay=delay)
+    assert events == []
+    assert pending.novelty[2500::100].min() > np.quantile(pending.novelty, 0.95)
+
+
+def test_a_known_class_that_jumps_is_resolved_as_itself_and_then_left_alone():
+    X, y = blobs(7000)
+    X[(y == 0) & (ROWS >= 4000), 5] += 10
+    pending, (announced, named) = run(X, y)
+    assert (announced["columns"][0], named["label"], named["new"]) == ("x5", 0, False)
+    assert pending.novel[named["row"] :].mean() < 0.02
+
+
+def test_a_known_class_that_creeps_raises_no_event():
+    X, y = blobs(20_000)
+    X[y == 0, 5] += np.linspace(0, 5, np.sum(y == 0))
+    assert run(X, y)[1] == []
+
+
+def test_one_label_long_after_names_the_group_and_its_class_is_then_predicted():
+    X, y = blobs(14_000, [7000])
+    rows, first = np.arange(14_000), np.argmax(y == 3)
+    pending, (announced, named) = run(X, y, y % 3, delay=4000, learned=(rows < 2000) | (rows == first))
+    assert first in announced["rows"]
+    assert (named["row"], named["label"]) == (first + 4000, 3)
+    predicted_new = pending.answers[named["row"] + 1 :].argmax(axis=1) == 3
+    assert np.mean(predicted_new == (y[named["row"] + 1 :] == 3)) > 0.98
+    assert pending.answers[5000:].sum(axis=1) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("fraction", [1, 0.05])
+@pytest.mark.parametrize("delay", [0, 1000])
+def test_a_steady_stream_has_few_flags_and_no_event(delay, fraction):
+    X, y = blobs(30_000)
+    pending, events = run(X, y, learned=np.random.default_rng(1).random(len(y)) < fraction, delay=delay)
+    assert events == []
+    assert pending.novel.mean() < 0.015
+
+
+def test_a_column_that_vanishes_makes_no_class():
+    X, y = blobs(7000)
+    X[4000:, :2] = np.nan
+    pending, events = run(X, y)
+    assert events == []
+    assert pending.novel.mean() < 0.02
+
+
+@pytest.mark.parametrize("categorical", [False, True])
+def test_a_class_that_differs_only_in_a_column_that_was_constant(categorical):
+    X, y = blobs(7000, [4000], n_features=4)
+    X[y == 3, 0] += 8
+    X[:, 3] = np.where(y == 3, hash_text("new"), hash_text("old")) if categorical else y == 3
+    layout = (*numeric_layout(3), Feature("mode", "mode", categorical))
+    (announced,) = of_kind(run(X, y, layout=layout)[1], "novel_class")
+    assert announced["columns"][0] == "mode"
+
+
+@pytest.mark.parametrize("n_features", [5, 200])
+def test_the_kernels_against_numpy(n_features):
+    X, y = blobs(3000, n_features=n_features)
+    watcher = NoveltyWatcher()
+    watch(watcher, X, y, delay=500)
+    state, random = watcher._state, np.random.default_rng(1)
+    rows = random.normal(size=(20, n_features)) * 5
+    held = np.clip((rows - state.space.centre) * state.space.gain, -state.space.limit, state.space.limit)
+    cells = np.pad(held / np.sqrt(1 + abs(held) / 3), [(0, 0), (0, -n_features % 48)])
+    n_dims = len(state.space.metric)
+    expected = cells.reshape(20, -1, 48).sum(axis=1)[:, :n_dims] @ state.space.metric[:, :n_dims]
+    points = space.locate_all(state.space, rows, np.zeros(20, np.int64))
+    np.testing.assert_allclose(points, expected, atol=1e-4)
+
+    state.scratch.point[:n_dims] = points[0]
+    stored = state.known.points[0, :, : state.known.size[0]].T
+    nearest = np.sort(((stored - points[0]) ** 2).sum(axis=1))
+    assert (
+        nearest[:2].mean() * 0.9999
+        <= scoring._search(watcher._pinned, 0, 1024, 0.0)
+        <= nearest[[0, 3]].mean()
+    )
+
+    waiting, n_rows = state.waiting, len(state.waiting.row)
+    gaps = ((waiting.points[:, :n_rows].T.astype(float) - points[0]) ** 2).sum(axis=1)
+    worth = min(0.25 * state.clock[s.N_STORED] / state.gauges[s.N_WAITING], 1)
+    ties = worth / (1 + np.minimum(gaps**2 * waiting.closeness / 100, 1e4) ** 8)
+    odds = waiting.prior * (1 + waiting.degree) ** 2
+    degree, support = scoring._tie(watcher._pinned, 1 / 100, n_rows)
+    assert (degree, support) == pytest.approx((ties.sum(), ties @ (odds / (1 + odds))), rel=1e-3)
+
+
+@pytest.mark.parametrize(("direction", "n_fitted"), [(1, 0), (-1, 0), (1, 1000)])
+def test_an_odometer_makes_no_row_novel_and_hides_no_class(direction, n_fitted):
+    random, rows = np.random.default_rng(1), np.arange(6000)
+    y = np.where((rows >= 4000) & (random.random(6000) < 0.1), 2, random.integers(2, size=6000))
+    X = random.normal(size=(6000, 4)) + 8 * (y[:, None] == np.arange(4))
+    X[:, 3] = direction * random.exponential(size=6000).cumsum()
+    model = wych.Classifier().fit(X[:n_fitted], y[:n_fitted]) if n_fitted else wych.Classifier()
+    X, y, rows = X[n_fitted:], y[n_fitted:], rows[n_fitted:]
+    result = wych.evaluate(model, X, y, delay=1000)
+    assert [event["row"] >= 4000 for event in result.events if event["kind"] == "novel_class"] == [True]
+    assert result.answers.novel[y < 2].mean() < 0.02
+    assert result.answers.novel[(y == 2) & (rows < 5000)].mean() > 0.8
