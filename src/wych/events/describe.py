@@ -131,8 +131,9 @@ def _rank_features(members: Floats, known: Floats, layout: Layout) -> list[int]:
         counted = ~np.isnan(rows) | np.isnan(middle)
         near = ((low <= rows) & (rows <= high)) | (np.isnan(rows) & counted)
         alike.append((near.sum(axis=0) + 1e-9) / (counted.sum(axis=0) + 1e-9))
-    apart = np.where([feature.retired for feature in layout], -1, 1 - alike[1] / np.maximum(alike[0], 0.5))
-    ranked = np.argsort(-apart * alike[0].round(1) ** 0.25, kind="stable").tolist()
+    apart = 1 - alike[1] / np.maximum(alike[0], 0.5)
+    order = np.argsort(-apart * alike[0].round(1) ** 0.25, kind="stable").tolist()
+    ranked = [at for at in order if layout[at].is_scalar]
     return [at for at in ranked if apart[at] >= 0.6] or ranked[:1]
 
 
@@ -146,7 +147,7 @@ def novel_class_event(
     """Announce a group, given the numbers of its rows, some of them raw, and some raw known rows."""
     ranked = _rank_features(members, known, layout)
     details, phrases = describe(ranked, known, members, layout)
-    plain = (at for at in dict.fromkeys([*ranked, *range(len(layout))]) if not layout[at].retired)
+    plain = (at for at in dict.fromkeys([*ranked, *range(len(layout))]) if layout[at].is_scalar)
     cells = [at for at in plain if layout[at].name == layout[at].column][:_MAX_EXAMPLE_CELLS]
     return {
         "kind": "novel_class",

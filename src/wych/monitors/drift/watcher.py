@@ -84,7 +84,7 @@ class DriftWatcher(Watcher):
     def _fit_shape(self, new_layout: bool) -> None:
         if new_layout:
             self._inputs.widen([feature.categorical for feature in self.layout])
-            self._inputs.ignore([feature.retired or feature.is_calendar for feature in self.layout])
+            self._inputs.ignore([not feature.is_scalar or feature.is_calendar for feature in self.layout])
         if self.classes and not self._desk.state.clock[_N_CLASSES]:
             self._error.expect_coins()
             self._targets.series.categorical[:] = True

@@ -122,8 +122,8 @@ def fit_space(
         constant = ~np.isfinite(scale)
         # Most stored rows lack a column that has just appeared, which must not make all new rows strange.
         present = np.count_nonzero(values == values, axis=0)
-        left_out = (present <= 0.6 * np.median(present)) | [f.retired or f.is_calendar for f in layout]
-        left_out |= unwanted
+        left_out = unwanted | [not feature.is_scalar or feature.is_calendar for feature in layout]
+        left_out |= left_out.all() or present <= 0.6 * np.median(present[~left_out])
         space.centre[:] = np.nan_to_num(centre)
         space.gain[:] = np.nan_to_num(1 / np.where(constant, np.abs(centre) / 100 + 1e-150, scale))
         space.limit[:] = np.where(left_out, 0, np.where(constant, _UNSEEN, _FARTHEST))
