@@ -1,5 +1,7 @@
 """Errors that users can act on. Each says where, why and what to do."""
 
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from importlib import import_module
 from types import ModuleType
 
@@ -39,6 +41,25 @@ class DataError(WychError, ValueError):
         ]
         where = ", ".join(place for place in places if place)
         return f"{where + ': ' if where else ''}{self.cause}. {self.cure}".rstrip()
+
+
+def require_overlap(names: Iterable[str], known: Iterable[str]) -> None:
+    """Refuse to answer rows about which a model could know nothing."""
+    names, known = list(names), list(known)
+    if names and known and set(known).isdisjoint(names):
+        near = get_close_matches(names[0], known, n=1, cutoff=0)
+        raise DataError(
+            f"X has none of the model's columns: it has {names[0]!r}, and the model has {near[0]!r}",
+            cure="Name the columns as they were named in training.",
+        )
+
+
+def require_columns(names: Iterable[str], known: Sequence[str]) -> None:
+    """Refuse a misspelt column."""
+    for name in names:
+        if name not in known:
+            near = ", ".join(map(repr, get_close_matches(str(name), known, cutoff=0)))
+            raise UsageError(f"there is no column {name!r}. The nearest names are {near}.")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

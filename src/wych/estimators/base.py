@@ -12,8 +12,8 @@ from sklearn.utils import Tags, check_random_state
 
 from wych.columns.table import Table
 from wych.core.state import Tree
+from wych.errors import require_overlap
 from wych.estimators.inputs import Header, check_rows
-from wych.estimators.names import require_overlap
 
 
 class Estimator(BaseEstimator, ABC):

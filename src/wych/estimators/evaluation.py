@@ -1,10 +1,12 @@
-"""The command's test-then-train loop, for data in memory."""
+"""The command's test-then-train loop, for tables and Arrow streams."""
 
 from time import perf_counter
 from typing import Any
 
 from wych.errors import UsageError
 from wych.estimators.stream import StreamEstimator, require_named_columns
+from wych.job.answers import Answers
+from wych.job.sources import collect, map_blocks
 from wych.metrics.result import Result
 
 
@@ -25,17 +27,18 @@ def evaluate(
     Parameters
     ----------
     model : a wych estimator that has `partial_fit`
-    X : array, data frame, Arrow table or list of dicts
-    y : array-like
-        A row with no target is predicted, and neither scored nor learned.
+    X : array, data frame, Arrow table, list of dicts or Arrow stream
+        A stream, such as a DuckDB query, an ADBC cursor or an Arrow dataset, is read batch by batch.
+    y : array-like or str
+        The targets, or the name of their column in `X`. A row with no target is predicted, and
+        neither scored nor learned.
     delay : int or duration, default=0
         Row i's label arrives after row i + `delay` has been predicted. A duration, such as "3d",
         is counted on `times`.
     label_fraction : float, default=1
         Learn only this seeded share of the labels. All rows are still scored.
-    sample_weight : array-like, optional
-    times : array-like, optional
-        When each row happened.
+    sample_weight, times : array-like or str, optional
+        Each row's weight and when it happened, or the names of their columns.
 
     Returns
     -------
@@ -55,17 +58,24 @@ def evaluate(
         raise UsageError(
             f"evaluate needs a wych estimator with partial_fit, such as wych.Classifier(), not {model!r}."
         )
-    start = perf_counter()
-    job, header, table, targets, weights = model._prepare(X, y, sample_weight)
-    if not job.n_rows:
-        require_named_columns(job, header)
-    job.configure(delay=delay, label_fraction=label_fraction)
-    job.reset_scores()
-    answers = job.replay(table, targets, weights, times=times)
-    model._adopt(job, header)
-    result, seconds = job.result(), perf_counter() - start
-    result.summary |= {"seconds": seconds, "rows_per_second": len(table) / seconds}
-    if isinstance(name := getattr(y, "name", None), str) and name:
+    start, begun = perf_counter(), False
+
+    def replay(rows: Any, targets: Any, weights: Any, _ids: None, times: Any) -> Answers:
+        nonlocal begun
+        job, header, table, targets, weights = model._prepare(rows, targets, weights)
+        if not begun:
+            if not job.n_rows:
+                require_named_columns(job, header)
+            job.configure(delay=delay, label_fraction=label_fraction)
+            job.reset_scores()
+        begun, answers = True, job.replay(table, targets, weights, times=times)
+        model._adopt(job, header)
+        return answers
+
+    answers = collect(map_blocks(replay, X, y, sample_weight, times=times))
+    result, seconds = model._job.result(), perf_counter() - start
+    result.summary |= {"seconds": seconds, "rows_per_second": len(answers) / seconds}
+    if isinstance(name := getattr(y, "name", y), str) and name:
         result.summary["target"] = name
     result.answers = answers
     return result

@@ -18,6 +18,7 @@ from wych.columns.table import Table
 from wych.columns.targets import Classes, as_list, to_amounts
 from wych.errors import DataError
 from wych.job.checks import as_weights
+from wych.job.sources import read_whole
 from wych.kernels.jit import Floats, Ints
 
 
@@ -61,7 +62,7 @@ def check_rows(X: Any, header: Header | None, owner: str) -> tuple[Table, Header
 
     Columns match by name if both have names, and otherwise by position.
     """
-    named = _has_names(X)
+    named = _has_names(X := read_whole(X))
     table = as_table(X if named else _as_matrix(X))
     names = table.names
     if header is None or names == header.names:

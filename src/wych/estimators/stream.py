@@ -1,5 +1,6 @@
 """Estimators that keep learning. Each is a face of one `Job`."""
 
+from collections import deque
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, ClassVar, Self
@@ -13,6 +14,7 @@ from wych.columns.cells import flatten
 from wych.columns.table import Table
 from wych.core.stage import Event, Task
 from wych.core.state import Tree
+from wych.errors import require_columns
 from wych.estimators.base import Estimator
 from wych.estimators.inputs import (
     Header,
@@ -24,9 +26,9 @@ from wych.estimators.inputs import (
     sort_labels,
     with_classes,
 )
-from wych.estimators.names import require_columns
 from wych.job.answers import Answers
 from wych.job.engine import Job
+from wych.job.sources import map_blocks, read_whole, split_named
 from wych.kernels.jit import Floats, Ints
 
 Row = Mapping[Any, Any]
@@ -49,6 +51,7 @@ class StreamEstimator(Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Start afresh, and learn a table whose order means nothing."""
+        X, y, sample_weight, *_ = split_named(read_whole(X), y, sample_weight)
         table, header = check_rows(X, None, type(self).__name__)
         weights = check_fit_weights(sample_weight, len(table))
         y, job = self._check_fit_targets(y, len(table)), self._new_job()
@@ -103,11 +106,14 @@ class StreamEstimator(Estimator):
         return job, header, table, y, self._weigh(y, weights)
 
     def _learn(self, X: Any, y: Any, weights: Any) -> Self:
+        deque(map_blocks(self._learn_block, X, y, weights), maxlen=0)
+        return self
+
+    def _learn_block(self, X: Any, y: Any, weights: Any, *_: Any) -> None:
         job, header, table, y, weights = self._prepare(X, y, weights)
         if len(table):
             job.learn(table, y, weights)
             self._adopt(job, header)
-        return self
 
     def _answer(self, X: Any) -> Answers:
         table = self._rows_to_answer(X)

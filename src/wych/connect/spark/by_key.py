@@ -16,8 +16,7 @@ from pyspark.sql import types as T
 from wych.columns.targets import FEW_NUMBERS, choose_task
 from wych.connect.spark.frames import Tables, column, map_tables, widened, widened_schema
 from wych.core.stage import Task
-from wych.errors import DataError, UsageError
-from wych.estimators.names import require_columns
+from wych.errors import DataError, UsageError, require_columns
 from wych.job.engine import Job
 from wych.persist.saving import from_bytes, to_bytes
 from wych.read.reader import PREFIX_ROWS

@@ -15,8 +15,7 @@ from pyspark.sql.pandas.types import from_arrow_type
 from wych.columns.frames import as_table
 from wych.columns.targets import MAX_CLASSES, as_list
 from wych.connect.spark.frames import Tables, column, map_tables, widened, widened_schema
-from wych.errors import DataError, UsageError
-from wych.estimators.names import require_columns, require_overlap
+from wych.errors import DataError, UsageError, require_columns, require_overlap
 from wych.job.answers import Answers
 from wych.job.engine import Job
 from wych.job.keyed import KeyedJobs

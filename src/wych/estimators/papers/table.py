@@ -19,6 +19,7 @@ from wych.estimators.inputs import (
     sort_labels,
     with_classes,
 )
+from wych.job.sources import read_whole, split_named
 from wych.kernels.jit import Floats
 from wych.models.papers.elm.answers import to_shares
 from wych.models.papers.tables import SAMPLE, Examples, TableModel, pieces
@@ -42,6 +43,7 @@ class TableEstimator(Estimator):
         parameters = self.get_params(deep=False)
         del parameters["random_state"]
         model = self._model_class(seed=self._seed(), **parameters)  # type: ignore[call-arg]
+        X, y, weights, *_ = split_named(read_whole(X), y, weights)
         table, header = check_rows(X, None, type(self).__name__)
         weights = check_fit_weights(weights, len(table))
         labels, targets = self._check_targets(y, len(table), classes)
