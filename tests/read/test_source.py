@@ -97,7 +97,7 @@ def test_an_empty_part_among_files_is_passed_over(save, tmp_path):
 
 @pytest.fixture
 def pipe(monkeypatch):
-    monkeypatch.setattr("wych.read.feed._PATIENCE", 0.05)
+    monkeypatch.setattr("wych.read.lines._PATIENCE", 0.05)
     reading, writing = os.pipe()
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.FileIO(reading)))
     with io.FileIO(writing, "w") as end:

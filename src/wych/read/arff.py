@@ -14,7 +14,7 @@ from wych.columns.cells import check_width
 from wych.columns.frames import distinct_names
 from wych.errors import DataError
 from wych.read.delimited import DelimitedReader
-from wych.read.feed import Chunk, Feed
+from wych.read.lines import Chunk, LineBuffer
 from wych.read.reader import PREFIX_ROWS, BadRow, Block, Dialect
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -50,8 +50,8 @@ class Attribute(NamedTuple):
 class ArffReader(DelimitedReader):
     escape = "\\"
 
-    def __init__(self, feed: Feed, dialect: Dialect) -> None:
-        attributes = _read_header(feed)
+    def __init__(self, buffer: LineBuffer, dialect: Dialect) -> None:
+        attributes = _read_header(buffer)
         named = dict(zip(distinct_names([one.name for one in attributes]), attributes, strict=True))
         self._declared = {name: "category" for name, one in named.items() if one.kind == "{"}
         self._date_formats = {
@@ -63,11 +63,11 @@ class ArffReader(DelimitedReader):
             "delimiter": ",",
             "quote": "'",
             "header": None,
-            "first_line": feed.line,
+            "first_line": buffer.line,
             "row_names": False,
         }
         dialect |= {"width": len(named), "names": list(named), "decimal_marks": marks, "units": []}
-        super().__init__(feed, dialect)
+        super().__init__(buffer, dialect)
         self.target = self.names[-1]
 
     def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
@@ -115,12 +115,12 @@ class ArffReader(DelimitedReader):
         return ",".join(cells)
 
 
-def _read_header(feed: Feed) -> list[Attribute]:
+def _read_header(buffer: LineBuffer) -> list[Attribute]:
     attributes: list[Attribute] = []
-    while (chunk := feed.look(PREFIX_ROWS)).n_lines:
+    while (chunk := buffer.look(PREFIX_ROWS)).n_lines:
         for at, text in enumerate(map(str.strip, chunk.lines())):
             if text[:5].lower() == "@data" and attributes:
-                feed.advance(chunk.head(at + 1))
+                buffer.advance(chunk.head(at + 1))
                 return attributes
             if (
                 attributes
@@ -134,11 +134,11 @@ def _read_header(feed: Feed) -> list[Attribute]:
                 kind = re.sub("real|integer", "numeric", match[2].lower()) if match else ""
                 if not match or kind not in ("numeric", "string", "date", "{"):
                     cause = f"expected a numeric, nominal, string or date attribute, found {text[:60]!r}"
-                    raise DataError(cause, source=feed.name, row=chunk.line + at, cure="Mend the header.")
+                    raise DataError(cause, source=buffer.name, row=chunk.line + at, cure="Mend the header.")
                 attributes.append(Attribute(_unquote(match[1]), kind, match[3]))
                 check_width(len(attributes))
-        feed.advance(chunk)
-    raise DataError("the file ends before its @data line", source=feed.name, cure="Check that it is whole.")
+        buffer.advance(chunk)
+    raise DataError("the file ends before its @data line", source=buffer.name, cure="Check that it is whole.")
 
 
 def _has_open_quote(data: bytes) -> bool:

@@ -19,8 +19,9 @@ from wych.columns.frames import of_arrow
 from wych.columns.table import Table
 from wych.errors import DataError
 from wych.read.dialect import split_cells
-from wych.read.feed import MAX_LINE, Chunk, Feed
-from wych.read.reader import MAX_CELL, BadRow, Block, Dialect, LineReader
+from wych.read.limits import MAX_CELL_CHARACTERS, MAX_LINE_BYTES
+from wych.read.lines import Chunk, LineBuffer
+from wych.read.reader import BadRow, Block, Dialect, LineReader
 from wych.read.spellings import read_numbers
 
 _END = "\x1e"  # Parsed after the last line, it shows whether a quote is still open.
@@ -29,14 +30,14 @@ _TOTAL = re.compile(rb"""["' ]*(?:grand )?(totals?|sum):?["' ]*(?:[,;|\t]|$)""",
 _OPEN_IN_TSV = re.compile(r'(?:^|\t) *"(?:[^"\t]|"")*+(?:\t|$)')
 _PADDING = re.compile(r"""(?<=["']) +(?=[,;|\t]|$)""")
 
-csv.field_size_limit(2 * MAX_LINE)
+csv.field_size_limit(2 * MAX_LINE_BYTES)
 
 
 class DelimitedReader(LineReader):
     escape: str | None = None
 
-    def __init__(self, feed: Feed, dialect: Dialect) -> None:
-        super().__init__(feed, dialect)
+    def __init__(self, buffer: LineBuffer, dialect: Dialect) -> None:
+        super().__init__(buffer, dialect)
         self.names = tuple(dialect["names"])
         self._delimiter, self._quote = dialect["delimiter"], dialect.get("quote", '"')
         self._split = partial(
@@ -74,7 +75,7 @@ class DelimitedReader(LineReader):
 
     def _without_totals(self, chunk: Chunk) -> Chunk:
         """Blank a last row that begins with the word Total, unless other rows have that word too."""
-        if self.dialect["header"] is None or not self.feed.is_last(chunk):
+        if self.dialect["header"] is None or not self.buffer.is_last(chunk):
             return chunk
         above, newline, last = chunk.data.rstrip(b"\n\t ,;|\"'").rpartition(b"\n")
         if not (total := _TOTAL.match(last)) or total[1] in above:
@@ -126,7 +127,7 @@ class DelimitedReader(LineReader):
     def _parse_with_care(self, chunk: Chunk, written: Collection[str]) -> Block:
         texts = quoted = chunk.lines()
         if (self._delimiter, self._quote) == ("\t", '"'):
-            quoted = self._with_literal_quotes(texts, self.feed.is_last(chunk))
+            quoted = self._with_literal_quotes(texts, self.buffer.is_last(chunk))
         *rows, (open_at, open_cells) = self._split([*quoted, _END])
         ends = [at for at, _ in rows[1:]] + [open_at]
         good, lines, bad = [], [], []
@@ -154,11 +155,11 @@ class DelimitedReader(LineReader):
 
     def _may_yet_close(self, chunk: Chunk, at: int, cell: str) -> bool:
         """Whether an open quote may close in the next chunk, or in the next run, for which it is held."""
-        if len(cell) > MAX_CELL or not self.feed.is_last(chunk):
-            return len(cell) <= MAX_CELL
-        if self.feed.holds_last_line:
-            self.feed.hold(chunk.line + at)
-        return self.feed.holds_last_line
+        if len(cell) > MAX_CELL_CHARACTERS or not self.buffer.is_last(chunk):
+            return len(cell) <= MAX_CELL_CHARACTERS
+        if self.buffer.holds_last_line:
+            self.buffer.hold(chunk.line + at)
+        return self.buffer.holds_last_line
 
     def _with_literal_quotes(self, texts: list[str], is_last: bool) -> list[str]:
         """Most TSV is written without quoting. A quote left open above another whole row is only text."""

@@ -11,15 +11,15 @@ from wych.read.arff import ArffReader
 from wych.read.binary import TypedReader
 from wych.read.delimited import DelimitedReader
 from wych.read.dialect import binary_format, settle_table, text_format
-from wych.read.feed import Feed
 from wych.read.header import MAX_TITLE_LINES
 from wych.read.jsonl import JsonReader
 from wych.read.libsvm import LibsvmReader
+from wych.read.lines import LineBuffer
 from wych.read.options import ReadOptions
 from wych.read.reader import PREFIX_ROWS, Dialect, Reader
 from wych.read.workbook import sheet_as_text
 
-_SELF_DESCRIBING: dict[str, Callable[[Feed, Dialect], Reader]] = {
+_SELF_DESCRIBING: dict[str, Callable[[LineBuffer, Dialect], Reader]] = {
     "jsonl": JsonReader,
     "libsvm": LibsvmReader,
     "arff": ArffReader,
@@ -28,37 +28,42 @@ _PREFIX_LINES = PREFIX_ROWS + MAX_TITLE_LINES
 
 
 def open_reader(
-    feed: Feed, path: Path, options: ReadOptions, dialect: Dialect, target: str | None, verbatim: list[str]
+    buffer: LineBuffer,
+    path: Path,
+    options: ReadOptions,
+    dialect: Dialect,
+    target: str | None,
+    verbatim: list[str],
 ) -> Reader:
     """Open a file, and settle from its start whatever `dialect` lacks.
 
     `target` helps to tell a header from data. Columns in `verbatim` are not read as numbers.
     """
-    kind = dialect.get("format") or options.format or binary_format(feed.stream.peek(8))
+    kind = dialect.get("format") or options.format or binary_format(buffer.stream.peek(8))
     notes: list[str] = []
     if kind in ("parquet", "arrow"):
         dialect["format"] = kind
-        file = pa.BufferReader(feed.stream.read()) if feed.is_pipe else pa.OSFile(bytes(path))
-        return TypedReader(feed.name, file, dialect)
+        file = pa.BufferReader(buffer.stream.read()) if buffer.is_pipe else pa.OSFile(bytes(path))
+        return TypedReader(buffer.name, file, dialect)
     if kind == "xlsx":
-        text, notes = sheet_as_text(feed.name, feed.stream.read(), options.sheet)
-        feed = Feed(feed.name, text, "utf-8")
-    start = feed.look(_PREFIX_LINES)
+        text, notes = sheet_as_text(buffer.name, buffer.stream.read(), options.sheet)
+        buffer = LineBuffer(buffer.name, text, "utf-8")
+    start = buffer.look(_PREFIX_LINES)
     if not start.data.strip():
         if notes:
             raise DataError("the first sheet is empty", cure=f"Note: {notes[0]}.")
-        raise DataError("its only line has no line end yet" if feed.tail.strip() else "the file is empty")
+        raise DataError("its only line has no line end yet" if buffer.tail.strip() else "the file is empty")
     dialect["format"] = kind = kind or text_format(start.lines())
     if reader_type := _SELF_DESCRIBING.get(kind):
-        return reader_type(feed, dialect)
+        return reader_type(buffer, dialect)
     if "names" not in dialect:
         if kind != "csv":
             options = replace(options, delimiter=options.delimiter or "\t")
         n_skipped = options.skip_lines or 0
-        start = feed.look(_PREFIX_LINES + n_skipped, at_least=2 + n_skipped)
+        start = buffer.look(_PREFIX_LINES + n_skipped, at_least=2 + n_skipped)
         table, assumed = settle_table(start.lines(), options, target, verbatim)
         dialect |= table
         notes += assumed
-    reader = DelimitedReader(feed, dialect)
+    reader = DelimitedReader(buffer, dialect)
     reader.notes += notes
     return reader

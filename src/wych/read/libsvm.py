@@ -13,7 +13,7 @@ from wych.columns.cells import MAX_COLUMNS, column_name
 from wych.columns.frames import of_arrow
 from wych.columns.table import Table
 from wych.kernels.jit import Floats
-from wych.read.feed import Chunk, Feed
+from wych.read.lines import Chunk, LineBuffer
 from wych.read.reader import PREFIX_ROWS, BadRow, Block, Dialect, LineReader
 
 _NUMBER = r"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d+)?|nan|inf)(?!\S)"
@@ -57,10 +57,10 @@ class LibsvmReader(LineReader):
     target = "target"
     has_more_names = True
 
-    def __init__(self, feed: Feed, dialect: Dialect) -> None:
-        super().__init__(feed, dialect)
+    def __init__(self, buffer: LineBuffer, dialect: Dialect) -> None:
+        super().__init__(buffer, dialect)
         if "indices" not in dialect:
-            dialect["indices"] = list(_index_range(feed.look(PREFIX_ROWS), 1, 0))
+            dialect["indices"] = list(_index_range(buffer.look(PREFIX_ROWS), 1, 0))
         self._widen(*dialect["indices"])
 
     def skip(self, chunk: Chunk) -> None:

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from wych.columns.table import Table
 from wych.errors import DataError
-from wych.read.feed import Chunk, Feed
+from wych.read.limits import MAX_CELL_CHARACTERS
+from wych.read.lines import Chunk, LineBuffer
 
 PREFIX_ROWS = 1_000
-MAX_CELL = 1 << 20  # characters
 Dialect = dict[str, Any]
 """JSON values: all that was settled from the start of a file, so that a resumed run need not guess."""
 
@@ -65,9 +65,12 @@ class Block:
 
     def oversized(self) -> list[BadRow]:
         words = enumerate(self.table.words)
-        codes = [code for code, word in words if type(word) is str and len(word) > MAX_CELL]
+        codes = [code for code, word in words if type(word) is str and len(word) > MAX_CELL_CHARACTERS]
         rows = np.flatnonzero(np.isin(self.table.codes, codes).any(axis=1)).tolist() if codes else []
-        return [self.bad_row(row, f"a cell is past the limit of {MAX_CELL:,} characters") for row in rows]
+        return [
+            self.bad_row(row, f"a cell is past the limit of {MAX_CELL_CHARACTERS:,} characters")
+            for row in rows
+        ]
 
 
 class Reader(ABC):
@@ -104,35 +107,35 @@ class Reader(ABC):
 
 
 class LineReader(Reader):
-    """A text format. Its constructor leaves the feed at the first row."""
+    """A text format. Its constructor leaves the buffer at the first row."""
 
-    def __init__(self, feed: Feed, dialect: Dialect) -> None:
-        self.feed, self.name, self.dialect, self.notes = feed, feed.name, dialect, []
+    def __init__(self, buffer: LineBuffer, dialect: Dialect) -> None:
+        self.buffer, self.name, self.dialect, self.notes = buffer, buffer.name, dialect, []
 
     @abstractmethod
     def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
         """Parse whole rows. The block may end early, as before a row that goes on past the chunk."""
 
     def blocks(self, written: Collection[str]) -> Iterator[Block]:
-        chunk = self.feed.look(PREFIX_ROWS)
+        chunk = self.buffer.look(PREFIX_ROWS)
         while chunk.n_lines:
             block = self.parse(chunk, written)
             block.chunk = chunk.head(block.end - chunk.line)
-            self.feed.advance(block.chunk)
+            self.buffer.advance(block.chunk)
             yield block
             unfinished = 0 if block.chunk.n_lines else chunk.n_lines  # One row goes on past the chunk.
-            chunk = self.feed.look(
+            chunk = self.buffer.look(
                 2 * unfinished + self.rows_per_block(len(self.names)), at_least=unfinished + 1
             )
-        if self.feed.tail.strip():
+        if self.buffer.tail.strip():
             self.notes.append(
-                f"line {self.feed.line} is unfinished or has no line end, so it waits for the next run"
+                f"line {self.buffer.line} is unfinished or has no line end, so it waits for the next run"
             )
 
     def skip_to(self, line: int) -> int:
-        while (chunk := self.feed.look(max(line - self.feed.line, 0), at_least=0)).n_lines:
+        while (chunk := self.buffer.look(max(line - self.buffer.line, 0), at_least=0)).n_lines:
             self.skip(chunk)
-            self.feed.advance(chunk)
+            self.buffer.advance(chunk)
         return chunk.crc
 
     def skip(self, chunk: Chunk) -> None:
@@ -143,4 +146,4 @@ class LineReader(Reader):
         return block.chunk.crc_before(line)
 
     def share_read(self) -> float:
-        return self.feed.share_read()
+        return self.buffer.share_read()

@@ -17,9 +17,9 @@ from wych.columns.options import ColumnOptions
 from wych.columns.table import Table
 from wych.core.threads import Offer
 from wych.errors import DataError
-from wych.read.feed import Feed
 from wych.read.files import file_checksum, is_pipe, list_files
 from wych.read.formats import open_reader
+from wych.read.lines import LineBuffer
 from wych.read.names import find_target, is_misspelt, remarks, some, split_lists, unknown
 from wych.read.options import ReadOptions
 from wych.read.reader import BadRow, Block, Dialect, LineReader
@@ -39,7 +39,7 @@ _MAX_NOTES = 20
 
 
 @dataclass
-class Batch:
+class SourceBatch:
     whole: Table
     table: Table  # every column but the target
     target: Any  # amounts as a float array, or labels as an Arrow array
@@ -93,7 +93,7 @@ class Source:
     growing
         Whether rows may yet be appended, so that an unfinished last line must wait.
     skip_bad
-        Whether malformed rows come in `Batch.bad`. If not, the first raises after the rows before it.
+        Whether malformed rows come in `SourceBatch.bad`. If not, the first raises after the rows before it.
     threads
         With more than one, another reads the next block of a file while this one is used. With None,
         that goes for text alone, whose parsing costs the most.
@@ -157,7 +157,7 @@ class Source:
     @property
     def live(self) -> bool:
         """Whether the input is a pipe that has made the reader wait."""
-        return self._feed.live
+        return self._buffer.live
 
     @property
     def progress(self) -> float | None:
@@ -166,11 +166,11 @@ class Source:
             return None
         return min((self._index + self._reader.share_read()) / len(self.files), 1.0)
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[SourceBatch]:
         with self._naming_the_file():
             while True:
                 threads = self._threads or 1 + isinstance(self._reader, LineReader)
-                ahead = threads > 1 and not self._feed.is_pipe
+                ahead = threads > 1 and not self._buffer.is_pipe
                 for block in _one_ahead(self._blocks, threads) if ahead else self._blocks:
                     yield from self._serve(block)
                 self._take_notes()
@@ -184,8 +184,8 @@ class Source:
     def _open(self, dialect: Dialect) -> None:
         path, is_last = self.files[self._index], self._index + 1 == len(self.files)
         encoding = dialect.setdefault("encoding", self._options.encoding)
-        self._feed = Feed.open(path, encoding, self._growing and is_last)
-        self._reader = open_reader(self._feed, path, self._options, dialect, self.target, self._verbatim)
+        self._buffer = LineBuffer.open(path, encoding, self._growing and is_last)
+        self._reader = open_reader(self._buffer, path, self._options, dialect, self.target, self._verbatim)
         self._reader.long_blocks = self._long_batches
 
     def _open_next(self) -> bool:
@@ -199,7 +199,7 @@ class Source:
 
     def _read(self) -> Iterator[Block]:
         wanted = {*self._written, *filter(None, [self.target])}
-        with self._feed:
+        with self._buffer:
             for block in self._reader.blocks(wanted):
                 block.written |= dict.fromkeys(wanted - block.written.keys(), pa.nulls(len(block.lines)))
                 if "short_dates" not in self.dialect and len(block.lines):
@@ -274,10 +274,10 @@ class Source:
         try:
             yield
         except DataError as error:
-            error.source = error.source or self._feed.name
+            error.source = error.source or self._buffer.name
             raise
 
-    def _serve(self, block: Block) -> Iterator[Batch]:
+    def _serve(self, block: Block) -> Iterator[SourceBatch]:
         cells, bad = self._target.take(block) if self._target else (None, [])
         bad = sorted(block.bad + bad + block.oversized(), key=lambda row: row.line)
         stops = bool(bad) and not self._skip_bad
@@ -303,7 +303,7 @@ class Source:
         if len(table) or (bad and not stops):
             written = {name: block.written[name] for name in self._written}
             aside, packed = [] if stops else bad, bool(reader.dialect.get("packed_times"))
-            yield Batch(
+            yield SourceBatch(
                 whole, table, cells, written, block.source, block.lines, aside, block.end, position_at, packed
             )
         if stops:
@@ -311,6 +311,7 @@ class Source:
 
 
 open_source = Source
+Batch = SourceBatch
 
 
 def _one_ahead(blocks: Iterator[Block], threads: int) -> Iterator[Block]:

@@ -19,8 +19,8 @@ import pyarrow as pa
 
 from wych.errors import DataError, UsageError
 from wych.read.files import is_pipe
+from wych.read.limits import MAX_LINE_BYTES
 
-MAX_LINE = 16 << 20
 _CHUNK = 8 << 20  # bytes, which make a block of 2,000 long numbers worth its cost for each column
 _PIECE = 1 << 18
 _PATIENCE = 1.0  # seconds for which a pipe may lag and still be read just like a file
@@ -54,7 +54,7 @@ def _line_ends(data: bytes, offset: int = 0) -> list[int]:
     return (np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + (offset + 1)).tolist()
 
 
-class Feed:
+class LineBuffer:
     """Look at the next lines, then move past them. Undoes compression, encoding and line ends."""
 
     def __init__(self, name: str, stream: io.BufferedReader, encoding: str, *, is_pipe: bool = False) -> None:
@@ -75,16 +75,16 @@ class Feed:
         self._read_size, self._share_fetched = 0, 0.0
 
     @classmethod
-    def open(cls, path: Path, encoding: str, growing: bool) -> "Feed":
+    def open(cls, path: Path, encoding: str, growing: bool) -> "LineBuffer":
         if str(path) == "-":
             raw: Any = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
             return cls("standard input", io.BufferedReader(raw), encoding, is_pipe=True)
         try:
-            feed = cls(str(path), path.open("rb"), encoding, is_pipe=is_pipe(path))
+            buffer = cls(str(path), path.open("rb"), encoding, is_pipe=is_pipe(path))
         except OSError as error:
             raise UsageError(f"cannot read {path}: {error.strerror}.") from None
-        feed.holds_last_line = growing and not feed.is_pipe
-        return feed
+        buffer.holds_last_line = growing and not buffer.is_pipe
+        return buffer
 
     def __enter__(self) -> None:
         pass
@@ -93,15 +93,15 @@ class Feed:
         if not self.is_pipe:  # A pipe's listener may be waiting in it.
             self.stream.close()
 
-    def look(self, n_lines: int, *, at_least: int = 1) -> Chunk:
-        """Up to `n_lines` lines, and fewer than `at_least` only at the end.
+    def look(self, n_lines: int, *, at_least: int = 1, n_bytes: int = _CHUNK) -> Chunk:
+        """Up to `n_lines` lines within `n_bytes`, and fewer than `at_least` only at the end.
 
         A pipe gives what has arrived. It is given a moment first, until it has once lagged and so is `live`.
         """
         deadline = None
         while not self.ended:
             if len(self._ends) >= at_least:
-                if len(self._ends) >= n_lines or len(self._waiting) >= _CHUNK:
+                if len(self._ends) >= n_lines or len(self._waiting) >= n_bytes:
                     break
                 deadline = deadline or time.monotonic() + _PATIENCE * (not self.live)
             try:
@@ -111,7 +111,7 @@ class Feed:
                 break
             self._ends += _line_ends(lines, self._passed + len(self._waiting))
             self._waiting += lines
-        n_fitting = max(bisect(self._ends, self._passed + _CHUNK), 1)
+        n_fitting = max(bisect(self._ends, self._passed + n_bytes), 1)
         n_lines = min(max(min(n_lines, n_fitting), at_least), len(self._ends))
         return Chunk(bytes(memoryview(self._waiting)[: self._size(n_lines)]), self.line, n_lines, self._crc)
 
@@ -197,7 +197,7 @@ class Feed:
         data, self.tail = data[:end], data[end:]
         if not data.isascii():
             data = data.replace(codecs.BOM_UTF8, b"")  # Files that were joined with cat each bring one.
-        if len(self.tail) > MAX_LINE:
-            cause = f"the line is longer than {MAX_LINE >> 20} MB, which is the limit"
+        if len(self.tail) > MAX_LINE_BYTES:
+            cause = f"the line is longer than {MAX_LINE_BYTES >> 20} MB, which is the limit"
             raise DataError(cause, source=self.name, row=line, cure="Write one row a line.")
         return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
