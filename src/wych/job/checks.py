@@ -1,25 +1,35 @@
 """Check what comes with a batch of rows, before anything changes."""
 
 import math
+import re
 from collections.abc import Iterable, Sized
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from wych.columns.cells import plain
 from wych.columns.table import tidy
 from wych.columns.targets import Classes, as_list, to_amounts, to_seconds
 from wych.errors import DataError
 from wych.job.join import Given, Label
-from wych.kernels.jit import Bools, Floats
+from wych.kernels.jit import Bools, Floats, Ints
 from wych.read.spellings import are_packed_dates
 
 MAX_WEIGHT = 1e30
 _DISORDER = 86_400  # seconds
 _LATEST = 1e11  # seconds, in the year 5138. A larger number counts a smaller unit.
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
-def check_length(what: str, cells: Sized, n_rows: int) -> None:
+def check_list(what: str, cells: Any) -> None:
+    if isinstance(cells, str | bytes) or not isinstance(cells, Sized):
+        raise DataError(f"{what} come as a list", cure="Put a single one in brackets.")
+
+
+def check_length(what: str, cells: Any, n_rows: int) -> None:
+    check_list(what, cells)
     if len(cells) != n_rows:
         raise DataError(f"there are {len(cells)} {what} for {n_rows} rows", cure="Give one for each row.")
 
@@ -86,8 +96,7 @@ def as_times(cells: Any, n_rows: int, optional: Bools | None = None) -> Floats:
 
 def as_keys(ids: Any, n_rows: int | None = None) -> list[str]:
     """Make ids into text, so that 7, 7.0, "7" and "7.0" name one row."""
-    if isinstance(ids, str | bytes) or not isinstance(ids, Sized):
-        raise DataError("ids come as a list", cure="Put a single id in brackets.")
+    check_list("ids", ids)
     check_length("ids", ids, len(ids) if n_rows is None else n_rows)
     keys = list(map(as_key, as_list(ids)))
     if not all(keys):
@@ -95,11 +104,32 @@ def as_keys(ids: Any, n_rows: int | None = None) -> list[str]:
     return keys
 
 
+def as_ids(cells: Any) -> Ints:
+    """Give each id as 64 bits: a whole number that fits stands for itself, and any other id is hashed.
+
+    So ids that have been converted can be given again.
+    """
+    if isinstance(cells, range):
+        return np.arange(cells.start, cells.stop, cells.step)
+    if isinstance(cells, pa.Array | pa.ChunkedArray) and pa.types.is_integer(cells.type):
+        cells = cells if cells.null_count else np.asarray(cells)
+    if type(cells) is np.ndarray and cells.ndim == 1 and cells.dtype.kind == "i":
+        return cells.astype(np.int64)
+    return np.fromiter(map(_id_of, as_keys(cells)), np.int64, len(cells))
+
+
+def _id_of(key: str) -> int:
+    if _WHOLE.fullmatch(key) and abs(number := int(key)) < 2**63:
+        return number
+    return int.from_bytes(blake2b(key.encode(errors="surrogatepass"), digest_size=8).digest(), signed=True)
+
+
 def as_key(cell: Any) -> str:
     """Name a row or a stream. A missing cell gives the empty name."""
     if isinstance(cell, str | int):
         key = str(cell).strip()
-        return key[:-2] if key[-2:] == ".0" and key[:-2].isdigit() else key  # as pandas writes beside gaps
+        is_whole = key[-2:] == ".0" and key[:-2].removeprefix("-").isdigit()  # as pandas writes beside gaps
+        return key[:-2] if is_whole else key
     if isinstance(cell, float):
         return "" if math.isnan(cell) else str(int(cell) if cell.is_integer() else float(cell))
     return "" if cell is None or str(cell) == "<NA>" else str(cell).strip()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,15 +13,24 @@ from wych.columns.table import Table
 from wych.columns.targets import to_amount
 from wych.columns.values import reader
 from wych.core.buffer import OLDEST
+from wych.core.stage import Event
 from wych.errors import DataError, UsageError
 from wych.job import checks
 from wych.job.answers import Answers
 from wych.job.base import JobBase
+from wych.job.batch import Batch
 from wych.job.decisions import choose
 from wych.job.join import Given, Label
 from wych.kernels.jit import Bools, Floats
 
 _CELLS_AT_ONCE = 1 << 21
+
+
+class Outcome(NamedTuple):
+    """What came of a batch."""
+
+    answers: Answers  # one for each record that is a row
+    events: list[Event]  # those that it raised
 
 
 class Job(JobBase):
@@ -73,6 +82,18 @@ class Job(JobBase):
     ['fraud']
     """
 
+    def process(self, batch: Batch, probabilities: bool = True) -> Outcome:
+        """Take a batch of rows and labels, as `replay` does. Errors name the batch's source and lines."""
+        n_events = self.n_events
+        try:
+            if batch.in_time_order and batch.times is not None:
+                checks.check_order(batch.times, self.clock)
+            columns = batch.table, batch.labels, batch.weights, batch.ids, batch.times
+            answers = self.replay(*columns, probabilities=probabilities, label_only=batch.label_only)
+        except DataError as error:
+            raise batch.locate(error) from None
+        return Outcome(answers, self.events_since(n_events))
+
     def observe(
         self, rows: Any, ids: Any = None, times: Any = None, *, probabilities: bool = True
     ) -> Answers:
@@ -104,11 +125,11 @@ class Job(JobBase):
 
     def knows(self, ids: Any) -> list[bool]:
         """Say which ids belong to a row that waits, or did so lately."""
-        return [self._loop.join.knows(key) for key in checks.as_keys(ids)]
+        return [self._loop.join.knows(str(key)) for key in checks.as_ids(ids).tolist()]
 
-    def standings(self, keys: list[str]) -> list[str | None]:
-        """Say of ids as text whether each is "waiting", "labelled", "expired", an "early" label's, or new."""
-        return list(map(self._loop.join.standing, keys))
+    def standings(self, ids: Any) -> list[str | None]:
+        """Say of ids whether each is "waiting", "labelled", "expired", an "early" label's, or new."""
+        return list(map(self._loop.join.standing, map(str, checks.as_ids(ids).tolist())))
 
     def _check_labels(self, ids: Any, y: Any, weights: Any, times: Any) -> list[Label]:
         n_labels = len(ids := checks.as_keys(ids))
@@ -123,7 +144,7 @@ class Job(JobBase):
         times: Any = None,
         label_only: Bools | None = None,
     ) -> Given:
-        keys = None if ids is None else checks.as_keys(ids, n_rows)
+        keys = None if ids is None else list(map(str, checks.as_ids(checks.as_keys(ids, n_rows)).tolist()))
         weight = checks.as_weights(weights, n_rows, label_only)
         moments = None if times is None else checks.as_times(times, n_rows, label_only)
         if times is not None and not self.n_rows:

@@ -24,10 +24,6 @@ _FIRST_CUT, _BLOCK_ROWS = 256, 8192
 _BLOCK_BYTES, _FEWEST_ROWS = 1 << 21, 64
 _LAZY_ROWS = 512  # how far the watchers may lag behind single rows
 
-# Freeing one large block makes glibc keep such blocks for reuse. Otherwise it hands each batch's
-# memory back, and faulting it in again takes up to a third of a wide stream's time.
-np.empty(30 << 20, np.uint8)
-
 
 class Loop:
     """The job below its checks, where rows are floats and labels are numbers."""
@@ -261,7 +257,7 @@ class Loop:
     def _read(self, where: Any, probabilities: bool) -> Answers:
         pending, stubs = self.stages.ring.buffer.pending, self.stages.ring.stubs
         if self.stages.regression:
-            amount, lower, upper = pending.answers[where].T.copy()
+            amount, lower, upper = pending.answers[where][:, :3].T.copy()
             return Answers(amount=amount, lower=lower, upper=upper)
         answers = Answers.decided(
             self.stages.classes, stubs.choice[where], pending.answers[where], probabilities

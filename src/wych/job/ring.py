@@ -80,6 +80,7 @@ class Ring:
             pending = pending._replace(
                 values=grown(pending.values, (self.capacity, widths.features), np.nan),
                 answers=grown(pending.answers, (self.capacity, widths.answers)),
+                cache=grown(pending.cache, (self.capacity, widths.notes)),
             )
             self.widths, self.slot_bytes = widths, _slot_bytes(pending, self.stubs)
             self.buffer = StreamBuffer(self.buffer.records, pending)

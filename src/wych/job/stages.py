@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from wych.core.buffer import AMOUNT_ANSWERS
 from wych.core.layout import Feature, Layout
 from wych.core.stage import Event
 from wych.core.state import Tree, class_room, grown
@@ -46,7 +47,7 @@ class Stages:
 
     def widths(self) -> Widths:
         # Answers widen in steps, so that hundreds of classes copy the stream buffer only a few times.
-        n_answers = 3 if self.regression else class_room(len(self.classes))
+        n_answers = AMOUNT_ANSWERS if self.regression else class_room(len(self.classes))
         return Widths(len(self.layout), n_answers, self.learner.cache_width)
 
     def reshape(self, layout: Layout, new_classes: Sequence[Any] = ()) -> None:

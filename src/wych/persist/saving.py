@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 import secrets
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -122,12 +123,23 @@ def from_bytes(data: bytes) -> Any:
     return revive(decode(data))
 
 
+def sync_file(handle: int) -> None:
+    """Make what was written to an open file survive a power cut."""
+    if sys.platform == "darwin":  # There, fsync leaves it in the drive's cache.
+        import fcntl
+
+        with suppress(OSError):  # Some file systems, such as SMB, lack this.
+            fcntl.fcntl(handle, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(handle)
+
+
 def sync_folder(folder: Path) -> None:
     """Make a rename in `folder` survive a power cut."""
     if os.name == "posix":
         handle = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(handle)
+            sync_file(handle)
         finally:
             os.close(handle)
 
@@ -143,7 +155,7 @@ def write_atomically(path: Path, data: bytes | bytearray) -> None:
                 draft.chmod(path.stat().st_mode)
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            sync_file(file.fileno())
         draft.replace(path)
         sync_folder(path.parent)
     except OSError as error:
