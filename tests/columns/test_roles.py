@@ -111,6 +111,8 @@ def test_texts_that_share_words_share_features():
 
 def test_calendar_features_begin_once_they_have_come_round():
     rows, _ = typed({"t": [datetime(2027, 7, 2, 18, 30) + timedelta(hours=row) for row in range(10_000)]})
+    assert [row.pop("t.seconds") for row in rows[:500]] == [1814553000 + 3600 * row for row in range(500)]
+    del rows[24 * 392]["t.seconds"]
     assert rows[24] == {"t.hour": -1, "t.weekday": -1, "t.season": -1}
     assert rows[48] == {"t.hour": 18.5, "t.weekday": -1, "t.season": -1}
     assert rows[24 * 14] == {"t.hour": 18.5, "t.weekday": 4, "t.season": -1}

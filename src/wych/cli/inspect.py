@@ -29,9 +29,9 @@ def inspect(
         Print one JSON object.
     """
     from wych.columns.encoder import Columns as Encoder
-    from wych.read.source import open_source
+    from wych.read.source import Source
 
-    source = open_source(files, reading, columns, target=target, needs_target=target is not None)
+    source = Source(files, reading, columns, target=target, needs_target=target is not None)
     encoder = Encoder(source.column_options)
     for batch in source.batches():
         encoder.observe(batch.whole[: None if limit is None else max(limit - encoder.n_rows, 0)])

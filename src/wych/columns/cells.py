@@ -1,7 +1,8 @@
 """What one cell means: nothing, a number, a time or a word."""
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Set
 from datetime import date, datetime, time, timedelta
 from math import nan
 from numbers import Number
@@ -18,6 +19,8 @@ Cell = float | int | str | None
 MAX_COLUMNS = 20_000
 MAX_DEPTH = 32
 _LONGEST_PREFIX = 256
+_LONGEST_LIST = 4096  # characters that are searched for quoted tags
+TAG_STARTS = ('["', "['", "[]", "[null")
 NUMBERS = frozenset({float, int, bool, type(None)})
 SCALARS = NUMBERS | {str}
 EXACT = 2**53
@@ -50,13 +53,16 @@ _DAYS = (
 _TIMES = [re.compile(rf"(?:[a-z]{{3,9}}, )?{day}(?:(?:[t:]|,? +){_CLOCK})?", re.I) for day in _DAYS]
 _CTIME = rf"[a-z]{{3}} (?P<month>[a-z]{{3}}) +(?P<day>\d\d?) {_CLOCK} (?P<year>\d{{4}})"
 _TIMES += [re.compile(_CLOCK, re.I), re.compile(_CTIME, re.I)]
+_QUOTED = re.compile(r"""(['"])(.*?)\1(?:, ?| |\n ?|]$)""")
 _EPOCH = datetime(1970, 1, 1)
 
 
 def plain(cell: Any) -> Cell:
-    """Reduce any scalar to a `Cell`. Dates and times become ISO text."""
+    """Reduce any scalar to a `Cell`. Dates and times become ISO text, and tags a JSON list."""
     if cell is None or type(cell) in (float, str):
         return cell
+    if type(cell) is tuple:
+        return json.dumps(cell, ensure_ascii=False, default=str)
     if isinstance(cell, np.timedelta64):
         return float(cell / np.timedelta64(1, "s"))
     if isinstance(cell, np.datetime64):
@@ -81,10 +87,10 @@ def column_name(key: Any) -> str:
 
 
 def flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict[str, Any]:
-    """Give nested objects and lists dotted names.
+    """Give nested objects and lists dotted names. A set, or a list of words, stays whole as a tuple of tags.
 
-    >>> flatten({"user": {"age": 31, "scores": [4, 5]}})
-    {'user.age': 31, 'user.scores.0': 4, 'user.scores.1': 5}
+    >>> flatten({"user": {"age": 31, "scores": [4, 5]}, "likes": ["tea", "jazz"]})
+    {'user.age': 31, 'user.scores.0': 4, 'user.scores.1': 5, 'likes': ('tea', 'jazz')}
     """
     if depth > MAX_DEPTH:
         raise DataError(f"values are nested more than {MAX_DEPTH} deep", cure="Flatten the record.")
@@ -96,13 +102,41 @@ def flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict
     flat = {}
     for key, cell in record.items():
         name = f"{prefix}{key}" if prefix else key if type(key) is str else column_name(key)
-        if type(cell) in SCALARS or not isinstance(cell, Mapping | list | tuple | np.ndarray):
+        if type(cell) in SCALARS or not isinstance(cell, Mapping | list | tuple | np.ndarray | Set):
             flat[name] = cell
+        elif isinstance(cell, Set):
+            flat[name] = tuple(sorted(map(str, cell))) or None
+        elif not isinstance(cell, Mapping) and _are_tags(cell):
+            flat[name] = tuple(cell)
         else:
             check_width(len(flat) + len(cell))
             inner = cell if isinstance(cell, Mapping) else dict(enumerate(cell))
             flat.update(flatten(inner, f"{name}.", depth + 1))
     return flat
+
+
+def _are_tags(items: Collection[Any]) -> bool:
+    """Whether a list holds words, and not numbers or fractions in quotes."""
+    if not all(item is None or isinstance(item, str) for item in items):
+        return False
+    words = list(filter(None, items))
+    if any(parse_number(word) is None and not is_gap(word) for word in words):
+        return True
+    return any(word.isdigit() for word in words) and not any("." in word for word in words)
+
+
+def parse_tags(text: str) -> list[str] | None:
+    """Read a list of words as JSON, Python or NumPy writes it. None for any other text.
+
+    >>> parse_tags('["a", "b c"]'), parse_tags("['a' 'b']"), parse_tags("[]"), parse_tags("[1, 2]")
+    (['a', 'b c'], ['a', 'b'], [], None)
+    """
+    if not text.startswith(TAG_STARTS):
+        return None
+    try:
+        return [str(tag) for tag in json.loads(text) if tag is not None]
+    except (ValueError, RecursionError):
+        return [tag for _, tag in _QUOTED.findall(text[:_LONGEST_LIST])] or None
 
 
 def parents(name: str) -> list[str]:

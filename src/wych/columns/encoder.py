@@ -1,27 +1,32 @@
 """The one typing step, which learns each column's role as rows go by."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
 
-from wych.columns.cells import Cell, check_width, flatten, parents, plain
+from wych.columns.cells import Cell, check_width, flatten, parents, parse_tags, plain
+from wych.columns.frames import of_records
 from wych.columns.options import ColumnOptions
 from wych.columns.plan import Floats, Plan
 from wych.columns.roles import Column, told_roles
 from wych.columns.table import Table, tidy
+from wych.columns.text import tags_of, words_of
 from wych.columns.values import features_of, reader
-from wych.core.layout import Feature, Layout
+from wych.columns.vocabulary import Vocabulary
+from wych.core.layout import Feature, Layout, token_spans
 from wych.core.state import Stateful, Tree
 from wych.errors import DataError
+from wych.kernels.tokens import MAX_TOKEN
 
 _FIRST_REVIEW = 4
 _LONGEST_WAIT = 1024
 _LAST_ROWS = 8  # before each review, which keep an eye on columns that seem settled
 _PROMPT_BIRTHS = 64  # rows that bring new columns
 _BLOCK_CELLS = 1 << 20
+_N_NAMES = {"category": 256, "text": 2048, "tags": 2048}
 _UNCOUNTED = 256  # Small blocks wait to be counted together.
 
 
@@ -37,7 +42,7 @@ class Columns(Stateful):
     >>> columns.observe_one({"load": 0.5, "when": "2027-01-04 06:30"})[0].item()
     0.5
     >>> [feature.name for feature in columns.layout]
-    ['load', 'when.hour', 'when.weekday', 'when.season']
+    ['load', 'when.hour', 'when.weekday', 'when.season', 'when.seconds']
     """
 
     def __init__(self, options: ColumnOptions | None = None) -> None:
@@ -46,6 +51,8 @@ class Columns(Stateful):
         self.layout: Layout = ()
         self.n_rows = 0
         self._columns: dict[str, Column] = {}
+        self._vocabularies: dict[str, Vocabulary] = {}
+        self._positional: list[str] = []  # lists of words that a model of format 1 or 2 knows by position
         self._last_review, self._next_review = 0, _FIRST_REVIEW
         self._n_births = self._next_birth = 0
         self._plans: dict[tuple[str, ...], Plan] = {}
@@ -62,6 +69,7 @@ class Columns(Stateful):
 
     def observe(self, table: Table) -> list[tuple[Floats, Layout]]:
         """Type a table and learn from it. Gives C-ordered blocks, each with its layout."""
+        table = self._spread(table)
         if table.names not in self._plans:
             self._meet(table.names)
         blocks: list[tuple[Floats, Layout]] = []
@@ -89,7 +97,8 @@ class Columns(Stateful):
             else:
                 n_rows = min(len(table) - start, 4 * stride, _BLOCK_CELLS // max(len(self.layout), 1))
                 room, n_filled = np.empty((max(n_rows, len(raw)), len(self.layout))), 0
-            plan.expand(raw, piece, room[n_filled : n_filled + len(raw)])
+            values = plan.expand(raw, piece, room[n_filled : n_filled + len(raw)])
+            self._note_names(plan, piece, raw, values)
             n_filled += len(raw)
             start += len(raw)
             blocks.append((room[:n_filled], self.layout))
@@ -97,6 +106,7 @@ class Columns(Stateful):
 
     def peek(self, table: Table) -> Floats:
         """Type rows under the present layout, each on its own, and change nothing."""
+        table = self._spread(table)
         plan = self._plan(table.names)
         return plan.expand(plan.read(table), table, np.empty((len(table), len(self.layout))))
 
@@ -105,7 +115,7 @@ class Columns(Stateful):
         plan = self._dict_plan or self._plan_for_dicts()
         raw = plan.read_usual(x)
         if raw is None:
-            raw = plan.read_any(x := _flat(x))
+            raw = plan.read_any(x := self._flat(x))
         return plan.expand_one(raw, x)
 
     def observe_one(self, x: Mapping[Any, Any]) -> Floats:
@@ -117,17 +127,78 @@ class Columns(Stateful):
         if plan is not self._watched or len(self._uncounted) == _UNCOUNTED:
             self._turn_to(plan)
         self._uncounted.append(raw)
+        for name, vocabulary in self._vocabularies.items():
+            if vocabulary.wants(self.n_rows):
+                vocabulary.note(self._names_in(name, x.get(name)))
         self.n_rows += 1
         for at in self._sampled_late if self.n_rows + _LAST_ROWS > self._next_review else self._sampled:
             self._take(plan.columns[at], [plain(x.get(plan.names[at]))], untyped=False)
         return plan.expand_one(raw, x)
 
+    def spell(self, column: str, code: float, cell: Any = None) -> str | None:
+        """The category, word or tag behind a hash in a column's features, or None if it is forgotten.
+
+        A column's first 256 categories, or 2,048 words or tags, are known from their first row.
+        Beyond that, those are known that have been common lately. To name any in one row, pass
+        that row's `cell`.
+        """
+        if column not in self._vocabularies:
+            return None
+        return self._names_in(column, cell).get(int(code)) or self._vocabularies[column].names.get(int(code))
+
+    def _names_in(self, name: str, cell: Any) -> dict[int, str]:
+        role, cell = self._columns[name].role, plain(cell)
+        if (code := reader(role, self.options.missing)[cell]) != code:
+            return {}
+        text = str(tidy(cell))
+        return (
+            {int(code): text.strip()}
+            if role == "category"
+            else (words_of if role == "text" else tags_of)(text)
+        )
+
+    def _note_names(self, plan: Plan, table: Table, raw: Floats, values: Floats) -> None:
+        spans = {self.layout[start].column: (start, stop) for start, stop in token_spans(self.layout)}
+        for at, name in enumerate(plan.names):
+            if name in self._vocabularies:
+                codes = raw[:, at, None]
+                if name in spans:
+                    codes = np.hstack(np.divmod(values[:, slice(*spans[name])], MAX_TOKEN + 1))
+                    codes[codes == 0] = np.nan
+                cells = table.column(at)
+                self._vocabularies[name].note_block(
+                    self.n_rows - len(raw),
+                    codes,
+                    lambda row: self._names_in(name, cells[row]),  # noqa: B023
+                )
+
+    def _flat(self, x: Any) -> dict[str, Any]:
+        if not hasattr(x, "items"):
+            raise DataError(
+                f"a row must be a dict of columns, got {type(x).__name__}", cure="Name its values."
+            )
+        flat = flatten(x if type(x) is dict else dict(x.items()))
+        for name in self._positional:
+            flat |= _by_position(name, flat.pop(name, None))
+        return flat
+
+    def _spread(self, table: Table) -> Table:
+        for name in set(self._positional).intersection(table.names):
+            parts = (
+                table.without([name]),
+                of_records([_by_position(name, cell) for cell in table.cells(name)]),
+            )
+            joined = Table.join(dict.fromkeys(parts[0].names + parts[1].names), parts, len(table))
+            table = replace(joined, untyped=table.untyped)
+        return table
+
     def describe(self) -> list[dict[str, Any]]:
         """Each column's name, role and reason, missing and stray cells, and some categories by hash."""
         self._count()
-        read, described = reader("category", self.options.missing), []
+        described = []
         for column in self._columns.values():
-            hashes = {f"{read[cell]:.0f}": str(tidy(cell)) for cell in column.examples}
+            names = self._vocabularies[column.name].names if column.role == "category" else {}
+            hashes = {str(code): name for code, name in names.items()}
             described.append(column.describe(self.n_rows) | {"categories": hashes})
         return described
 
@@ -139,6 +210,10 @@ class Columns(Stateful):
             "rows": [self.n_rows, self._last_review, self._next_review],
             "births": [self._n_births, self._next_birth],
             "columns": [column.snapshot() for column in self._columns.values()],
+            "vocabularies": [
+                [name, [*map(list, kept.names.items())]] for name, kept in self._vocabularies.items()
+            ],
+            "positional": self._positional,
         }
 
     @classmethod
@@ -149,6 +224,9 @@ class Columns(Stateful):
         self._n_births, self._next_birth = tree["births"]
         for saved in tree["columns"]:
             self._columns[saved["name"]] = Column(**saved | {"sample": list(saved["sample"])})
+        self._positional = list(tree.get("positional", ()))
+        for name, names in tree.get("vocabularies", ()):
+            self._vocabularies[name] = Vocabulary(_N_NAMES[self._columns[name].role], names)
         return self
 
     def _observe_unusual(
@@ -156,7 +234,7 @@ class Columns(Stateful):
     ) -> tuple[Plan, Floats, Mapping[str, Any]]:
         """Deal with reviews, new columns and stray cells."""
         if raw is None:
-            x = {name: plain(cell) for name, cell in _flat(x).items()}
+            x = {name: plain(cell) for name, cell in self._flat(x).items()}
             self._meet(x)
             if self.n_rows == self._next_review:
                 self._review()
@@ -233,6 +311,9 @@ class Columns(Stateful):
         layout = [old._replace(retired=True) if old.column in names else old for old in self.layout]
         taken = {feature.name for feature in layout}
         for name in sorted(names):
+            self._vocabularies.pop(name, None)
+            if size := _N_NAMES.get(self._columns[name].role):
+                self._vocabularies[name] = Vocabulary(size)
             for feature in features_of(name, self._columns[name].role):
                 while feature.name in taken:
                     feature = feature._replace(name=feature.name + "'")
@@ -301,7 +382,8 @@ class Columns(Stateful):
                 columns[at].note_range(low, high)
 
 
-def _flat(x: Any) -> dict[str, Any]:
-    if not hasattr(x, "items"):
-        raise DataError(f"a row must be a dict of columns, got {type(x).__name__}", cure="Name its values.")
-    return flatten(x if type(x) is dict else dict(x.items()))
+def _by_position(name: str, cell: Any) -> dict[str, Any]:
+    tags = parse_tags(cell) if isinstance(cell, str) else cell if isinstance(cell, tuple) else None
+    if tags is None:
+        return {} if cell is None else {name: cell}
+    return {f"{name}.{at}": tag for at, tag in enumerate(tags)}

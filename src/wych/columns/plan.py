@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wych.columns.cells import HUGE
+from wych.columns.cells import HUGE, plain
 from wych.columns.roles import Column
-from wych.columns.table import Table
-from wych.columns.values import N_BUCKETS, bag_of_words, calendar, reader
-from wych.core.layout import Layout
+from wych.columns.table import Table, tidy
+from wych.columns.text import bucket_texts, pack_tags, pack_texts
+from wych.columns.values import calendar, reader
+from wych.core.layout import TAGS, TIME, WORDS, Layout
 
 Floats = NDArray[np.float64]
 _UNUSUAL = (KeyError, TypeError, ValueError, OverflowError)
+_PACKERS = {f"{WORDS}0": pack_texts, f"{TAGS}0": pack_tags, ".words0": bucket_texts}
 
 
 class Plan:
@@ -49,7 +51,13 @@ class Plan:
             if column.name in starts:
                 places[column.role].append((at, starts[column.name]))
                 sources[starts[column.name]] = at
-        self.times, self._texts = places["time"], places["text"]
+        self.times = places["time"]
+        for at, start in self.times:
+            if start + 3 < len(layout) and layout[start + 3].name.startswith(self.names[at] + TIME):
+                sources[start + 3] = at
+        self.packed = [
+            (at, start, _PACKERS[layout[start].part]) for at, start in places["text"] + places["tags"]
+        ]
         self._is_identity = sources == list(range(len(columns)))
         self._sources = np.array(sources, np.intp)
         self._unfilled = np.flatnonzero(self._sources < 0)
@@ -106,10 +114,10 @@ class Plan:
         values[:, self._unfilled] = nan
         for at, start in self.times:
             values[:, start : start + 3] = np.transpose(calendar(raw[:, at], self.columns[at].n_cycles))
-        for at, start in self._texts:
-            cells = table.column(at)
-            for row in np.flatnonzero(~np.isnan(raw[:, at])).tolist():
-                values[row, start : start + N_BUCKETS] = bag_of_words(cells[row])
+        for at, start, pack in self.packed:
+            cells, rows = table.column(at), np.flatnonzero(~np.isnan(raw[:, at]))
+            packed = pack([str(tidy(cells[row])) for row in rows.tolist()])
+            values[rows, start : start + packed.shape[1]] = packed
         return values
 
     def expand_one(self, raw: Floats, flat: Mapping[str, Any]) -> Floats:
@@ -121,9 +129,10 @@ class Plan:
             values[self._unfilled] = nan
             for at, start in self.times:
                 values[start : start + 3] = calendar(raw.item(at), self.columns[at].n_cycles)
-            for at, start in self._texts:
+            for at, start, pack in self.packed:
                 if raw[at] == raw[at]:
-                    values[start : start + N_BUCKETS] = bag_of_words(flat[self.names[at]])
+                    packed = pack([str(tidy(plain(flat[self.names[at]])))])[0]
+                    values[start : start + len(packed)] = packed
         return values
 
     def _read_cells(self, given: Any) -> Floats:

@@ -11,10 +11,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from wych.columns.cells import EXACT, Cell, is_gap, parse_number, parse_time
+from wych.columns.cells import EXACT, Cell, is_gap, parse_number, parse_tags, parse_time
 from wych.columns.options import ColumnOptions
+from wych.columns.text import count_words
 
-Role = Literal["empty", "number", "category", "time", "text", "identifier", "ignored"]
+Role = Literal["empty", "number", "category", "time", "text", "tags", "identifier", "ignored"]
 
 SHORT_SAMPLE = 32  # enough to tell numbers, times and words apart
 LONG_SAMPLE = 1024  # to see whether words ever repeat
@@ -216,6 +217,8 @@ def _why_identifier(name: str, numbers: Sequence[float]) -> str:
 
 def _judge_words(sample: Sequence[Any], words: Sequence[str], role: Role) -> tuple[Role, str]:
     distinct = set(words)
+    if any(parse_tags(word) for word in distinct):
+        return "tags", "it holds lists of words"
     others = {word for word in distinct if isnan(parse_time(word))}
     if 3 * sum(word in others for word in words) < len(words) or (role == "time" and len(others) < 2):
         return "time", "it holds dates or times"
@@ -223,7 +226,7 @@ def _judge_words(sample: Sequence[Any], words: Sequence[str], role: Role) -> tup
     if len(numerals) >= max(8, len(words) / 2) and any(number % 1 > 0 for number in numerals):
         return "number", "it holds varied fractions, though stored as text"
     hint = "; if its digits are amounts, name it under --numeric" if len(numerals) > 2 else ""
-    length = sum(len(word.split()) for word in words) / len(words)
+    length = sum(map(count_words, words)) / len(words)
     if length >= 4 and len(distinct) > (0.5 if role == "text" else 0.9) * len(words):
         return "text", "it holds sentences"
     enough = len(sample) >= 256 or role == "identifier" or all(map(_KEY.fullmatch, distinct))

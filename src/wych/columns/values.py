@@ -1,8 +1,6 @@
 """The floats that a cell gives under each role."""
 
-import re
 import unicodedata
-import zlib
 from functools import lru_cache
 from math import nan
 from typing import Any
@@ -12,19 +10,19 @@ from numpy.typing import NDArray
 
 from wych.columns.cells import BLANKS, HUGE, Cell, is_gap, largest, parse_number, parse_time, plain
 from wych.columns.roles import Role
-from wych.core.layout import CALENDAR, Feature
+from wych.columns.text import TAG_FLOATS, TEXT_FLOATS
+from wych.core.layout import CALENDAR, TAGS, TIME, WORDS, Feature
 from wych.kernels.hashing import hash_text
 
-N_BUCKETS = 128  # Fewer lose accuracy on real text, and more only dilute the other columns.
 _MEMO_SIZE = 20_000
 _DAY = 86_400.0
 _YEAR = 365.2425  # days
-_WORD = re.compile(r"[\u3040-\u9fff]|\w+")  # Chinese and Japanese put no space between words.
 _SUFFIXES = {
     "number": [""],
     "category": [""],
-    "time": list(CALENDAR),
-    "text": [f".words{bucket}" for bucket in range(N_BUCKETS)],
+    "time": [*CALENDAR, TIME],
+    "text": [f"{WORDS}{at}" for at in range(TEXT_FLOATS)],
+    "tags": [f"{TAGS}{at}" for at in range(TAG_FLOATS)],
 }
 
 
@@ -88,11 +86,3 @@ def calendar(seconds: Any, n_cycles: int) -> tuple[Any, ...]:
     """
     days, rest = divmod(seconds // 1, _DAY)
     return (rest / 3600, (days + 3) % 7, days % _YEAR / _YEAR)[:n_cycles] + (0 * days - 1,) * (3 - n_cycles)
-
-
-def bag_of_words(cell: Any) -> NDArray[np.float64]:
-    """Mark the buckets into which a text's words hash."""
-    words = set(_WORD.findall(unicodedata.normalize("NFKC", str(plain(cell))).casefold()))
-    bag = np.zeros(N_BUCKETS)
-    bag[[zlib.crc32(word.encode()) % N_BUCKETS for word in words]] = 1.0
-    return bag

@@ -60,3 +60,14 @@ def test_endless_categories_stay_apart_in_a_bounded_width():
         encoder.extend(block, CATEGORY)
     assert encoder.width == MAX_LEVELS + N_SIGNS
     assert len(np.unique(encoder.encode(np.c_[900.0:1000]), axis=0)) > 70
+
+
+def test_tokens_mark_buckets_and_a_time_s_seconds_are_left_out():
+    names = ["t.text0", "t.text1", "when.seconds"]
+    layout = tuple(Feature(name, name.split(".")[0]) for name in names)
+    values = np.array([[3 + 130 * 2**24, 7, 1e9], [5, np.nan, 2e9], [np.nan] * 3])
+    encoder = Encoder()
+    encoder.extend(values, layout)
+    inputs = Encoder.restore(encoder.snapshot()).encode(values)
+    assert inputs.shape == (3, 128)
+    assert [np.flatnonzero(row).tolist() for row in inputs] == [[2, 3, 7], [5], []]

@@ -4,13 +4,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from wych.core.layout import Layout
+from wych.core.layout import Layout, token_spans
 from wych.core.state import Stateful, Tree, as_tree, from_tree
 from wych.errors import DataError
 from wych.kernels.hashing import mix
 from wych.kernels.jit import Bools, Floats, Ints, Singles, kernel
+from wych.kernels.tokens import MAX_TOKEN, TOKEN_BITS
 
-NUMBER, LEVEL, SIGN = range(3)
+NUMBER, LEVEL, SIGN, BUCKET = range(4)
+N_BUCKETS = 128  # of a column of words or tags. Fewer lose accuracy, and more dilute the other columns.
 MAX_LEVELS = 48  # A feature's first categories get an input each.
 N_SIGNS = 8  # Once it has more, it also gets this many hashed signs.
 SETTLED = 8  # A centre or scale that rests on this many values outweighs a dirty one, and is final.
@@ -22,8 +24,8 @@ class Inputs(NamedTuple):
 
     feature: Ints
     kind: Ints
-    centre: Floats  # a number's median, a level's category, or a sign's salt
-    scale: Floats  # 0 until the number has varied
+    centre: Floats  # a number's median, a level's category, a sign's salt, or a bucket's number
+    scale: Floats  # 0 until the number has varied; for a bucket, how many floats hold the tokens
     centre_support: Ints
     scale_support: Ints
 
@@ -37,7 +39,7 @@ def _encode(values: Floats, feature: Ints, kind: Ints, centre: Floats, scale: Fl
     for row in range(len(values)):
         for at in range(len(feature)):
             value, result = values[row, feature[at]], 0.0
-            if np.isnan(value):
+            if np.isnan(value) or kind[at] == BUCKET:
                 pass
             elif kind[at] == LEVEL:
                 result = 1.0 if value == centre[at] else 0.0
@@ -48,6 +50,13 @@ def _encode(values: Floats, feature: Ints, kind: Ints, centre: Floats, scale: Fl
                 if abs(result) > LINEAR:
                     result = np.copysign(min(LINEAR + np.log(abs(result) - LINEAR + 1), LIMIT), result)
             out[row, at] = result
+        for at in range(len(feature)):
+            if kind[at] == BUCKET and centre[at] == 0:
+                for packed in values[row, feature[at] : feature[at] + int(scale[at])]:
+                    if packed > 0:
+                        out[row, at + (int(packed) & MAX_TOKEN) % N_BUCKETS] = 1.0
+                    if packed > MAX_TOKEN:
+                        out[row, at + (int(packed) >> TOKEN_BITS) % N_BUCKETS] = 1.0
 
 
 def median(values: Floats) -> float:
@@ -81,7 +90,7 @@ def scale_amounts(amounts: Floats, centre: float, scale: float) -> Floats:
 
 
 class Encoder(Stateful):
-    """Scale numbers robustly and spell categories out. A missing value becomes 0.
+    """Scale numbers robustly, spell categories out, and hash tokens into buckets. A missing value becomes 0.
 
     An input keeps its place and meaning as later ones are added, so that what a model has summed
     or stored stays valid: it was 0 in all the earlier rows.
@@ -92,7 +101,8 @@ class Encoder(Stateful):
 
     def _take(self, inputs: Inputs) -> None:
         self.inputs, self.width = inputs, len(inputs.feature)
-        self._n_features = int(inputs.feature.max(initial=-1)) + 1
+        ends = inputs.feature + np.where(inputs.kind == BUCKET, inputs.scale, 1)
+        self._n_features = int(ends.max(initial=0))
 
     def encode(self, values: Floats) -> Singles:
         if values.shape[1] < self._n_features:
@@ -109,14 +119,18 @@ class Encoder(Stateful):
         """Add inputs for these rows' new features and categories, and firm up unsettled scales."""
         known = set(self.inputs.feature.tolist())
         added: list[tuple[int, int, float]] = []
+        spans = dict(token_spans(layout))
         for at, feature in enumerate(layout):
             if feature.categorical:
                 added += self._new_levels(at, values[:, at])
-            elif at not in known:
+            elif at in spans and at not in known:
+                added += [(at, BUCKET, bucket) for bucket in range(N_BUCKETS)]
+            elif at not in known and feature.kind in ("number", "calendar"):
                 added.append((at, NUMBER, 0.0))
         if added:
             more = _blank(len(added))
             more.feature[:], more.kind[:], more.centre[:] = zip(*added, strict=True)
+            more.scale[:] = [spans.get(at, at) - at for at, _, _ in added]
             self._take(Inputs._make(map(np.concatenate, zip(self.inputs, more, strict=True))))
         self._settle(values)
 
@@ -154,5 +168,8 @@ class Encoder(Stateful):
     @classmethod
     def restore(cls, tree: Tree) -> Self:
         encoder, inputs = cls(), from_tree(_blank(len(tree["feature"])), tree)
+        first, number = np.flatnonzero(inputs.kind == BUCKET), inputs.centre[inputs.kind == BUCKET]
+        if (first[number == 0] + N_BUCKETS > len(inputs.kind)).any():
+            raise DataError("the saved buckets of a text are incomplete", cure="Use a backup.")
         encoder._take(inputs._replace(feature=inputs.feature.clip(0)))
         return encoder
