@@ -77,6 +77,8 @@ def test_what_cannot_resume_is_refused_and_destroys_nothing():
     write("s.csv", plain_records())
     wych(f"{QUICK} --predictions p.csv --limit 1500")
     assert "made with --delay '0', not '5'" in refused("--delay 5")
+    for option in ("--decimal ,", "--delimiter ;", "--no-header", "--skip-lines 0", "--date-order dmy"):
+        assert f"made without {option.split()[0]}." in refused(option)
     with Checkpoints(Path("ck")):
         assert "another process" in refused()
     checkpoint = list_checkpoints(Path("ck"))[-1].path

@@ -9,28 +9,27 @@ from starlette.testclient import TestClient
 
 from tests.cli.command import process
 from wych.persist.saving import to_bytes
-from wych.runtime.live_options import LiveOptions, RecordOptions
-from wych.runtime.options import ModelOptions
+from wych.runtime.options import LiveOptions, ModelOptions, RecordOptions
 from wych.serve.app import make_app
-from wych.serve.desk import Desk
+from wych.serve.batcher import RequestBatcher
 
 
 class Killed(Exception):
     """Leaves `inside` without saving, as a kill would."""
 
 
-def desk_of(model=None, **records):
-    records, model = RecordOptions(**{"target": "y"} | records), ModelOptions(**model or {})
-    saving = {"checkpoint": Path("state"), "checkpoint_every": 1000}
-    return Desk(LiveOptions(**saving, probabilities=True, records=records, model=model))
+def batcher_of(model=None, target="y", **records):
+    records, model = RecordOptions(**records), ModelOptions(**model or {})
+    saving = {"checkpoint": Path("state"), "checkpoint_every": 1000, "target": target}
+    return RequestBatcher(LiveOptions(**saving, probabilities=True, records=records, model=model))
 
 
 @contextmanager
 def inside(token=None, kill=False, **options):
-    """Give a client, with the service's `desk` as an attribute."""
-    with suppress(Killed), desk_of(**options) as desk:
-        with TestClient(make_app(desk, token), base_url="http://127.0.0.1:8000") as client:
-            client.desk = desk
+    """Give a client, with the service's `batcher` as an attribute."""
+    with suppress(Killed), batcher_of(**options) as batcher:
+        with TestClient(make_app(batcher, token), base_url="http://127.0.0.1:8000") as client:
+            client.batcher = batcher
             yield client
         if kill:
             raise Killed

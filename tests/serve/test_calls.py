@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import wych
 from tests.cli.command import plain_records, write
 from tests.cli.command import wych as command
-from tests.serve.service import desk_of, inside, learn, post, state
+from tests.serve.service import batcher_of, inside, learn, post, state
 from wych.errors import UsageError
 from wych.serve import retries
 
@@ -41,10 +41,10 @@ def test_a_row_without_an_id_is_answered_and_changes_nothing():
     with inside() as client:
         assert post(client, "/predict", {"a": 1})["confidence"] is None
         learn(client, plain_records(300))
-        before = state(client.desk.job), client.desk.journal.size
+        before = state(client.batcher.job), client.batcher.journal.size
         assert post(client, "/predict", {"a": 0.9, "b": 0.1, "y": "lo"})["prediction"] == "hi"
         assert post(client, "/predict", []) == []
-        assert (state(client.desk.job), client.desk.journal.size) == before
+        assert (state(client.batcher.job), client.batcher.journal.size) == before
 
 
 def test_each_label_is_told_its_fate():
@@ -56,7 +56,7 @@ def test_each_label_is_told_its_fate():
         post(client, "/predict", {"id": "z", "a": 0})
         summary = client.get("/summary").json()
         assert (summary["rows"], summary["labels"]["joined"], summary["labels"]["waiting_rows"]) == (3, 3, 0)
-        assert client.desk.job.classes == ["hi", "lo"]
+        assert client.batcher.job.classes == ["hi", "lo"]
 
 
 @pytest.mark.parametrize("kill", [False, True])
@@ -66,14 +66,14 @@ def test_a_retry_changes_nothing_even_after_a_restart(kill):
     with inside(kill=kill) as client:
         assert learn(client, named) == learn(client, unnamed, "k") == {"learned": 100}
         post(client, "/predict", waiting)
-        before = client.desk.job
+        before = client.batcher.job
     with inside() as client:
         assert learn(client, unnamed, "k") == {"learned": 100}
         assert [answer["prediction"] for answer in post(client, "/predict", waiting)] == ["hi"]
         assert "another body" in post(client, "/learn", unnamed[1:], "k", 409)["cause"]
-        assert state(client.desk.job) == state(before)
+        assert state(client.batcher.job) == state(before)
         assert learn(client, named) == {"duplicate": 100}
-        assert (client.desk.job.n_rows, client.desk.job.summary()["scored"]) == (
+        assert (client.batcher.job.n_rows, client.batcher.job.summary()["scored"]) == (
             201,
             before.summary()["scored"],
         )
@@ -93,16 +93,17 @@ def test_requests_in_one_group_are_judged_apart():
     bodies = [{"a": 1, "y": "hi"}, {"a": 2, "y": "x" * 300}, {"a": 3, "y": "lo"}, {"a": 3, "y": "lo"}]
     keys = [None, None, b"k" * 16, b"k" * 16]
 
-    async def together(desk):
+    async def together(batcher):
         calls = (
-            desk.submit(True, json.dumps(body).encode(), key) for body, key in zip(bodies, keys, strict=True)
+            batcher.submit(True, json.dumps(body).encode(), key)
+            for body, key in zip(bodies, keys, strict=True)
         )
         return await asyncio.gather(*calls, return_exceptions=True)
 
-    with desk_of() as desk:
-        first, bad, keyed, retried = asyncio.run(together(desk))
+    with batcher_of() as batcher:
+        first, bad, keyed, retried = asyncio.run(together(batcher))
         assert first["learned"] == 1 and first == keyed == retried
-        assert bad.row == 0 and desk.job.n_rows == 2
+        assert bad.row == 0 and batcher.job.n_rows == 2
 
 
 GOOD = '{"id": "new", "a": 1, "fresh": 2, "y": "new class"}'
@@ -135,11 +136,11 @@ GOOD = '{"id": "new", "a": 1, "fresh": 2, "y": "new class"}'
 def test_a_bad_batch_is_refused_whole(body, status, cause, row):
     with inside(model={"model": "majority"}) as client:
         learn(client, plain_records(20))
-        before = state(client.desk.job), client.desk.journal.size
+        before = state(client.batcher.job), client.batcher.journal.size
         response = client.post("/learn", content=body, headers=JSON)
         assert (response.status_code, response.json()["error"]["row"]) == (status, row)
         assert cause in response.json()["error"]["cause"]
-        assert (state(client.desk.job), client.desk.journal.size) == before
+        assert (state(client.batcher.job), client.batcher.journal.size) == before
 
 
 def test_json_as_programs_write_it():
@@ -150,7 +151,7 @@ def test_json_as_programs_write_it():
     with inside(kill=True) as client:
         assert client.post("/learn", content=body.encode(), headers=JSON).json()["learned"] == 1
     with inside() as client:
-        assert client.desk.job.columns.names == ["user.age", "user.tags.0", "size"]
+        assert client.batcher.job.columns.names == ["user.age", "user.tags.0", "size"]
         assert learn(client, {"id": name, "y": "yes "}) == {"duplicate": 1}
 
 
@@ -168,7 +169,7 @@ def test_long_batches_give_the_same_job_as_short_ones():
             for start in range(0, 2000, size):
                 learn(client, records[start : start + size])
         with inside() as client:
-            jobs.append((client.desk.job.summary(), client.desk.job.columns.describe()))
+            jobs.append((client.batcher.job.summary(), client.batcher.job.columns.describe()))
     assert jobs[0] == jobs[1]
 
 
@@ -197,9 +198,9 @@ def test_silence_becomes_the_default_label_by_the_journalled_clock():
         post(client, "/predict", {"id": 1, "a": 1})
         time.sleep(0.06)
         assert post(client, "/predict", {"id": 2, "a": 1})["prediction"] == "ok"
-        before = client.desk.job.clock, client.desk.job.summary()
+        before = client.batcher.job.clock, client.batcher.job.summary()
     with inside() as client:
-        assert (client.desk.job.clock, client.desk.job.summary()) == before
+        assert (client.batcher.job.clock, client.batcher.job.summary()) == before
 
 
 def test_a_time_far_ahead_cannot_end_every_wait():
@@ -216,7 +217,7 @@ def test_a_weight_counts_once():
     with inside(model={"model": "majority"}, weight="w") as client:
         post(client, "/predict", {"id": 1, "a": 1, "w": 3})
         learn(client, [{"id": 1, "a": 1, "w": 3, "y": "hi"}, {"id": 2, "a": 2, "y": "lo"}])
-        assert client.desk.job.predict_proba_one({"a": 1}) == job.predict_proba_one({"a": 1})
+        assert client.batcher.job.predict_proba_one({"a": 1}) == job.predict_proba_one({"a": 1})
 
 
 def test_a_loaded_model_brings_its_target_and_goes_on_learning():
@@ -226,7 +227,19 @@ def test_a_loaded_model_brings_its_target_and_goes_on_learning():
         with inside(model={"load": Path("model.wych")}, target=None) as client:
             learn(client, {"a": 0.9, "b": 0.1, "y": 1})
             assert str(post(client, "/predict", {"a": 0.9, "b": 0.1})["prediction"]) == "1"
-            assert (client.desk.job.n_rows, len(client.desk.job.classes)) == (rows, 2)
+            assert (client.batcher.job.n_rows, len(client.batcher.job.classes)) == (rows, 2)
+
+
+@pytest.mark.parametrize("saved", ["model.wych", "folder"])
+def test_a_loaded_model_keeps_its_id_time_and_weight_fields(saved):
+    write("history.csv", [r | {"tx": f"T{n}", "at": n, "w": 2} for n, r in enumerate(plain_records(200))])
+    command("run history.csv --target y --id tx --time at --weight w --save model.wych --checkpoint folder")
+    with inside(model={"load": Path(saved)}, target=None, label_timeout="1h") as client:
+        post(client, "/predict", [{"tx": name, "at": 300, "w": 3, "a": 0.9} for name in "pq"])
+        assert learn(client, {"tx": "p", "y": "hi"}) == {"learned": 1}
+        post(client, "/predict", {"tx": "r", "at": 9000, "a": 0.9})
+        assert learn(client, {"tx": "q", "y": "hi"}) == {"expired": 1}
+        assert client.batcher.job.n_rows == 203 and not {"tx", "w"} & {*client.batcher.job.columns.names}
 
 
 def test_events_metrics_and_pages():
@@ -244,7 +257,7 @@ def test_events_metrics_and_pages():
         families = text_string_to_metric_families(client.get("/metrics").text)
         samples = {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
         assert samples["wych_rows_total",] == 2001
-        assert samples["wych_score", "accuracy", "wych"] == client.desk.job.summary()["accuracy"]
+        assert samples["wych_score", "accuracy", "wych"] == client.batcher.job.summary()["accuracy"]
         assert samples["wych_request_seconds_count", "/learn", "200"] == 1
         assert "2,001" in (page := client.get("/").text) and "<b>hi" not in page
         assert {"/predict", "/learn"} <= client.get("/openapi.json").json()["paths"].keys()

@@ -41,7 +41,7 @@ def test_kill_9_loses_nothing_acknowledged_and_a_retry_learns_nothing_twice():
             client.process.kill()
             sending.result()
     with inside() as client:
-        assert client.desk.job.summary() == job.summary()
+        assert client.batcher.job.summary() == job.summary()
 
 
 def test_parallel_clients_and_saves():
@@ -78,15 +78,15 @@ def test_requests_are_served_while_a_checkpoint_is_written(monkeypatch, complete
     with inside(kill=True, **SIMPLE) as client:
         learn(client, RECORDS[:3])
         monkeypatch.setattr(checkpoints, "write_atomically", slowly)
-        client.desk.checkpoints._next = 0
+        client.batcher.checkpoints._next = 0
         assert writing.wait(20)
         learn(client, RECORDS[3:5])
-        before = state(client.desk.job)
+        before = state(client.batcher.job)
         served.set()
     monkeypatch.setattr(checkpoints, "write_atomically", write)
     assert list_checkpoints(Path("state"))[-1].rows == (3 if completes else 0)
     with inside() as client:
-        assert client.desk.job.n_rows == 5 and state(client.desk.job) == before
+        assert client.batcher.job.n_rows == 5 and state(client.batcher.job) == before
 
 
 @pytest.mark.parametrize("tear", [lambda line: line[:-1], lambda line: line[:5], lambda line: b"\0" * 99])
@@ -97,7 +97,7 @@ def test_a_torn_tail_is_dropped(tear):
     journal.write_bytes(journal.read_bytes() + tear(journal.read_bytes()))
     for rows in (3, 4):
         with inside(kill=True) as client:
-            assert client.desk.job.n_rows == rows
+            assert client.batcher.job.n_rows == rows
             learn(client, RECORDS[0])
 
 
@@ -118,7 +118,22 @@ def test_damage_destroys_nothing():
     assert "move it away" in refusal("serve --checkpoint state --port 0")
     newest.unlink()
     with inside() as client:
-        assert client.desk.job.n_rows == 5
+        assert client.batcher.job.n_rows == 5
+
+
+@pytest.mark.parametrize("amid_a_checkpoint", [False, True])
+def test_a_missing_newest_journal_is_noticed(amid_a_checkpoint):
+    with inside(kill=True, **SIMPLE) as client:
+        learn(client, RECORDS[:3])
+        if amid_a_checkpoint:
+            client.batcher.begin_save()
+        learn(client, RECORDS[3:5])
+    newest = max(Path("state").glob("*.journal"))
+    newest.unlink()
+    assert f"{newest}: this part of the journal is gone" in refusal("serve --checkpoint state --port 0")
+    newest.touch()
+    with inside() as client:
+        assert client.batcher.job.n_rows == (3 if amid_a_checkpoint else 0)
 
 
 def test_a_full_disk_refuses_writes_until_there_is_room(monkeypatch):
@@ -131,17 +146,17 @@ def test_a_full_disk_refuses_writes_until_there_is_room(monkeypatch):
 
     with inside(kill=True, **SIMPLE) as client:
         learn(client, RECORDS[:3])
-        before = state(client.desk.job)
+        before = state(client.batcher.job)
         with monkeypatch.context() as patch:
             patch.setattr(os, "write", until_full)
             assert "No space" in post(client, "/learn", RECORDS, "k", 507)["cause"]
             assert client.get("/health").status_code == 503
             assert post(client, "/predict", {"a": 1})["prediction"]
-        assert state(client.desk.job) == before
+        assert state(client.batcher.job) == before
         assert learn(client, RECORDS, "k") == {"learned": 2000}
         assert client.get("/health").status_code == 200
     with inside() as client:
-        assert client.desk.job.n_rows == 2003
+        assert client.batcher.job.n_rows == 2003
 
 
 def test_a_failed_flush_undoes_what_was_learned(monkeypatch):
@@ -150,28 +165,28 @@ def test_a_failed_flush_undoes_what_was_learned(monkeypatch):
 
     with inside(**SIMPLE) as client:
         learn(client, RECORDS[:3])
-        before = state(client.desk.job)
+        before = state(client.batcher.job)
         with monkeypatch.context() as patch:
-            patch.setattr(client.desk.journal, "sync", fail)
+            patch.setattr(client.batcher.journal, "sync", fail)
             post(client, "/learn", RECORDS, "k", 503)
-        assert state(client.desk.job) == before
+        assert state(client.batcher.job) == before
         learn(client, RECORDS, "k")
-        assert client.desk.job.n_rows == 2003
+        assert client.batcher.job.n_rows == 2003
 
 
 @pytest.mark.parametrize("kill", [False, True])
 def test_rollback_forgets_bad_labels_for_good(kill):
     with inside() as client:
         learn(client, RECORDS[:300])
-        before = state(client.desk.job)
+        before = state(client.batcher.job)
     with inside(kill=kill) as client:
         learn(client, [record | {"y": "bad"} for record in RECORDS[300:400]], "k")
     command("rollback state")
     with inside(kill=True) as client:
-        assert state(client.desk.job) == before
+        assert state(client.batcher.job) == before
         learn(client, RECORDS[300:400], "k")
     with inside() as client:
-        assert (client.desk.job.n_rows, set(client.desk.job.classes)) == (400, {"hi", "lo"})
+        assert (client.batcher.job.n_rows, set(client.batcher.job.classes)) == (400, {"hi", "lo"})
 
 
 def test_new_options_apply_after_the_journal_has_been_replayed():
@@ -180,4 +195,4 @@ def test_new_options_apply_after_the_journal_has_been_replayed():
     with inside(kill=True, target="status") as client:
         learn(client, {"a": 1, "status": "hi"})
     with inside(target=None) as client:
-        assert (client.desk.job.n_rows, client.desk.form.target) == (4, "status")
+        assert (client.batcher.job.n_rows, client.batcher.form.target) == (4, "status")

@@ -31,7 +31,7 @@ def _without_a_token(monkeypatch):
 def test_other_sites_can_neither_train_nor_read(headers, status):
     with inside(model={"model": "majority"}) as client:
         assert client.post("/learn", json=ROW, headers=headers).status_code == status
-        assert client.desk.job.n_rows == (status == 200)
+        assert client.batcher.job.n_rows == (status == 200)
         read = client.get("/summary", headers=headers)
         assert (read.status_code == 403) == (status == 403)
         assert "access-control-allow-origin" not in read.headers

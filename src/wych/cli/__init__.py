@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 import wych
+from wych.cli.tuning import tune_process
 from wych.errors import WychError
 
 app = App(
@@ -38,22 +39,10 @@ for _place, (_name, (_home, _help)) in enumerate(COMMANDS.items()):
     app.command(_home, name=_name, help=_help, sort_key=_place)
 
 
-class _WithoutPandas:
-    """Where pandas is installed, Arrow would spend 0.4 s on importing it, for commands that never use it."""
-
-    def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("this command runs without pandas", name=name)
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status: 2 for anything that the user can put right."""
     if arguments is None and _ROW_COMMANDS.intersection(sys.argv[1:2]):
-        sys.meta_path.insert(0, _WithoutPandas())
-        # One heap for Arrow and NumPy lets each reuse the other's pages.
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-        # Stores are sized ahead, and a huge page is paid for in full at its first byte.
-        os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
+        tune_process()
     try:
         status = app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()

@@ -7,8 +7,14 @@ from cyclopts import Group, Parameter
 
 from wych.columns.options import ColumnOptions
 from wych.read.options import ReadOptions
-from wych.runtime.live_options import LiveOptions, RecordOptions
-from wych.runtime.options import LabelOptions, ModelOptions, OutputOptions, PredictionOptions
+from wych.runtime.options import (
+    LabelOptions,
+    LiveOptions,
+    ModelOptions,
+    OutputOptions,
+    PredictionOptions,
+    RecordOptions,
+)
 
 
 def _flattened(title: str) -> Parameter:

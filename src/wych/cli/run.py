@@ -1,6 +1,5 @@
 """`wych run`."""
 
-import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -46,9 +45,6 @@ def execute(request: Request, json: bool) -> int:
     from wych.runtime.compiling import announcing_compiles
     from wych.runtime.runner import Run
 
-    # A full collection would take tens of milliseconds to walk the imported modules and the kernels.
-    gc.freeze()
-    gc.set_threshold(20_000)
     with announcing_compiles(), Run(request) as running, terminal.progress(running) as show_progress:
         summary = running.execute(show_progress)
     piped = any(str(path) in ("-", "/dev/stdout") for path in vars(request.outputs).values())

@@ -3,13 +3,15 @@
 import os
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from wych.errors import DataError
+from wych.errors import DataError, UsageError
 from wych.persist.checkpoints import journal_path
 from wych.persist.saving import sync_folder
 
-_LONG_LINE = 1 << 16  # bytes
+_CONTINUED = b""  # The entry that ends a file once the next exists, so that the loss of that one shows.
+_CONTINUED_LINE = b"00000000 \n"
 
 
 def _checksum(entry: bytes) -> bytes:
@@ -24,31 +26,41 @@ class Journal:
         self.size = self.synced = 0
         self._handle: int | None = None
 
+    def begin(self) -> None:
+        """Start the journal of a folder that has no checkpoint yet."""
+        if any(path.stat().st_size for path in self.folder.glob("[0-9]*.journal")):
+            raise UsageError(f"{self.folder} has a journal but no checkpoint. Use a new folder.")
+        self._handle = self._open(self.number)
+
     def entries(self) -> Iterator[bytes]:
         """Yield the entries of this file and of all later ones. A torn last line was never acknowledged."""
         self.close()
-        numbers = [int(path.stem) for path in self.folder.glob("[0-9]*.journal")]
-        first, last = self.number, max(numbers, default=0)
-        for number in range(first, last + 1):
-            if number not in numbers:
-                cure = f"Put it back, or go on without it: --load {self.folder} and a new folder."
-                raise DataError(
-                    "this part of the journal is gone",
-                    cure=cure,
-                    source=str(journal_path(self.folder, number)),
-                )
-            self.number, self.size = number, 0
-            with journal_path(self.folder, number).open("rb") as file:
-                for row, line in enumerate(file, 1):
-                    entry = line[9:-1]
-                    if line.startswith(_checksum(entry)) and line.endswith(b"\n"):
-                        self.size += len(line)
-                        yield entry
-                    elif number < last or file.read(1):
-                        cure = "Use another copy, or delete that line to go on without its records."
-                        raise DataError("the journal is damaged", cure=cure, source=file.name, row=row)
+        last = max((int(path.stem) for path in self.folder.glob("[0-9]*.journal")), default=0)
+        while True:
+            entry = None
+            for entry in self._read(is_last=self.number >= last):
+                if entry != _CONTINUED:
+                    yield entry
+            if entry != _CONTINUED and self.number >= last:
+                break
+            self.number += 1
         self._handle = self._open(self.number)
         self.cut(self.size)
+
+    def _read(self, is_last: bool) -> Iterator[bytes]:
+        path, self.size = journal_path(self.folder, self.number), 0
+        if not path.exists():
+            cure = "Put it back or, to go on without its records, put an empty file in its place."
+            raise DataError("this part of the journal is gone", cure=cure, source=str(path))
+        with path.open("rb") as file:
+            for row, line in enumerate(file, 1):
+                entry = line[9:-1]
+                if line.startswith(_checksum(entry)) and line.endswith(b"\n"):
+                    self.size += len(line)
+                    yield entry
+                elif (not is_last and not _CONTINUED_LINE.startswith(line)) or file.read(1):
+                    cure = "Use another copy, or delete that line to go on without its records."
+                    raise DataError("the journal is damaged", cure=cure, source=file.name, row=row)
 
     def _open(self, number: int) -> int:
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
@@ -67,9 +79,6 @@ class Journal:
             self.cut(self.size)
             raise
         self.size += len(line)
-        if len(line) > _LONG_LINE and hasattr(os, "posix_fadvise"):
-            # The disk starts on it while the model works, and older lines give their memory back.
-            os.posix_fadvise(self._handle, 0, 0, os.POSIX_FADV_DONTNEED)
 
     def sync(self) -> None:
         """Make all entries survive a power cut."""
@@ -89,6 +98,9 @@ class Journal:
         if self.size:
             self.sync()
             handle = self._open(self.number + 1)
+            with suppress(OSError):  # The next file exists, so entries must go there, even on a full disk.
+                self.append(_CONTINUED)
+                self.sync()
             self.close()
             self._handle, self.number, self.size, self.synced = handle, self.number + 1, 0, 0
 

@@ -13,14 +13,14 @@ from wych.job.answers import Answers
 from wych.job.keyed import Records
 from wych.kernels.jit import Bools, Ints
 from wych.read.reader import BadRow
-from wych.read.source import Batch
+from wych.read.source import SourceBatch
 from wych.runtime.options import Request
 
 
 class Piece(NamedTuple):
     """Records, and where in their batch they stand."""
 
-    batch: Batch
+    batch: SourceBatch
     positions: Ints
     records: Records
 
@@ -65,7 +65,7 @@ def read_keys(column: pa.Array) -> Any:
     return objects(list(map(checks.as_key, column.to_pylist())))
 
 
-def to_piece(batch: Batch, request: Request) -> tuple[Piece, list[BadRow]]:
+def to_piece(batch: SourceBatch, request: Request) -> tuple[Piece, list[BadRow]]:
     """Split off the columns that are no features. Return the records with a fault in those apart."""
     options, y = request.labels, batch.target
     table = batch.table.without([options.id, options.weight, request.by])  # The time's hour may well matter.
@@ -103,7 +103,7 @@ def to_piece(batch: Batch, request: Request) -> tuple[Piece, list[BadRow]]:
 
 
 def prediction_rows(
-    answers: Answers, first_row: int, batch: Batch, rows: Ints, copied: Sequence[str]
+    answers: Answers, first_row: int, batch: SourceBatch, rows: Ints, copied: Sequence[str]
 ) -> pa.Table:
     """Number the answers, and put the `copied` input columns before them."""
     answered = answers.to_arrow()

@@ -19,7 +19,7 @@ from wych.job.engine import Job
 from wych.job.keyed import Records
 from wych.read.names import some
 from wych.read.reader import BadRow
-from wych.read.source import Batch, open_source
+from wych.read.source import Source, SourceBatch
 from wych.read.spellings import are_packed_dates, unpack_date
 from wych.runtime.feed import is_given, objects
 from wych.runtime.options import Request
@@ -31,7 +31,7 @@ class LabelFile:
     def __init__(self, request: Request, task: str | None, position: Tree | None) -> None:
         options, columns = request.labels, ColumnOptions(missing=request.columns.missing)
         assert options.labels and options.id
-        self.source = open_source(
+        self.source = Source(
             [options.labels],
             request.reading,
             columns,
@@ -75,7 +75,7 @@ class LabelFile:
         else:
             self._first = dict(zip(self._ids[::-1].tolist(), self._labels[::-1].tolist(), strict=True))
 
-    def _find_times(self, batch: Batch, id_name: str, rows_time: str) -> str | None:
+    def _find_times(self, batch: SourceBatch, id_name: str, rows_time: str) -> str | None:
         """Find times under another name. Without them, each label would be learned before it was known."""
         table = batch.table[:100].without([id_name])
         names = [
@@ -91,7 +91,7 @@ class LabelFile:
         self.notes += [f"Took each label's time from {name!r}." for name in names]
         return names[0] if names else None
 
-    def _read(self, batches: Iterable[Batch], id_name: str, time_name: str | None) -> None:
+    def _read(self, batches: Iterable[SourceBatch], id_name: str, time_name: str | None) -> None:
         ids: list[str] = []
         labels: list[Any] = []
         times, packed = [np.zeros(0)], None

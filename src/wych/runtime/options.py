@@ -1,7 +1,10 @@
-"""The options of a run. Their docstrings are the command's help, so this loads nothing heavy."""
+"""The options of the commands. Their docstrings are the help, so this loads nothing heavy.
+
+An option that has the name of a field of `Settings` reaches the job with no further code.
+"""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,6 +12,28 @@ from wych.columns.options import ColumnOptions
 from wych.errors import UsageError
 from wych.job.settings import Settings
 from wych.read.options import ReadOptions
+
+FIELDS = ("id", "time", "weight")
+"""The roles of the fields that a saved model remembers, beside its target."""
+
+
+def flag(name: str) -> str:
+    """Spell an option as it is typed."""
+    return f"--{name.replace('_', '-')}"
+
+
+def is_given(value: Any) -> bool:
+    return value is not None and value is not False and value not in ((), [])
+
+
+def split_commas(lists: tuple[str, ...]) -> list[str]:
+    """Flatten an option that may be repeated, and that takes lists such as "a, b"."""
+    return [item.strip() for text in lists for item in text.split(",") if item.strip()]
+
+
+def _given_settings(options: Any) -> dict[str, Any]:
+    names = {setting.name for setting in fields(Settings)}
+    return {name: value for name, value in vars(options).items() if name in names and is_given(value)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,9 +84,7 @@ class ModelOptions:
         parameters = dict(map(_parameter, self.set)) | ({"preset": self.preset} if self.preset else {})
         if "seed" in parameters:
             raise UsageError("give the seed with --seed, not with --set.")
-        given = {name: getattr(self, name) for name in ("task", "model", "seed", "positive", "threshold")}
-        given |= {"parameters": parameters or None, "balance": self.balance or None}
-        return {name: value for name, value in given.items() if value is not None}
+        return _given_settings(self) | ({"parameters": parameters} if parameters else {})
 
 
 def _parameter(assignment: str) -> tuple[str, Any]:
@@ -80,27 +103,44 @@ def parse_value(text: str) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class WaitOptions:
-    """How long a row waits for its label.
+class RecordOptions:
+    """The fields of a record that are no plain features, and how long a row waits for its label.
 
     Parameters
     ----------
+    id
+        The field that names a row. A record with only an id and a label labels that row.
+    time
+        The field with a record's time, by which durations such as --label-timeout run.
+    weight
+        The field with a row's weight in learning.
     label_timeout
         Stop waiting for a label after this duration, such as 30d.
     default_label
         What a row is learned as after the timeout.
     waiting_mb
-        Memory for rows that wait for a label. Past it, the oldest expire. The default is 256.
+        Memory for rows that wait for a label. The default is 256.
     """
 
+    id: str | None = None
+    time: str | None = None
+    weight: str | None = None
     label_timeout: str | None = None
     default_label: str | None = None
     waiting_mb: float | None = None
 
+    def fields(self) -> dict[str, Any]:
+        """Return the names of the fields that the user gave."""
+        return {role: name for role in FIELDS if (name := getattr(self, role)) is not None}
+
+    def settings(self) -> dict[str, Any]:
+        """Return the keywords of `Job` that the user gave."""
+        return _given_settings(self)
+
 
 @dataclass(frozen=True, kw_only=True)
-class LabelOptions(WaitOptions):
-    """When labels come.
+class LabelOptions(RecordOptions):
+    """When the labels of a replayed stream come.
 
     Parameters
     ----------
@@ -108,27 +148,13 @@ class LabelOptions(WaitOptions):
         Learn a row's label this many rows later or, with --time, after a duration such as 3d.
     label_fraction
         Learn only this seeded share of the labels. All rows are still scored.
-    id
-        The column that names rows. A record with only an id and a label labels that row.
     labels
         A file of ids and labels to join.
-    time
-        The column with each row's time, and each label's in the --labels file.
-    weight
-        The column with each row's weight in learning.
     """
 
     delay: str = "0"
     label_fraction: float = 1.0
-    id: str | None = None
     labels: Path | None = None
-    time: str | None = None
-    waiting_mb: float = 256
-    weight: str | None = None
-
-    def settings(self) -> dict[str, Any]:
-        names = ("delay", "label_fraction", "label_timeout", "default_label", "waiting_mb")
-        return {name: getattr(self, name) for name in names}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,8 +180,7 @@ class PredictionOptions:
 
     def copied(self, *first: str | None) -> list[str]:
         """List the input columns that the predictions carry."""
-        kept = [name.strip() for names in self.keep for name in names.split(",")]
-        return list(dict.fromkeys(name for name in (*first, *kept) if name))
+        return list(dict.fromkeys(name for name in (*first, *split_commas(self.keep)) if name))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -225,3 +250,42 @@ class Request:
         for message, fault in faults.items():
             if fault:
                 raise UsageError(f"{message}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiveOptions:
+    """All that `wych serve` and `wych kafka` are both asked.
+
+    Parameters
+    ----------
+    checkpoint
+        The folder in which the job lives. The same command resumes it.
+    target
+        The field with the label. The default is that of the --load model, or else "label". The field of
+        --id likewise defaults to the model's, or else "id".
+    checkpoint_every
+        The least seconds between checkpoints. The default is 5.
+    probabilities
+        Add each class's probability to the predictions.
+    """
+
+    checkpoint: Path
+    target: str | None = None
+    checkpoint_every: float = 5
+    probabilities: bool = False
+    records: RecordOptions = field(default_factory=RecordOptions)
+    model: ModelOptions = field(default_factory=ModelOptions)
+    columns: ColumnOptions = field(default_factory=ColumnOptions)
+
+    def __post_init__(self) -> None:
+        if not self.checkpoint_every >= 0:
+            raise UsageError("--checkpoint-every must be 0 or more.")
+
+    def fields(self) -> dict[str, Any]:
+        """Return the names of the fields that the user gave, the target's among them."""
+        return self.records.fields() | ({} if self.target is None else {"target": self.target})
+
+    def waiting(self) -> dict[str, Any]:
+        """Return the given keywords of `Job` on waiting. As in a JSON record, the label 0 is a number."""
+        label = self.records.default_label
+        return self.records.settings() | ({"default_label": parse_value(label)} if label else {})

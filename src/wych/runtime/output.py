@@ -1,4 +1,4 @@
-"""An output file that replaces an earlier one only when it is whole, and that a checkpoint can resume."""
+"""Output files, which replace earlier ones only when they are whole, and which a checkpoint can resume."""
 
 import os
 import shutil
@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Self
 
 import pyarrow as pa
 
@@ -16,47 +16,13 @@ from wych.core.state import Tree
 from wych.errors import UsageError, WychError
 from wych.job.answers import PROBABILITY
 from wych.persist.saving import sync_folder
+from wych.read.reader import BadRow
 from wych.runtime.formats import csv_header, csv_lines, json_lines, json_text
+from wych.runtime.options import OutputOptions, flag
+from wych.runtime.paths import STDOUT, check_paths, is_stream, partial_of
 
-STDOUT = Path("-")
 _FORMATS = {".csv": "csv", ".parquet": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 _ROW_GROUP_BYTES = 1 << 23
-
-
-def partial_of(path: Path) -> Path:
-    return path.with_name(f"{path.name}.partial")
-
-
-def is_stream(path: Path) -> bool:
-    """Whether this is standard output, a pipe or a device, which is written as it is."""
-    return path == STDOUT or (path.exists() and not path.is_file()) or path.parent == Path("/dev")
-
-
-def check_paths(outputs: Mapping[str, Path | None], inputs: Iterable[Path]) -> None:
-    """Refuse, before any work is done, outputs that cannot be written or that would destroy something."""
-    taken = {_identity(path): "an input" for path in inputs if path != STDOUT}
-    with suppress(OSError, ValueError, AttributeError):
-        if (status := os.fstat(sys.stdin.fileno())).st_size:
-            taken[status.st_dev, status.st_ino] = "standard input"
-    for option, path in outputs.items():
-        if path is None or path == Path(os.devnull):
-            continue
-        if path.is_dir():
-            raise UsageError(f"{option} {path} is a folder. Name a file.")
-        if not is_stream(path) and not os.access(folder := path.resolve().parent, os.W_OK):
-            raise UsageError(
-                f"{option} {path}: the folder {'is read-only' if folder.exists() else 'does not exist'}."
-            )
-        for name in (path, partial_of(path)):
-            if (identity := _identity(name)) in taken:
-                raise UsageError(
-                    f"{option} would overwrite {name}, which is also {taken[identity]}. Name another file."
-                )
-            taken[identity] = f"the output of {option}"
-
-
-def _identity(path: Path) -> Any:
-    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
 
 
 class Output:
@@ -203,6 +169,72 @@ class Output:
             raise WychError(
                 f"cannot write {self.path}: {error.strerror}. Earlier files are untouched."
             ) from None
+
+
+class Outputs:
+    """All the outputs of a run. If the context is left without `finish`, they stay as `.partial` files."""
+
+    def __init__(
+        self, options: OutputOptions, inputs: Iterable[Path], load: Path | None, position: Tree | None
+    ) -> None:
+        widens = {"predictions": options.probabilities, "metrics": True, "events": True, "bad_rows": False}
+        paths = {name: getattr(options, name) for name in widens}
+        named = {flag(name): path for name, path in paths.items()}
+        for option, path in {"--save": options.save, "--report": options.report}.items():
+            if path and is_stream(path):
+                raise UsageError(f"{option} {path} is not a plain file. Name one.")
+        named["--report"] = options.report
+        check_paths(named | {"--save": options.save}, inputs)
+        check_paths(named, [load] if load else [])  # A model may well be saved over its earlier self.
+        self._position = position
+        self._open: dict[str, Output] = {}
+        self._planned = {
+            name: Output(
+                path,
+                widens=widens[name],
+                any_suffix=name in ("events", "bad_rows"),
+                spool=options.checkpoint and options.checkpoint / f"{name}.arrows",
+            )
+            for name, path in paths.items()
+            if path
+        }
+        self.notes: list[str] = []
+
+    def __enter__(self) -> Self:
+        earlier = self._position or {}
+        resumed = self._planned if self._position is not None else {}
+        starts = {name: output.find_start(earlier.get(name)) for name, output in resumed.items()}
+        for name, output in self._planned.items():
+            output.open(starts.get(name), earlier.get(name))
+            self._open[name] = output
+            if name in resumed and not starts[name] and not output.streaming:
+                self.notes.append(f"{output.path} was not there, so it starts where this run resumed.")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        while self._open:
+            with suppress(WychError, OSError):  # The error that ended the run matters more.
+                self._open.popitem()[1].close(whole=False)
+
+    @property
+    def predictions(self) -> Output | None:
+        return self._open.get("predictions")
+
+    def write(self, name: str, records: Sequence[Mapping[str, Any]]) -> None:
+        if records and name in self._open:
+            self._open[name].write_records(records)
+
+    def set_aside(self, rows: Sequence[BadRow]) -> int:
+        fields = ("source", "line", "column", "cause", "text")
+        self.write("bad_rows", [{name: getattr(row, name) for name in fields} for row in rows])
+        return len(rows)
+
+    def position(self) -> Tree:
+        return {name: output.position() for name, output in self._open.items()}
+
+    def finish(self) -> None:
+        while self._open:
+            self._open.popitem()[1].close(whole=True)
 
 
 def write_table(table: pa.Table, path: Path) -> None:

@@ -16,13 +16,14 @@ from wych.job.engine import Job
 from wych.job.keyed import KeyedJobs
 from wych.persist.saving import revive
 from wych.read.options import ReadOptions
-from wych.read.source import Source, open_source
+from wych.read.source import Source
 from wych.runtime.compiling import Stopwatch
 from wych.runtime.feed import prediction_rows, read_keys
 from wych.runtime.notes import some
 from wych.runtime.options import OutputOptions, PredictionOptions
-from wych.runtime.outputs import Outputs, check_outside
-from wych.runtime.starting import columns_to_read, read_model
+from wych.runtime.output import Outputs
+from wych.runtime.paths import check_outside
+from wych.runtime.startup import columns_to_read, read_model
 
 _KEYS_CHECKED = 100  # whose columns are looked for in the input
 
@@ -43,7 +44,7 @@ def predict_files(
     )
     copied, stopwatch = options.copied(id_name, by), Stopwatch()
     columns = columns_to_read(jobs[0].columns.options, ColumnOptions()) if jobs else None
-    source = open_source(
+    source = Source(
         files, reading, columns, needs_target=False, written=copied, skip_bad=options.bad_rows is not None
     )
     notes = _check_columns(jobs, source)

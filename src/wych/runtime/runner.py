@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import numpy.ma  # NumPy would load it amid the first rows, which are timed.
 
 from wych.core.blas import one_blas_thread
 from wych.core.stage import Event
@@ -20,14 +19,15 @@ from wych.job.stages import KEPT_EVENTS
 from wych.metrics.result import Result
 from wych.persist.checkpoints import Checkpoints
 from wych.persist.saving import encode, write_atomically
-from wych.read.source import Batch
-from wych.runtime import starting
+from wych.read.source import SourceBatch
+from wych.runtime import startup
 from wych.runtime.compiling import Stopwatch
-from wych.runtime.crew import Outcome
+from wych.runtime.executor import Outcome
 from wych.runtime.feed import Piece, prediction_rows, to_piece
 from wych.runtime.notes import summary_notes
 from wych.runtime.options import Request
-from wych.runtime.outputs import Outputs, check_outside
+from wych.runtime.output import Outputs
+from wych.runtime.paths import check_outside
 from wych.runtime.signals import Signals
 
 _BULKY = ("rows", "summaries", "examples")  # of an event, which every checkpoint would otherwise hold twice
@@ -59,18 +59,21 @@ class Run:
         if options.checkpoint:
             self._checkpoints = stack.enter_context(Checkpoints(options.checkpoint, options.checkpoint_every))
             checkpoint = self._checkpoints.latest()
-        position = starting.position_in(checkpoint, request)
+        position = startup.position_in(checkpoint, request)
         self.rows: int = position.get("rows", 0)
         self.n_bad_rows: int = position.get("bad_rows", 0)
         self.n_events: int = position.get("events", 0)
         self.recent_events: deque[Event] = deque(position.get("recent_events", ()), KEPT_EVENTS)
-        saved = checkpoint or (starting.read_model(request.model.load) if request.model.load else None)
+        saved = checkpoint or (startup.read_model(request.model.load) if request.model.load else None)
+        self._fields = (startup.saved_fields(saved) if saved else {}) | request.labels.fields()
         stopwatch = Stopwatch()
-        self.source, self._labels = starting.open_inputs(request, saved, position)
+        self.source, self._labels = startup.open_inputs(request, saved, position)
         self._seconds_opening = stopwatch.seconds
         inputs = [*self.source.files, *(self._labels.source.files if self._labels else ())]
         self._outputs = Outputs(options, inputs, request.model.load, position.get("outputs"))
-        self.crew = starting.hire(request, self.source, self._labels, saved, checkpoint is not None, stack)
+        self.executor = startup.make_executor(
+            request, self.source, self._labels, saved, checkpoint is not None, stack
+        )
         stack.enter_context(one_blas_thread())
         stack.enter_context(self._outputs)
 
@@ -99,26 +102,26 @@ class Run:
             self._checkpoint()
         self.finished = self.signals.received is None or endless
         if self.finished:
-            self._write(self.crew.finish(self.rows, exhausted=self.rows < limit))
+            self._write(self.executor.finish(self.rows, exhausted=self.rows < limit))
             self.n_bad_rows += self._outputs.set_aside(self._labels.bad if self._labels else ())
             if self.request.outputs.save:
                 write_atomically(self.request.outputs.save.resolve(), encode(self._describe()))
             self._outputs.finish()
-        seconds = max(self._seconds_opening + stopwatch.seconds - self.crew.compiling, 1e-9)
+        seconds = max(self._seconds_opening + stopwatch.seconds - self.executor.compiling, 1e-9)
         return self._summary() | {"seconds": seconds, "rows_per_second": (self.rows - first_row) / seconds}
 
     def result(self, summary: dict[str, Any]) -> Result:
         """Put the summary that `execute` gave beside the history and the events."""
-        return replace(self.crew.result(self.rows, self.recent_events), summary=summary)
+        return replace(self.executor.result(self.rows, self.recent_events), summary=summary)
 
-    def _take(self, batch: Batch, limit: float) -> None:
+    def _take(self, batch: SourceBatch, limit: float) -> None:
         rest, faults = to_piece(batch, self.request)
         fatal = faults[0] if faults and not self.request.outputs.bad_rows else None
         if fatal:
             rest = rest.take(np.flatnonzero(rest.lines < fatal.line))
         reached = 0
         while len(rest.positions) and self.rows < limit:
-            piece, rest = rest.split(min(limit - self.rows, self.crew.appetite(self.rows)))
+            piece, rest = rest.split(min(limit - self.rows, self.executor.max_batch_rows(self.rows)))
             self._submit(piece)
             reached = int(piece.positions[-1]) + 1
         if self.rows < limit:
@@ -136,11 +139,11 @@ class Run:
         if self._labels:
             records = self._labels.attach(records)
         try:
-            self._in_flight.append((piece, self.rows, self.crew.submit(records, self.rows)))
+            self._in_flight.append((piece, self.rows, self.executor.submit(records, self.rows)))
         except DataError as error:
             raise piece.locate(error) from None
         self.rows += len(piece.rows)
-        self._collect(0 if self.source.live else self.crew.lookahead)
+        self._collect(0 if self.source.live else self.executor.lookahead)
 
     def _collect(self, n_left: int = 0) -> None:
         """Write the outcomes of all pieces but the newest `n_left`."""
@@ -167,7 +170,8 @@ class Run:
         self._outputs.write("metrics", [_flat(metrics) for metrics in outcome.metrics])
 
     def _describe(self) -> Tree:
-        return self.crew.describe() | {"by": self.request.by, "target": (self._labels or self).source.target}
+        names = self._fields | {"by": self.request.by, "target": (self._labels or self).source.target}
+        return self.executor.describe() | names
 
     def _checkpoint(self) -> None:
         if not (self._checkpoints and self._unsaved):
@@ -175,7 +179,7 @@ class Run:
         self._collect()
         started = time.monotonic()
         position = {
-            "options": starting.signature(self.request),
+            "options": startup.signature(self.request),
             "input": self._unsaved(),
             "labels": self._labels and self._labels.position(),
             "outputs": self._outputs.position(),
@@ -189,7 +193,7 @@ class Run:
 
     def _summary(self) -> dict[str, Any]:
         summary: dict[str, Any] = {"rows": 0, "target": (self._labels or self).source.target}
-        summary |= self.crew.summary() | {
+        summary |= self.executor.summary() | {
             "rows": self.rows,
             "events": self.n_events,
             "bad_rows": self.n_bad_rows,

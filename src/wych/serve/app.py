@@ -10,13 +10,13 @@ from fastapi import FastAPI, Query, Request, Response
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 import wych
 from wych.errors import DataError
 from wych.report import render
 from wych.runtime.notes import job_notes
-from wych.serve.desk import Desk, Refusal
+from wych.serve.batcher import Refusal, RequestBatcher
 from wych.serve.guard import Guard
 from wych.serve.metrics import Metrics
 from wych.serve.replies import refuse, reply
@@ -51,22 +51,22 @@ def _described(example: dict[str, Any], **more: Any) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": content}, "responses": {"4XX": refused}, **more}
 
 
-def make_app(desk: Desk, token: bytes | None) -> ASGIApp:
+def make_app(batcher: RequestBatcher, token: bytes | None) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        saving = asyncio.create_task(desk.keep_saving())
+        saving = asyncio.create_task(batcher.keep_saving())
         yield
         saving.cancel()
 
     app = FastAPIOffline(title="wych", version=wych.__version__, redoc_url=None, lifespan=lifespan)
-    metrics, row = Metrics(desk), {desk.form.id: "t1", "amount": 940.0, "country": "NZ"}
+    metrics, row = Metrics(batcher), {batcher.form.id: "t1", "amount": 940.0, "country": "NZ"}
     rendering: list[tuple[float, asyncio.Task[str]]] = []
 
     async def post(request: Request, path: str, key: str | None = None) -> Response:
         started = time.perf_counter()
         try:
             body = await _body(request)
-            response = reply(await desk.submit(path == "/learn", body, digest(key) if key else None))
+            response = reply(await batcher.submit(path == "/learn", body, digest(key) if key else None))
         except (DataError, Refusal) as error:
             response = refuse(error)
         except ClientDisconnect:
@@ -81,7 +81,7 @@ def make_app(desk: Desk, token: bytes | None) -> ASGIApp:
 
     key = {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}}
 
-    @app.post("/learn", openapi_extra=_described(row | {desk.form.target: "fraud"}, parameters=[key]))
+    @app.post("/learn", openapi_extra=_described(row | {batcher.form.target: "fraud"}, parameters=[key]))
     async def learn(request: Request) -> Response:
         """Learn one record, or a list: rows with their labels, or labels by id. Count what became of them."""
         return await post(request, "/learn", request.headers.get("idempotency-key"))
@@ -89,17 +89,17 @@ def make_app(desk: Desk, token: bytes | None) -> ASGIApp:
     @app.get("/events")
     async def events(after: Annotated[int, Query(ge=0, description="The last number seen.")] = 0) -> Response:
         """List drift, novel classes and changes of schema: the newest 1,000 at most, oldest first."""
-        return reply({"events": desk.events_since(after), "last": desk.job.n_events})
+        return reply({"events": batcher.events_since(after), "last": batcher.job.n_events})
 
     @app.get("/health")
     async def health() -> Response:
         """Answer 200, or 503 while the checkpoint folder cannot be written."""
-        return reply({"status": "cannot write"}, 503) if desk.trouble else reply({"status": "ok"})
+        return reply({"status": "cannot write"}, 503) if batcher.trouble else reply({"status": "ok"})
 
     @app.get("/summary")
     async def summary() -> Response:
         """Give the metrics and counts."""
-        return reply(desk.job.summary())
+        return reply(batcher.job.summary())
 
     @app.get("/metrics", response_class=Response)
     async def prometheus() -> Response:
@@ -109,19 +109,12 @@ def make_app(desk: Desk, token: bytes | None) -> ASGIApp:
     @app.get("/", include_in_schema=False)
     async def report() -> Response:
         if not rendering or time.monotonic() > rendering[0][0]:
-            result = desk.job.result()
-            result.summary |= {"target": desk.form.target, "notes": job_notes(desk.job)}
+            result = batcher.job.result()
+            result.summary |= {"target": batcher.form.target, "notes": job_notes(batcher.job)}
             page = asyncio.create_task(asyncio.to_thread(render, result, "wych serve", 2 * _REPORT_SECONDS))
             rendering[:] = [(time.monotonic() + _REPORT_SECONDS, page)]
         policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
         text = await asyncio.shield(rendering[0][1])
         return Response(text, headers={"Content-Security-Policy": policy}, media_type="text/html")
 
-    posts = {"/predict": predict, "/learn": learn}
-
-    async def shortcut(scope: Scope, receive: Receive, send: Send) -> None:
-        """Call the two busy routes directly, as FastAPI's layers would double the cost of a single row."""
-        route = posts.get(scope["path"]) if scope.get("method") == "POST" else None
-        await (await route(Request(scope, receive)) if route else app)(scope, receive, send)
-
-    return Guard(shortcut, token)
+    return Guard(app, token)

@@ -10,7 +10,7 @@ from pathlib import Path
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from wych.errors import UsageError
-from wych.serve.desk import Refusal
+from wych.serve.batcher import Refusal
 from wych.serve.replies import refuse
 
 _SHORTEST_TOKEN = 16

@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from wych.errors import DataError
 from wych.runtime.wire import dump
-from wych.serve.desk import Refusal
+from wych.serve.batcher import Refusal
 
 
 def reply(value: Any, status: int = 200) -> Response:

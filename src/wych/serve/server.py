@@ -7,10 +7,10 @@ from pathlib import Path
 import uvicorn
 
 from wych.errors import UsageError
-from wych.runtime.live_options import LiveOptions
+from wych.runtime.options import LiveOptions
 from wych.runtime.signals import Signals
 from wych.serve.app import make_app
-from wych.serve.desk import Desk
+from wych.serve.batcher import RequestBatcher
 from wych.serve.guard import read_token
 
 
@@ -18,10 +18,10 @@ def serve(
     options: LiveOptions, host: str, port: int, token_file: Path | None, say: Callable[[str], None]
 ) -> None:
     token = read_token(token_file, host)
-    with Desk(options) as desk, _listen(host, port) as listener:
+    with RequestBatcher(options) as batcher, _listen(host, port) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         config = uvicorn.Config(
-            make_app(desk, token),
+            make_app(batcher, token),
             lifespan="on",
             log_level="warning",
             access_log=False,
@@ -33,10 +33,10 @@ def serve(
             headers=[("X-Content-Type-Options", "nosniff"), ("X-Frame-Options", "DENY")],
         )
         with Signals():  # Uvicorn raises the signal again once it has stopped.
-            say(desk.greeting)
+            say(batcher.greeting)
             say(f"Listening on http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
             uvicorn.Server(config).run([listener])
-    say(f"Saved after {desk.job.n_rows:,} rows.")
+    say(f"Saved after {batcher.job.n_rows:,} rows.")
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -13,8 +13,8 @@ from wych.connect.kafka.inputs import Inputs, Offsets, Stamped
 from wych.connect.kafka.options import KafkaOptions
 from wych.core.state import Tree
 from wych.errors import DataError, UsageError, WychError
-from wych.runtime.keeper import Keeper
-from wych.runtime.live_options import LiveOptions
+from wych.runtime.durable import DurableJob
+from wych.runtime.options import LiveOptions
 from wych.runtime.records import Outcome, Records, TaskInDoubt
 from wych.runtime.signals import Signals
 from wych.runtime.wire import dump, parse
@@ -25,7 +25,7 @@ _SAMPLING = 97  # A prime, so that rows and labels that take turns are both samp
 _LETTER_BYTES = 500_000  # With its headers, a message near the broker's limit would not fit again.
 
 
-class Bridge(Keeper):
+class Bridge(DurableJob):
     """A checkpoint holds the model and the offsets, and is saved only once all outputs are delivered.
 
     The topics are the real journal. The one in the folder only tells a rollback how far they were read.
@@ -44,16 +44,16 @@ class Bridge(Keeper):
             lambda error, message: self._failures.append(f"{message.topic()!r}: {error.str()}")
         )
 
-    def _remember(self) -> tuple[Tree, Tree]:
+    def _front_state(self) -> tuple[Tree, Tree]:
         return {}, {"offsets": [[*place, offset] for place, offset in self.offsets.items()]}
 
-    def _recall(self, undone: Tree, left: Tree) -> None:
+    def _restore_front(self, undone: Tree, left: Tree) -> None:
         for topic, partition, offset in left["offsets"]:
             self.offsets[topic, partition] = max(offset, self.offsets.get((topic, partition), 0))
 
-    def _redo(self, entry: bytes, rolled_back: bool) -> None:
+    def _replay_entry(self, entry: bytes, rolled_back: bool) -> None:
         if rolled_back:
-            self._recall({}, from_json(entry))
+            self._restore_front({}, from_json(entry))
 
     def save(self) -> None:
         while self._producer.flush(1):  # Each message fails after `message.timeout.ms`.
@@ -102,7 +102,7 @@ class Bridge(Keeper):
                 self._play(self.form.stamped(records, arrivals), messages)
         for event in self.events_since(n_events):
             self._send(self.topics.events, dump(event), b"wych")  # One key keeps them in order.
-        self.journal.append(dump(self._remember()[1]))
+        self.journal.append(dump(self._front_state()[1]))
 
     def _read_alike(self, stamped: list[Stamped]) -> Records | None:
         try:

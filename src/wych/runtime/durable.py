@@ -1,6 +1,5 @@
 """A job that lives in a checkpoint folder: how it starts, is saved, and comes back."""
 
-import gc
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -18,14 +17,13 @@ from wych.persist.checkpoints import Checkpoints, list_checkpoints
 from wych.persist.journal import Journal
 from wych.persist.saving import checking, describe, encode
 from wych.read.names import split_lists
-from wych.runtime import starting
+from wych.runtime import startup
 from wych.runtime.compiling import announcing_compiles
-from wych.runtime.live_options import LiveOptions
-from wych.runtime.options import LabelOptions
+from wych.runtime.options import FIELDS, LabelOptions, LiveOptions
 from wych.runtime.records import Form
 
 
-class Keeper(ABC):
+class DurableJob(ABC):
     """Use as a context manager. It holds the folder's lock, and saves the job when it ends well."""
 
     command: ClassVar[str]
@@ -40,15 +38,15 @@ class Keeper(ABC):
         self._saved_journal = self.journal.number
 
     @abstractmethod
-    def _remember(self) -> tuple[Tree, Tree]:
+    def _front_state(self) -> tuple[Tree, Tree]:
         """Give the front's state: the part that a rollback undoes, and the part that it leaves."""
 
     @abstractmethod
-    def _recall(self, undone: Tree, left: Tree) -> None:
-        """Take back what `_remember` gave."""
+    def _restore_front(self, undone: Tree, left: Tree) -> None:
+        """Take back what `_front_state` gave."""
 
     @abstractmethod
-    def _redo(self, entry: bytes, rolled_back: bool) -> None:
+    def _replay_entry(self, entry: bytes, rolled_back: bool) -> None:
         """Act on an entry of the journal."""
 
     def __enter__(self) -> Self:
@@ -57,11 +55,8 @@ class Keeper(ABC):
             stack.callback(self.journal.close)
             if tree := self.checkpoints.latest():
                 self._resume(tree)
-            elif any(self.journal.entries()):
-                raise UsageError(
-                    f"{self.options.checkpoint} has a journal but no checkpoint. Use a new folder."
-                )
             else:
+                self.journal.begin()
                 self._start()
             self._warm_up()
             self._stack = stack.pop_all()
@@ -79,28 +74,28 @@ class Keeper(ABC):
             raise UsageError(f"{folder} belongs to another command. Use --load {folder} and a new folder.")
         with checking(str(folder)):
             self.job, self.form = Job.restore(tree["state"]), Form(**position["form"])
-            self._recall(tree[self.command], position[self.command])
+            self._restore_front(tree[self.command], position[self.command])
         self.job.configure(threads=self.options.model.threads)
         self.resumed, self._saved_journal = True, position["journal"]
         self.journal.number = self._saved_journal
         for entry in self.journal.entries():
-            self._redo(entry, position.get("rolled_back", False))
+            self._replay_entry(entry, position.get("rolled_back", False))
 
     def _start(self) -> None:
-        model, records, columns = self.options.model, self.options.records, self.options.columns
+        model, columns = self.options.model, self.options.columns
         fields: dict[str, Any] = {"sure_of_task": bool(model.task or model.load)}
         if model.load:
-            tree = starting.read_model(model.load)
+            tree = startup.read_model(model.load)
             if tree["kind"] == "KeyedJobs":
                 raise UsageError(f"{model.load} was saved with --by, which only `wych run` can go on with.")
-            starting.columns_to_read(starting.saved_keywords(tree)[1], columns)
-            self.job = starting.loaded_job(tree, model, LabelOptions())
-            fields |= {"target": tree["target"]} if tree.get("target") else {}
+            startup.columns_to_read(startup.saved_keywords(tree)[1], columns)
+            self.job = startup.loaded_job(tree, model, LabelOptions())
+            fields |= startup.saved_fields(tree)
         else:
             task, columns = model.task or "classification", split_lists(columns, ())
-            self.job = Job(**starting.new_keywords(model, LabelOptions(), task, columns))
-        self.job.configure(threads=model.threads, **records.settings())
-        self.form = Form(**fields | records.fields())
+            self.job = Job(**startup.new_keywords(model, LabelOptions(), task, columns))
+        self.job.configure(threads=model.threads, **self.options.waiting())
+        self.form = Form(**fields | self.options.fields())
         self.resumed = False
         self.save()
 
@@ -120,15 +115,15 @@ class Keeper(ABC):
 
     def _take_options(self) -> None:
         """Apply the options that were given to a resumed job. The others stay as they were saved."""
-        model, records, columns = self.options.model, self.options.records, self.options.columns
-        starting.columns_to_read(self.job.columns.options, columns)
-        given, saved = starting.decisions(model) | records.settings(), asdict(self.job.settings)
+        model, columns = self.options.model, self.options.columns
+        startup.columns_to_read(self.job.columns.options, columns)
+        given, saved = startup.decisions(model) | self.options.waiting(), asdict(self.job.settings)
         try:
             self.job.configure(**{name: value for name, value in given.items() if value != saved[name]})
         except UsageError as error:
             raise UsageError(f"{error} To start afresh, use a new checkpoint folder.") from None
         sure: dict[str, Any] = {"sure_of_task": self.form.sure_of_task or bool(model.task)}
-        self.form = replace(self.form, **records.fields() | sure)
+        self.form = replace(self.form, **self.options.fields() | sure)
 
     def _warm_up(self) -> None:
         """Load the kernels on a throwaway job, so that no record waits for them."""
@@ -137,8 +132,6 @@ class Keeper(ABC):
         rows = np.random.default_rng(0).random((1100, 3))
         job.replay(rows, rows[:, 0].round()).to_arrow()
         job.predict(rows[:2])
-        gc.freeze()  # A full collection would take tens of milliseconds to walk the imported modules.
-        gc.set_threshold(50_000)  # A batch's records are freed together, without being walked first.
 
     @property
     def unsaved(self) -> bool:
@@ -151,12 +144,11 @@ class Keeper(ABC):
         """Copy the job, and return a function that writes the copy. It may run while the job goes on."""
         started = time.monotonic()
         self.journal.turn()
-        undone, left = self._remember()
+        undone, left = self._front_state()
         rows, earlier_journal, journal = self.job.n_rows, self._saved_journal, self.journal.number
         position = {"form": asdict(self.form), "journal": journal, self.command: left}
-        encoded = encode(
-            describe(self.job) | {"target": self.form.target, self.command: undone, "position": position}
-        )
+        fields = {role: getattr(self.form, role) for role in ("target", *FIELDS)}
+        encoded = encode(describe(self.job) | fields | {self.command: undone, "position": position})
 
         def write() -> None:
             self.checkpoints.add(encoded, rows, started)

@@ -17,8 +17,8 @@ from pydantic_core import from_json
 
 from wych.core.state import Tree
 from wych.errors import DataError, WychError
-from wych.runtime.keeper import Keeper
-from wych.runtime.live_options import LiveOptions
+from wych.runtime.durable import DurableJob
+from wych.runtime.options import LiveOptions
 from wych.runtime.records import FATES, Records
 from wych.runtime.wire import dump, parse
 from wych.serve.retries import Retries
@@ -47,7 +47,7 @@ class Call:
     reply: Any = None  # or an exception
 
 
-class Desk(Keeper):
+class RequestBatcher(DurableJob):
     command = "serve"
 
     def __init__(self, options: LiveOptions) -> None:
@@ -56,13 +56,13 @@ class Desk(Keeper):
         self._retries = Retries()
         self._queue: list[tuple[Call, asyncio.Future[None]]] = []
 
-    def _remember(self) -> tuple[Tree, Tree]:
+    def _front_state(self) -> tuple[Tree, Tree]:
         return {"retries": self._retries.snapshot()}, {}
 
-    def _recall(self, undone: Tree, left: Tree) -> None:
+    def _restore_front(self, undone: Tree, left: Tree) -> None:
         self._retries = Retries(undone["retries"])
 
-    def _redo(self, entry: bytes, rolled_back: bool) -> None:
+    def _replay_entry(self, entry: bytes, rolled_back: bool) -> None:
         if rolled_back:
             return
         head, *bodies = entry.split(b"\t")

@@ -1,0 +1,138 @@
+"""What executes a run's batches: here one job, and in `workers` a job for each key."""
+
+import math
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wych.core.stage import Event
+from wych.core.state import Tree, as_tree
+from wych.job.answers import Answers
+from wych.job.engine import Job
+from wych.job.keyed import Records
+from wych.metrics.result import Result
+from wych.metrics.tally import Tally, empty_tally, since
+from wych.persist.saving import describe
+from wych.runtime.label_file import LabelFile
+from wych.runtime.notes import job_notes
+
+_ROWS_AT_ONCE = 8192
+_ROW = re.compile(r"(?<=about row )[\d,]*\d")
+
+
+class Outcome(NamedTuple):
+    answers: Answers | None
+    events: Sequence[Event]  # Their rows are numbered as in the input.
+    metrics: Sequence[dict[str, Any]] = ()
+
+
+class Executor(ABC):
+    lookahead = 0
+    """How many pieces to submit ahead of the one whose outcome is awaited."""
+
+    compiling = 0.0
+    """The seconds that other processes lost to Numba."""
+
+    @abstractmethod
+    def max_batch_rows(self, first_row: int) -> float:
+        """Return the most rows that the next piece may have."""
+
+    @abstractmethod
+    def submit(self, records: Records, first_row: int) -> Callable[[], Outcome]:
+        """Start on some records, and return a function that waits for their outcome."""
+
+    @abstractmethod
+    def finish(self, n_rows: int, exhausted: bool) -> Outcome:
+        """End the run, after its last checkpoint. `exhausted` says that it read all its input."""
+
+    @abstractmethod
+    def describe(self) -> Tree:
+        """Describe the model as `saving.describe` does, with whatever a rollback should also undo."""
+
+    @abstractmethod
+    def summary(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def result(self, n_rows: int, headlines: Sequence[Event]) -> Result:
+        """Gather what a report shows, with rows numbered as in the input. `headlines` are brief events."""
+
+
+class JobExecutor(Executor):
+    def __init__(
+        self,
+        job: Job,
+        probabilities: bool,
+        window: int | None,
+        labels: LabelFile | None,
+        checkpoint: Tree | None,
+    ) -> None:
+        self.job, self._probabilities, self._window = job, probabilities, window
+        self._labels = labels
+        self._mark = Tally(**checkpoint["mark"]) if checkpoint else empty_tally()  # as the window began
+
+    def max_batch_rows(self, first_row: int) -> float:
+        # Pieces end where the job's blocks and the windows do.
+        return min(size - first_row % size for size in (_ROWS_AT_ONCE, self._window or _ROWS_AT_ONCE))
+
+    def submit(self, records: Records, first_row: int) -> Callable[[], Outcome]:
+        n_events = self.job.n_events
+        if self._labels:
+            until = -math.inf if records.times is None else np.fmax.reduce(records.times, initial=-math.inf)
+            self._labels.feed(self.job, until)
+        answers, events = records.play(self.job, self._probabilities), self.job.events_since(n_events)
+        n_rows = first_row + len(answers)
+        full = len(answers) and self._window and n_rows % self._window == 0
+        outcome = Outcome(
+            answers, self._renumbered(events, n_rows), self._close_window(n_rows) if full else ()
+        )
+        return lambda: outcome
+
+    def finish(self, n_rows: int, exhausted: bool) -> Outcome:
+        n_events = self.job.n_events
+        if exhausted and self._labels:
+            self._labels.feed_rest(self.job)
+        events = self._renumbered(self.job.events_since(n_events), n_rows)
+        return Outcome(
+            None, events, self._close_window(n_rows) if self._window and n_rows % self._window else ()
+        )
+
+    def _close_window(self, n_rows: int) -> list[dict[str, Any]]:
+        assert self._window
+        metrics, self._mark = self.job.metrics(since(self.job.tally, self._mark)), deepcopy(self.job.tally)
+        first_row = (n_rows - 1) // self._window * self._window
+        return [{"row": first_row, "rows": n_rows - first_row} | metrics]
+
+    def _renumbered(self, events: list[Event], n_rows: int) -> list[Event]:
+        """The job's count differs from the input's after --load, a rollback, or rows of weight 0."""
+        offset = n_rows - self.job.n_rows
+
+        def moved(row: int) -> int:
+            return max(row + offset, 0)  # What began before this input is dated to its first row.
+
+        for event in (events := deepcopy(events) if offset else events):
+            event.update(
+                {name: moved(event[name]) for name in ("row", "onset") if event.get(name) is not None}
+            )
+            if isinstance(event.get("rows"), list):
+                event["rows"] = [row + offset for row in event["rows"] if row + offset >= 0]
+            event["message"] = _ROW.sub(
+                lambda row: f"{moved(int(row[0].replace(',', ''))):,}", event["message"]
+            )
+        return events
+
+    def describe(self) -> Tree:
+        return describe(self.job) | {"mark": as_tree(self._mark)}
+
+    def summary(self) -> dict[str, Any]:
+        return self.job.summary() | {"notes": job_notes(self.job)}
+
+    def result(self, n_rows: int, headlines: Sequence[Event]) -> Result:
+        result = self.job.result()
+        for series in filter(None, (result.history, result.expert_weights)):
+            series["row"] += n_rows - self.job.n_rows
+        return replace(result, events=self._renumbered(result.events, n_rows))
