@@ -87,7 +87,7 @@ def decode_lines(
                 return rows._replace(schema=schema)
         else:
             schema = None
-    objects, records, errors, keys = [], [], [], set[str]()
+    objects, records, errors, keys = [], list[Record](), [], set[str]()
     for at, line in enumerate(lines):
         try:
             loaded, record = _load_object(line)
