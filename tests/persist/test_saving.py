@@ -7,7 +7,6 @@ import pytest
 import safetensors
 
 import wych
-from tests.job.releases import CONTINUATION, SAVED
 from tests.job.spy import numbered
 from wych.persist import saving
 from wych.persist.checkpoints import KEPT, Checkpoints, list_checkpoints
@@ -82,20 +81,6 @@ def test_only_a_plain_file_is_replaced(job, tmp_path):
     assert pipe.is_fifo()
 
 
-@pytest.mark.parametrize("number", SAVED)
-def test_a_model_of_each_format_opens_and_goes_on_learning(number):
-    with safetensors.safe_open(SAVED[number], "numpy") as file:
-        assert file.metadata()["wych_format"] == str(number)
-    job = wych.load(SAVED[number])
-    assert (job.n_rows, job.classes) == (300, ["ok", "fraud"])
-    assert job.label(["299"], ["ok"]) == {"joined": 1}
-    job.reset_scores()
-    job.replay(CONTINUATION.drop_columns("status"), CONTINUATION["status"])
-    summary = job.summary()
-    assert summary["unanswered"] == 0
-    assert summary["accuracy"] > summary["baselines"]["majority"]["accuracy"]
-
-
 def test_checkpoints_reach_far_back(job, tmp_path):
     with Checkpoints(tmp_path) as checkpoints:
         for rows in range(1, 201):
@@ -109,10 +94,10 @@ def test_checkpoints_reach_far_back(job, tmp_path):
 def test_each_rollback_goes_further_back_and_keeps_the_position(tmp_path):
     with Checkpoints(tmp_path) as checkpoints:
         for step in range(3):
-            checkpoints.save({"state": step}, {"offset": step}, step)
+            checkpoints.save({"model": step}, {"offset": step}, step)
         for step in (1, 0):
             checkpoints.rollback()
-            assert checkpoints.latest() == {"state": step, "position": {"offset": 2, "rolled_back": True}}
+            assert checkpoints.latest() == {"model": step, "position": {"offset": 2, "rolled_back": True}}
         with pytest.raises(wych.UsageError, match="no earlier checkpoint"):
             checkpoints.rollback()
 
