@@ -9,9 +9,8 @@ from typing import Any, Generic, TypeVar
 import numba
 import numpy as np
 from numba import extending
-from numba.core import cgutils
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
+
+from wych.kernels.numba_internals import AttributeTemplate, cgutils, global_compiler_lock, infer_getattr
 
 State = TypeVar("State", bound=tuple[Any, ...])
 

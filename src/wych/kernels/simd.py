@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
 from numpy.typing import DTypeLike, NDArray
 
 from wych.kernels.jit import kernel
+from wych.kernels.numba_internals import cgutils
 
 LANES = 16
 Lanes = Any
@@ -50,7 +50,7 @@ def padded(size: int) -> int:
 def zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """An array that starts on a cache line. NumPy's do not, and then every load of lanes touches two."""
     n_bytes = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(n_bytes + 2 * _CACHE_LINE, np.uint8)  # Its last line is its own too, for threads' sake.
+    memory = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, memory, -addressof(c_char.from_buffer(memory.data)) % _CACHE_LINE)
 
 
@@ -125,6 +125,20 @@ def _address(vector: ir.Type, context: Any, builder: Any, signature: Any, args: 
     kinds = signature.args[1] if several else [signature.args[1]]
     index = [context.cast(builder, i, kind, types.intp) for i, kind in zip(index, kinds, strict=True)]
     pointer = cgutils.get_item_pointer(context, builder, signature.args[0], array, index)
+    if context.enable_boundscheck:  # Lanes may run past the end of a line, but not past that of the array.
+        first, start, end, limit = (
+            builder.ptrtoint(place, cgutils.intp_t)
+            for place in (
+                array.data,
+                pointer,
+                *map(builder.gep, (pointer, array.data), ([_INT(LANES)], [array.nitems])),
+            )
+        )
+        outside = builder.or_(
+            builder.icmp_unsigned("<", start, first), builder.icmp_unsigned(">", end, limit)
+        )
+        with builder.if_then(outside, likely=False):
+            context.call_conv.return_user_exc(builder, IndexError, ("lanes are out of bounds",))
     return builder.bitcast(pointer, vector.as_pointer())
 
 

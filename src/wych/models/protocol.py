@@ -30,6 +30,9 @@ class Learner(Stage):
     """
 
     task: Task = "classification"
+    aim: str = "mean"
+    """For amounts, what the prediction estimates: the "mean" or the "median"."""
+
     cache_width: int = 0
     """The floats that it keeps with each pending row. If `reshape` raises it, zeros are added at the end."""
 

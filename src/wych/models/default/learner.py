@@ -39,7 +39,9 @@ _TABLE_REVIEW = 512  # labels between looks at whether the experts from `fit` st
 class _Mixture(Learner):
     cache_width = state.NOTE_WIDTH
 
-    def __init__(self, *, seed: int = 0, preset: str = "default") -> None:
+    def __init__(
+        self, *, seed: int = 0, preset: str = "default", keys: Any = None, aim: str = "mean"
+    ) -> None:
         self._seed, self._preset_name, self._preset = seed, preset, find_preset(preset)
         self._amounts = self.task == "regression"
         self._priors = make_priors(self._amounts, self._preset.least_doubt)

@@ -16,7 +16,9 @@ MIGRATIONS: dict[int, list[Callable[[Tree], None]]] = {
 
 def migrate(tree: Tree, saved_format: int) -> Tree:
     """Convert the job in a file's tree, if it has one. Each job of a `KeyedJobs` is a file of its own."""
-    state = tree.get("state", {})
+    state = tree["state"] if saved_format < FORMAT else {}
+    if tree.get("kind") != "Job" and "columns" in state:  # a model for tables, which has no job
+        columns.from_2(state)
     if job_tree := state if tree.get("kind") == "Job" else state.get("job"):
         for earlier in range(saved_format, FORMAT):
             for step in MIGRATIONS[earlier]:

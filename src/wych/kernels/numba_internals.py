@@ -1,0 +1,55 @@
+"""Every private part of Numba that wych uses. A new minor release of Numba may move any of them."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import caching, cgutils
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+
+__all__ = [
+    "AttributeTemplate",
+    "cache_in",
+    "cgutils",
+    "compile_without_allocation",
+    "global_compiler_lock",
+    "infer_getattr",
+]
+
+
+def compile_without_allocation(function: Callable[..., Any], **options: Any) -> Any:
+    """As `numba.njit`, but without the runtime that allocates arrays and counts references to them."""
+    return numba.njit(function, no_cfunc_wrapper=True, _nrt=False, **options)  # type: ignore[call-overload]
+
+
+def cache_in(dispatcher: Any, folder: Path) -> None:
+    """Keep a function's machine code in `folder`, whose name must change whenever the code would."""
+    dispatcher.py_func.cache_folder = folder
+    with suppress(RuntimeError):  # No writable folder: compile in each process.
+        dispatcher._cache = _Cache(dispatcher.py_func)
+
+
+_UserWide: Any = vars(caching).get("UserWideCacheLocator") or vars(caching)["_UserWideCacheLocator"]  # 0.61
+
+
+class _Locator(_UserWide):
+    def __init__(self, py_func: Any, py_file: str) -> None:
+        super().__init__(py_func, py_file)
+        self._cache_path = str(py_func.cache_folder)
+
+    def get_source_stamp(self) -> int:
+        return 0  # Not the file's time, so that installing the same release again compiles nothing.
+
+
+class _CacheImpl(caching.CompileResultCacheImpl):
+    _locator_classes = [_Locator]  # noqa: RUF012
+
+
+class _Cache(caching.FunctionCache):
+    _impl_class = _CacheImpl
+
+    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
+        return sig, codegen.magic_tuple()  # Numba adds a closure's kernels, as they differ in each process.
