@@ -151,7 +151,7 @@ def test_column_names_may_come_in_any_container(names, tmp_path):
 
 @pytest.mark.parametrize(
     ("X", "y", "message"),
-    [(iter([[1]]), [0], "X is a list_iterator"), ([[1]], "status", "a value for each row, not 'status'")],
+    [(iter([[1]]), [0], "X is a list_iterator"), ([[1]], "status", "no column named 'status'")],
 )
 def test_what_is_not_a_table_or_a_column_is_named(X, y, message):
     with pytest.raises(wych.DataError, match=message):

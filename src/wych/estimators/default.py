@@ -1,14 +1,14 @@
 """The default model, for classes and for amounts."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from collections.abc import Mapping, Sequence, Set
+from typing import Any, Literal
 
 import numpy as np
 
 from wych.columns.cells import column_name
 from wych.columns.options import ColumnOptions
 from wych.columns.targets import as_list
+from wych.core.guard import locked
 from wych.errors import UsageError
 from wych.estimators.explanation import Explanation, explain
 from wych.estimators.stream import Row, StreamClassifier, StreamEstimator, StreamRegressor
@@ -37,25 +37,21 @@ class _DefaultModel(StreamEstimator):
         self.threads = threads
         self.random_state = random_state
 
+    @locked
     def explain_one(self, x: Row) -> Explanation:
         """Say which columns and which stored rows support the prediction for a row."""
         return explain(self._fitted_job(), x)
 
     @property
+    @locked
     def feature_importances_(self) -> Floats:
         """How much the model now relies on each column, in the order of `feature_names_in_`."""
-        job, shares = self._fitted_job(), Counter[str]()
-        if (importances := job.learner.importances()) is not None:
-            for feature, share in zip(job.columns.layout, importances.tolist(), strict=True):
-                shares[feature.column] += share
-        return np.array([shares[name] for name in self._names()], np.float64)
+        shares = self._fitted_job().result().importances
+        return np.array([shares.get(name, 0) for name in self._names()], np.float64)
 
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters. `threads` and `class_weight` act at once, and the others at the next `fit`."""
-        super().set_params(**params)
-        if self._header is not None and params.keys() & {"threads", "class_weight"}:
+    def _apply_params(self, changed: Set[str]) -> None:
+        if changed & {"threads", "class_weight"}:
             self._job.configure(**self._live_settings())
-        return self
 
     def _live_settings(self) -> dict[str, Any]:
         return {"threads": self.threads}

@@ -69,11 +69,12 @@ def evaluate(
             job.configure(delay=delay, label_fraction=label_fraction)
             job.reset_scores()
         begun, answers = True, job.replay(table, targets, weights, times=times)
-        model._adopt(job, header)
+        model._adopt(header, _job=job)
         return answers
 
-    answers = collect(map_blocks(replay, X, y, sample_weight, times=times))
-    result, seconds = model._job.result(), perf_counter() - start
+    with model._lock:
+        answers = collect(map_blocks(replay, X, y, sample_weight, times=times))
+        result, seconds = model._job.result(), perf_counter() - start
     result.summary |= {"seconds": seconds, "rows_per_second": len(answers) / seconds}
     if isinstance(name := getattr(y, "name", y), str) and name:
         result.summary["target"] = name

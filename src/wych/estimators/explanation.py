@@ -27,14 +27,15 @@ def explain(job: Job, x: Mapping[Any, Any]) -> Explanation:
         return Explanation(prediction, {}, [])
     by_column: defaultdict[str, float] = defaultdict(float)
     rows: list[dict[str, Any]] = [{} for _ in support.rows]
-    words = {column["name"]: column["categories"] for column in job.columns.describe()}
     for at, feature in enumerate(job.columns.layout):
         if feature.retired:
             continue
         by_column[feature.column] += float(support.features[at])
+        if not feature.is_scalar:
+            continue
         for row, value in zip(rows, support.rows[:, at].tolist(), strict=True):
             if feature.categorical and not isnan(value):
-                word = words[feature.column].get(str(int(value)), "(other)")
+                word = job.columns.spell(feature.column, value) or "(other)"
                 row[feature.name] = cells.get(feature.column) if value == values[at] else word
             elif not isnan(value):
                 row[feature.name] = value

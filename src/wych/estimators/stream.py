@@ -1,4 +1,4 @@
-"""Estimators that keep learning. Each is a face of one `Job`."""
+"""Estimators that keep learning. Each wraps one `Job`."""
 
 from collections import deque
 from collections.abc import Mapping
@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 from wych.columns.cells import flatten
 from wych.columns.table import Table
+from wych.core.guard import locked
 from wych.core.stage import Event, Task
 from wych.core.state import Tree
 from wych.errors import require_columns
@@ -45,9 +46,10 @@ class StreamEstimator(Estimator):
     _model_name: ClassVar[str]
     _task: ClassVar[Task]
     _watches: ClassVar[bool] = False
-    """Whether the drift and novelty watchers run beside the model."""
+    """Whether the drift and novelty monitors run beside the model."""
 
     _job: Job
+    _declared: tuple[Any, ...] = ()  # the classes that a classifier was told to expect
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Start afresh, and learn a table whose order means nothing."""
@@ -57,21 +59,23 @@ class StreamEstimator(Estimator):
         y, job = self._check_fit_targets(y, len(table)), self._new_job()
         require_named_columns(job, header)
         job.fit(table, y, self._weigh(y, weights))
-        self._adopt(job, header)
+        self._adopt(header, _job=job, _declared=())
         return self
 
     def learn_one(self, x: Row, y: Any, sample_weight: float = 1.0) -> None:
         """Learn one row, given as a dict from column names to values."""
-        if self._header is not None:
-            self._job.learn_one(x, y, sample_weight)
-        else:
-            job = self._new_job()
-            job.learn_one(x, y, sample_weight)
-            self._adopt(job, Header(tuple(flatten(x)), named=True))
+        with self._lock:  # A decorator would cost a tenth of the call.
+            if self._header is not None:
+                self._job.learn_one(x, y, sample_weight)
+            else:
+                job = self._new_job()
+                job.learn_one(x, y, sample_weight)
+                self._adopt(Header(tuple(flatten(x)), named=True), _job=job)
 
     def predict_one(self, x: Row) -> Any:
         """Predict the stream's next row, or return None before the first label."""
-        return None if self._header is None else self._job.predict_one(x)
+        with self._lock:
+            return None if self._header is None else self._job.predict_one(x)
 
     @property
     def events_(self) -> list[Event]:
@@ -93,9 +97,6 @@ class StreamEstimator(Estimator):
         self._fitted_header()
         return self._job
 
-    def _adopt(self, job: Job, header: Header) -> None:
-        self._job, self._header = job, header
-
     def _prepare(self, X: Any, y: Any, weights: Any) -> tuple[Job, Header, Table, Any, Any]:
         """Check a batch of the stream, and find or make the job that is to learn it."""
         table, header = check_rows(X, self._header, type(self).__name__)
@@ -109,12 +110,14 @@ class StreamEstimator(Estimator):
         deque(map_blocks(self._learn_block, X, y, weights), maxlen=0)
         return self
 
+    @locked
     def _learn_block(self, X: Any, y: Any, weights: Any, *_: Any) -> None:
         job, header, table, y, weights = self._prepare(X, y, weights)
         if len(table):
             job.learn(table, y, weights)
-            self._adopt(job, header)
+            self._adopt(header, _job=job)
 
+    @locked
     def _answer(self, X: Any) -> Answers:
         table = self._rows_to_answer(X)
         answers = self._job.predict(table)
@@ -148,22 +151,16 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
     """A classifier to which classes, categories and named columns may come at any row."""
 
     _task = "classification"
-    _declared: tuple[Any, ...] = ()
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Start afresh, and learn a table whose order means nothing."""
-        super().fit(X, y, sample_weight)
-        self._declared = ()
-        return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn further rows in order. Rows with no label or a weight of 0 teach nothing.
 
         `classes` is never needed. Those that it lists join `classes_` at once, with probability 0.
         """
-        declared = tuple(with_classes(self._declared, classes))
+        declared = with_classes((), classes)
         self._learn(X, y, sample_weight)
-        self._declared = declared
+        with self._lock:
+            self._declared = tuple(with_classes(self._declared, declared))
         return self
 
     @property
@@ -171,6 +168,7 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
         """The labels so far, sorted."""
         return self._sorted_classes()[0].copy()
 
+    @locked
     def predict_proba(self, X: Any) -> Floats:
         """Give each row, on its own, a probability for each of `classes_`."""
         answers = self._answer(X)
@@ -179,6 +177,7 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
         probabilities[:, places[: len(answers.classes)]] = answers.probabilities
         return probabilities
 
+    @locked
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict each row on its own."""
         classes, places = self._sorted_classes()
@@ -188,8 +187,10 @@ class StreamClassifier(ClassifierMixin, StreamEstimator):
 
     def predict_proba_one(self, x: Row) -> dict[Any, float]:
         """Give the probability of each label so far, for the stream's next row."""
-        return {} if self._header is None else self._job.predict_proba_one(x)
+        with self._lock:
+            return {} if self._header is None else self._job.predict_proba_one(x)
 
+    @locked
     def _sorted_classes(self) -> tuple[NDArray[Any], Ints]:
         return _sort_once(*self._fitted_job().classes, *self._declared)
 

@@ -1,8 +1,11 @@
 """The batch ELMs."""
 
+from collections.abc import Set
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
+from wych.core.guard import locked
 from wych.errors import DataError
 from wych.estimators.inputs import check_fit_weights
 from wych.estimators.papers.table import TableClassifier, TableEstimator, TableRegressor, examples_of
@@ -16,12 +19,9 @@ class _Summed(TableEstimator):
         """The ridge that was used."""
         return self._fitted_model().ridge
 
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters. `device` acts at once, and the others at the next `fit`."""
-        super().set_params(**params)
-        if "device" in params and self._header is not None:
-            self._model.settings["device"] = params["device"]
-        return self
+    def _apply_params(self, changed: Set[str]) -> None:
+        if "device" in changed:
+            self._model.settings["device"] = self.get_params()["device"]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -47,6 +47,7 @@ class _ELM(_Summed):
         """
         return self._begin(X, y, None, classes, ELM.prepare)
 
+    @locked
     def sums(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Floats, Floats]:
         """Give one part's Gram matrix and moments in float64, to be added to the other parts'."""
         table = self._rows_to_answer(X)
@@ -56,9 +57,12 @@ class _ELM(_Summed):
         weights = check_fit_weights(sample_weight, len(table))
         return self._model.sums(examples_of(self._columns, table, targets, weights, labels))
 
+    @locked
     def solve(self, gram: Floats, moment: Floats) -> Self:
         """Finish a fit in parts, from the totals of their sums."""
-        self._fitted_model().solve(gram, moment)
+        model = copy(self._fitted_model())  # so that a refusal or an interrupt changes nothing
+        model.solve(gram, moment)
+        self._model = model
         return self
 
 

@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from wych.columns.encoder import Columns
 from wych.columns.table import Table
+from wych.core.guard import locked
 from wych.core.state import Tree
 from wych.estimators.base import Estimator
 from wych.estimators.inputs import (
@@ -31,7 +32,9 @@ class TableEstimator(Estimator):
     """Fits `_model_class`, whose keywords are this estimator's parameters."""
 
     _model_class: ClassVar[type[TableModel]]
+    _columns: Columns
     _model: Any
+    _labels: list[Any]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn a table, which may have text columns and missing values."""
@@ -54,7 +57,7 @@ class TableEstimator(Estimator):
         examples = examples_of(columns, table, targets, weights, labels)
         # In a short table, a row's copies would vouch for it when it is left out.
         step(model, examples.merged() if len(order) <= SAMPLE else examples)
-        self._columns, self._model, self._labels, self._header = columns, model, labels, header
+        self._adopt(header, _columns=columns, _model=model, _labels=labels)
         return self
 
     def _check_targets(self, y: Any, n_rows: int, classes: Any) -> tuple[list[Any], Floats]:
@@ -64,6 +67,7 @@ class TableEstimator(Estimator):
         self._fitted_header()
         return self._model
 
+    @locked
     def _scores(self, X: Any) -> Floats:
         table = self._rows_to_answer(X)
         scores = [self._model.scores(self._columns.peek(table[piece])) for piece in pieces(len(table), PIECE)]
@@ -92,6 +96,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         self._fitted_header()
         return sort_labels(self._labels)[0]
 
+    @locked
     def decision_function(self, X: Any) -> Floats:
         """Score each of `classes_`, near 1 for and -1 against. With two classes, score the second."""
         scores = self._scores(X)
@@ -103,6 +108,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         to_shares(shares, shares.shape[1])
         return shares
 
+    @locked
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict the class with the highest score."""
         return self.classes_[self._scores(X).argmax(axis=1)]
