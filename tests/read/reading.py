@@ -33,6 +33,22 @@ def read(*paths, target="y", columns=None, options=None, **keywords):
     return Read(rows, labels, lines, bad, described(encoder), source)
 
 
+def position_after(n_rows, *paths, target="y", **keywords):
+    for batch in Source(paths, target=target, **keywords).batches():
+        if n_rows <= len(batch):
+            return json.loads(json.dumps(batch.position(n_rows)))
+        n_rows -= len(batch)
+    raise AssertionError("too few rows")
+
+
+def cells(name, *paths, target="y", **keywords):
+    return [
+        cell
+        for batch in Source(paths, target=target, **keywords).batches()
+        for cell in batch.table.cells(name)
+    ]
+
+
 def days(path, **keywords):
     """The dates in column `d`."""
     source = Source([path], ReadOptions(**keywords.pop("options", {})), target="y", **keywords)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.read.reading import days, read
+from tests.read.reading import days, position_after, read
 from wych.columns.options import ColumnOptions
 from wych.columns.targets import to_seconds
 from wych.errors import DataError, UsageError
@@ -33,6 +33,12 @@ SAVED = {
     "title": "Pumps, by site\n\n" + CLEAN,
     "padded details": "Report,,\nExported,2027-01-02,\n,,\n" + CLEAN,
     "comments": "# made by a script\n# a,b,y\n" + BODY,
+    "many comments": '# said "so, and, so\n\n#key=1\n' * 2000 + CLEAN,
+    "comments as wide as the rows": "# by me, on Monday, at noon\n" * 60 + CLEAN,
+    "padded comments": "// made by a script,,\n" * 60 + CLEAN,
+    "many comments with the header": "% remark\n" * 60 + "# a,b,y\n# kg,m,-\n" + BODY,
+    "comments between joined files": "#run=1\n" + CLEAN.replace("7,", "#run=2\na,b,y\n7,") + "# end\n",
+    "blank lines above": "\n" * 3000 + CLEAN,
     "groups": "inputs,,output\n" + CLEAN,
     "units": "a,b,y\nkg,m,\n" + BODY,
     "no units": "a,b,y\n-,-,\n" + BODY,
@@ -98,6 +104,37 @@ def test_what_is_skipped_is_told(save):
 def test_headers(text, names, n_rows, save):
     found = read(save(text), target="-1")
     assert (found.source.names, len(found.rows)) == (names, n_rows)
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "n_rows"),
+    [
+        ("#,a,y\n" + "#1,5,hi\n#2,6,lo\n" * 800, ("#", "a", "y"), 1600),
+        ("#1,5,hi\n" * 60 + "x2,6,lo\nx3,7,hi\n", ("x0", "x1", "x2"), 62),
+        ("% up,b,y\n" + BODY, ("% up", "b", "y"), 4),
+        ("# of legs,y\nfour,hi\ntwo,lo\n", ("of legs", "y"), 2),
+        ("# note\n" * 60 + "#CHROM\tPOS\tID\n1\t5\tp\n2\t6\tq\n", ("#CHROM", "POS", "ID"), 2),
+        ("# note\n" * 60 + "# a b y\n1 2 3\n4 5 6\n", ("a", "b", "y"), 2),
+        ("# by me, on Monday, at noon\n" + CLEAN, ("a", "b", "y"), 4),
+        ("# note\n" * 60 + BODY, ("x0", "x1", "x2"), 4),
+        ("# note\n" * 60 + '{"a": 1, "y": "hi"}\n', ("a", "y"), 1),
+    ],
+    ids=range(9),
+)
+def test_rows_and_headers_that_start_like_comments(text, names, n_rows, save):
+    found = read(save(text), target="-1")
+    assert (found.source.names, len(found.rows)) == (names, n_rows)
+
+
+@pytest.mark.parametrize("n_rows", [998, 999, 1000, 8999])
+@pytest.mark.parametrize("after", ["", ",,\n" * 9000], ids=["at the end", "above empty rows"])
+def test_a_row_of_totals_is_skipped_at_any_length(n_rows, after, save):
+    assert len(read(save("shop,a,y\n" + "x,1,hi\n" * n_rows + "Total,9,\n" + after)).rows) == n_rows
+
+
+def test_total_is_a_value_where_a_row_far_above_has_it_too(save):
+    path = save("shop,a,y\nTotal,1,lo\n" + "x,1,hi\n" * 1500 + "Total,9,lo\n")
+    assert read(path).labels[-1] == read(path, resume=position_after(1200, path)).labels[-1] == "lo"
 
 
 def test_the_target_shows_a_header_of_numbers(save):

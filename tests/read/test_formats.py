@@ -1,6 +1,12 @@
 import gzip
 import io
 import json
+import lzma
+import pickle
+import sqlite3
+import zipfile
+from contextlib import closing
+from datetime import datetime
 from math import isfinite
 
 import pandas as pd
@@ -13,7 +19,8 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_svmlight_file
 
 from tests.columns.floats import typed
-from tests.read.reading import WRITERS, days, read, sample
+from tests.read.reading import WRITERS, cells, days, read, sample
+from wych.columns.targets import to_seconds
 from wych.errors import DataError, WychError
 from wych.read.source import Source
 
@@ -31,7 +38,9 @@ def test_every_format_gives_the_floats_of_the_frame(suffix, tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "arff"])
-@pytest.mark.parametrize("compress", [gzip.compress, lambda data: pa.compress(data, "zstd", asbytes=True)])
+@pytest.mark.parametrize(
+    "compress", [gzip.compress, lzma.compress, lambda data: pa.compress(data, "zstd", asbytes=True)]
+)
 def test_compressed_text(suffix, compress, tmp_path, save):
     WRITERS[suffix](sample(50), path := tmp_path / "plain")
     content = path.read_bytes()
@@ -72,6 +81,90 @@ def test_public_files(outside, name, target, n_rows, n_columns, n_classes, n_mis
     assert (len(found.rows), len(found.columns) + 1) == (n_rows, n_columns)
     assert (len(set(found.labels)) if found.source.task == "classification" else None) == n_classes
     assert sum(column["missing"] for column in found.columns.values()) == n_missing
+
+
+def write_sqlite(frame, path):
+    with closing(sqlite3.connect(path)) as database:
+        frame.to_pandas().to_sql("rows", database)
+
+
+def write_zip(frame, path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("rows.csv", frame.write_csv())
+
+
+@pytest.mark.parametrize(
+    ("write", "name"),
+    [
+        (write_sqlite, "SQLite"),
+        (write_zip, "ZIP archive"),
+        (pl.DataFrame.write_avro, "Avro"),
+        (lambda frame, path: frame.to_pandas().to_orc(path), "ORC"),
+        (lambda frame, path: frame.to_pandas().to_stata(path), "Stata"),
+        (lambda frame, path: frame.to_pandas().to_xml(path, parser="etree"), "XML"),
+        (lambda frame, path: frame.to_pandas().to_csv(path, compression="tar"), "tar archive"),
+        (lambda frame, path: path.write_bytes(gzip.compress(pickle.dumps([]))), "pickle"),
+        (lambda frame, path: path.write_bytes(bytes(range(256))), "neither text nor"),
+    ],
+)
+def test_other_formats_are_refused_by_name(write, name, tmp_path):
+    write(pl.DataFrame({"a": [1.5, 2.5], "y": [0, 1]}), path := tmp_path / "input")
+    with pytest.raises(DataError, match=f"input: this is .*{name}"):
+        read(path)
+
+
+def test_a_header_may_start_like_a_signature(save):
+    assert read(save("ORCID,y\n1,hi\n")).labels == ["hi"]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1\t2\thi\n?\t3\tlo\n",
+        "1  2 'hi' % note\n?,\t3\tlo\t{2}\n",
+        "{0 1\t1 2\t2 hi}\n{0 ? 1 3 2 lo}\n",
+        "{0 1, 1 2}\n?, 3, lo\n",
+    ],
+)
+def test_arff_values_may_stand_between_tabs_or_spaces(rows, save):
+    found = read(save(ARFF.replace("hi,lo", "hi lo") + rows))
+    assert found[:2] == ([{"a": 1, "b": 2}, {"b": 3}], ["hi", "lo"])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cell", "meant"),
+    [
+        ("dd/MM/yyyy HH:mm Z", "04/01/2027 10:30 +0200", "08:30"),
+        ("yyyy-MM-dd'T'HH:mm:ss.SSSXXX", "2027-01-04T10:30:00.250-01:00", "11:30:00.25"),
+        ("yyyyMMdd'T'HHmmss'Z'", "20270104T103000Z", "10:30"),
+        ("EEE, d MMM yy 'at' h:mm a z", "Mon, 4 Jan 27 at 1:30 PM GMT+01:00", "12:30"),
+    ],
+)
+def test_arff_date_patterns(pattern, cell, meant, save):
+    path = save(f"@relation r\n@attribute d date \"{pattern}\"\n@attribute y {{hi}}\n@data\n'{cell}',hi\n")
+    assert to_seconds(cells("d", path)) == datetime.fromisoformat(f"2027-01-04T{meant}Z").timestamp()
+
+
+def test_a_hidden_sheet_is_read_only_by_name(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        old, new = book.add_worksheet("old"), book.add_worksheet("new")
+        for sheet in old, new:
+            sheet.write_column("A1", ["y", sheet.name])
+        new.activate()
+        old.hide()
+    assert (read(path).labels, read(path, options={"sheet": "old"}).labels) == (["new"], ["old"])
+
+
+def test_parquet_text_is_a_category_only_where_its_type_says_so(tmp_path):
+    words = pl.Series(["p", None, "q"])
+    frame = pl.DataFrame(
+        {"plain": words, "coded": words.cast(pl.Categorical), "y": words.cast(pl.Categorical)}
+    )
+    for write in frame.write_parquet, frame.write_ipc:
+        write(path := tmp_path / write.__name__)
+        (batch,) = Source([path], target="y").batches()
+        assert batch.table.cells("plain") == batch.target.to_pylist() == words.to_list()
+        assert batch.whole.declared == {"coded": "category", "y": "category"}
 
 
 def test_arff_as_moa_writes_it(save):
@@ -232,7 +325,7 @@ def test_a_sheet_with_a_title_a_margin_and_tiny_numbers(tmp_path):
 
 @pytest.mark.parametrize("epoch", [{}, {"date_1904": True}])
 @pytest.mark.parametrize(
-    ("shown_as", "days", "cells"),
+    ("shown_as", "days", "expected"),
     [
         ("[h]:mm:ss", [0.0625, 0.5], [5400, 43_200]),
         ("[h]:mm", [-0.5, 2000], [-43_200, 172_800_000]),
@@ -240,10 +333,10 @@ def test_a_sheet_with_a_title_a_margin_and_tiny_numbers(tmp_path):
         ("h:mm", [0.0625, 0.5], ["01:30:00", "12:00:00"]),
     ],
 )
-def test_a_workbook_s_durations_and_times_of_day_get_no_date(shown_as, days, cells, epoch, tmp_path):
+def test_a_workbook_s_durations_and_times_of_day_get_no_date(shown_as, days, expected, epoch, tmp_path):
     with xlsxwriter.Workbook(path := tmp_path / "book.xlsx", epoch) as book:
         sheet = book.add_worksheet()
         sheet.write_row(2, 1, ["took", "y"])
         sheet.write_column(3, 1, days, book.add_format({"num_format": shown_as}))
         sheet.write_column(3, 2, ["hi", "lo"])
-    assert next(Source([path], target="y").batches()).table.cells("took") == cells
+    assert cells("took", path) == expected

@@ -1,5 +1,4 @@
 import io
-import json
 import os
 from itertools import islice
 
@@ -7,23 +6,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.read.reading import WRITERS, days, read, sample
+from tests.read.reading import WRITERS, cells, days, position_after, read, sample
 from wych.columns.options import ColumnOptions
 from wych.columns.targets import to_amounts, to_seconds
 from wych.errors import DataError, UsageError
 from wych.read.source import Source
-
-
-def position_after(n_rows, *paths, target="y", **keywords):
-    for batch in Source(paths, target=target, **keywords).batches():
-        if n_rows <= len(batch):
-            return json.loads(json.dumps(batch.position(n_rows)))
-        n_rows -= len(batch)
-    raise AssertionError("too few rows")
-
-
-def cells(name, *paths, **keywords):
-    return [cell for batch in Source(paths, **keywords).batches() for cell in batch.table.cells(name)]
 
 
 @pytest.mark.parametrize("suffix", WRITERS)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -14,18 +15,23 @@ from wych.columns.cells import check_width
 from wych.columns.frames import distinct_names
 from wych.errors import DataError
 from wych.read.delimited import DelimitedReader
+from wych.read.limits import MAX_BATCH_BYTES, MAX_BATCH_CELLS
 from wych.read.lines import Chunk, LineBuffer
 from wych.read.reader import PREFIX_ROWS, BadRow, Block, Dialect
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{|\w+)\s*(.*)", re.I)
 _VALUE = re.compile(rf"\s*+({_QUOTED}|[^,%'\"{{}}][^,%]*+|)\s*+(,|%.*|$)")
-_PAIR = re.compile(rf"(\d{{1,9}})\s++([^,}}'\"]++|{_QUOTED})")
-_SPARSE_ROW = re.compile(rf"\{{(?:\s*+{_PAIR.pattern}\s*+(?:,|(?=\}})))*+\s*+\}}")
-_WEIGHT = re.compile(r",\s*\{[^{}]*\}$")
+_WORD = re.compile(rf"{_QUOTED}|[^\s,%]++|%.*")
+_BARE = r"""[^\s,}'"]++"""
+# A value may hold spaces, but ends before what looks like the next pair.
+_PAIR = re.compile(rf"(\d{{1,9}})\s++({_QUOTED}|{_BARE}(?:\s++(?!\d++\s++[^,}}]){_BARE})*+)")
+_SPARSE_ROW = re.compile(rf"\{{(?:\s*+{_PAIR.pattern}\s*+,?)*+\s*+\}}")
+_WEIGHT = re.compile(r"(?:,\s*+|\t)\{[^{}]*\}$")
 _ESCAPES = {"n": " ", "r": " ", "t": " "}
-_DATE_PARTS = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d"}
-_DATE_PARTS |= {"d": "%d", "HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "ss": "%S", "a": "%p"}
+_JAVA_FIELD = re.compile(r"'((?:[^']|'')*)'|([A-Za-z])\2*|%")
+_DATE_FIELDS = {"yy": "%y", "MMM": "%b", "MMMM": "%B", "EEEE": "%A", "%": "%%"}
+_DATE_LETTERS = dict(zip("yMdDEHhmsSazZX", "YmdjaHIMSfpzzz", strict=True))
 
 
 class Attribute(NamedTuple):
@@ -37,14 +43,25 @@ class Attribute(NamedTuple):
     def omitted(self) -> str:
         """What a sparse row means by leaving it out."""
         if self.kind == "{":
-            return _requote(_values(self.rest.rpartition("}")[0])[0])
+            declared = self.rest.rpartition("}")[0]
+            return _requote((_values(declared) if "," in declared else [*_words(declared), "?"])[0])
         return "0" if self.kind == "numeric" else "?"
 
     @property
     def date_format(self) -> str:
-        """Java's pattern as strptime's."""
-        pattern = re.sub("|".join(_DATE_PARTS), lambda part: _DATE_PARTS[part[0]], _unquote(self.rest))
-        return pattern.replace("'", "")
+        """Java's pattern as strptime's.
+
+        >>> Attribute("when", "date", "\\"d MMM yyyy 'at' HH:mm:ss.SSSZ\\"").date_format
+        '%d %b %Y at %H:%M:%S.%f%z'
+        """
+
+        def translate(field: re.Match[str]) -> str:
+            if field[1] is not None:
+                return field[1].replace("%", "%%").replace("''", "'") or "'"
+            return _DATE_FIELDS.get(field[0]) or "%" + _DATE_LETTERS.get(field[2], "%")
+
+        quoted = re.match(_QUOTED, self.rest)
+        return _JAVA_FIELD.sub(translate, _unquote(quoted[0]) if quoted else self.rest.split("%")[0].strip())
 
 
 class ArffReader(DelimitedReader):
@@ -58,6 +75,8 @@ class ArffReader(DelimitedReader):
             name: one.date_format for name, one in named.items() if one.kind == "date" and one.rest
         }
         self._omitted = [one.omitted for one in attributes]
+        row_size = sum(map(len, self._omitted)) + len(attributes)  # of the shortest sparse row, written out
+        self._most_rows = max(min(MAX_BATCH_CELLS // len(attributes), MAX_BATCH_BYTES // row_size), 1)
         marks = {name: "." for name, one in named.items() if one.kind == "numeric"}
         dialect |= {
             "delimiter": ",",
@@ -71,8 +90,10 @@ class ArffReader(DelimitedReader):
         self.target = self.names[-1]
 
     def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
+        chunk = chunk.head(self._most_rows)
         data, bad = chunk.data, []
-        if any(sign in data for sign in (b"%", b"{", b'"', b"\\")) or _has_open_quote(data):
+        lacks_commas = data.count(b",") < (len(self.names) - 1) * chunk.n_lines
+        if any(sign in data for sign in (b"%", b"{", b'"', b"\\")) or lacks_commas or _has_open_quote(data):
             rows = []
             for line, text in enumerate(chunk.lines(), chunk.line):
                 try:
@@ -84,32 +105,33 @@ class ArffReader(DelimitedReader):
         block = super().parse(chunk._replace(data=data.replace(b",\n", b"\n")), written)  # MOA ends rows so.
         texts = chunk.lines() if block.bad else []
         bad += [row._replace(text=texts[row.line - chunk.line]) for row in block.bad]
-        table = replace(block.table, declared=self._declared, untyped=False)
+        table = replace(block.table, declared={**block.table.declared, **self._declared}, untyped=False)
         return replace(block, table=table, bad=sorted(row for row in bad if row.line < block.end))
 
     def _block(self, cells: pa.Table, written: Collection[str], lines: NDArray[np.int64], end: int) -> Block:
-        times = cells
+        dates = {name: cells[name].combine_chunks() for name in self._date_formats}
         for name, pattern in self._date_formats.items():
-            parsed = pc.strptime(pc.utf8_trim_whitespace(cells[name]), pattern, "s", error_is_null=True)
-            times = times.set_column(
-                self.names.index(name), name, pc.coalesce(parsed.cast(pa.string()), cells[name])
-            )
-        block = super()._block(times, written, lines, end)
-        dates = {name: cells[name].combine_chunks() for name in self._date_formats if name in written}
-        return replace(block, written=block.written | dates)
+            cells = cells.set_column(self.names.index(name), name, _read_dates(dates[name], pattern))
+        block = super()._block(cells, [name for name in written if name not in dates], lines, end)
+        return replace(
+            block, written=block.written | {name: dates[name] for name in written if name in dates}
+        )
 
     def _as_dense(self, text: str) -> str:
         if not text or text[0] == "%":
             return ""
         if text[0] != "{":
-            return ",".join(map(_requote, _values(_WEIGHT.sub("", text))))
+            values = _values(text := _WEIGHT.sub("", text))
+            if len(values) < len(self.names) and len(words := _words(text)) == len(self.names):
+                values = words
+            return ",".join(map(_requote, values))
         if not (row := _SPARSE_ROW.match(text)):
             raise ValueError("a sparse row must look like {0 1.5, 3 red}")
         cells, pairs = self._omitted.copy(), _PAIR.findall(row[0])
         is_bare = not _has_quoting(text)
         try:
             for at, value in pairs:
-                cells[int(at)] = value if is_bare else _requote(value.rstrip())
+                cells[int(at)] = value if is_bare else _requote(value)
         except IndexError:
             raise ValueError(f"there is no attribute {at}") from None
         return ",".join(cells)
@@ -155,6 +177,31 @@ def _values(text: str) -> list[str]:
             return values
         at = value.end()
     raise ValueError(f"a quote or brace is out of place near {text[at : at + 20]!r}")
+
+
+def _words(text: str) -> list[str]:
+    """Split as Weka does, at white space as well as at commas."""
+    return [word for word in _WORD.findall(text) if word[0] != "%"]
+
+
+def _read_dates(cells: pa.Array, pattern: str) -> pa.Array:
+    """Give timestamps, or else ISO text, which keeps offsets, fractions and the cells that do not fit."""
+    cells = pc.utf8_trim_whitespace(cells)
+    if "%z" not in pattern and "%f" not in pattern:
+        times = pc.strptime(cells, pattern, "s", error_is_null=True)
+        if times.null_count == pc.sum(pc.equal(cells, "?"), min_count=0).as_py():
+            return times
+    coded = cells.dictionary_encode()
+    texts = [_as_iso(text, pattern) for text in coded.dictionary.to_pylist()]
+    return pa.array(texts, pa.string()).take(coded.indices)
+
+
+def _as_iso(text: str, pattern: str) -> str:
+    spelt = re.sub("GMT|UTC", "Z", re.sub("(GMT|UTC)(?=[+-])", "", text)) if "%z" in pattern else text
+    try:
+        return datetime.strptime(spelt, pattern).isoformat()
+    except (ValueError, re.error):  # The pattern may name a field twice.
+        return text
 
 
 def _unquote(value: str) -> str:

@@ -1,6 +1,7 @@
 """Parquet and Arrow files, whose columns have types."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,38 +12,38 @@ from wych.columns.cells import check_width
 from wych.columns.frames import distinct_names, flat_arrow, of_arrow
 from wych.errors import DataError
 from wych.read.files import stream_checksum
+from wych.read.limits import MAX_BATCH_BYTES, MAX_BATCH_CELLS, check_unpacked_size, decoded_size, flat_width
 from wych.read.reader import PREFIX_ROWS, Block, Dialect, Reader
+from wych.read.tables import InputFile
+
+_FEW_ROWS = 128  # to decode at once, where the metadata cannot tell how long they are
 
 
 class TypedReader(Reader):
-    def __init__(self, name: str, file: pa.NativeFile, dialect: Dialect) -> None:
+    def __init__(self, name: str, content: pa.NativeFile, dialect: Dialect, file: InputFile) -> None:
         self.name, self.dialect, self.notes = name, dialect, []
-        self._file, self._line, self._resume_line = file, 1, 1
+        self._content, self._file, self._line, self._resume_line = content, file, 1, 1
         self._n_rows: int | None = None  # Only Parquet says.
         try:
-            schema, self._batches = (
-                self._open_parquet() if dialect["format"] == "parquet" else self._open_arrow()
-            )
+            opened = self._open_parquet() if dialect["format"] == "parquet" else self._open_arrow()
+            schema, self._batches = opened
+            self._stored = distinct_names(schema.names)
+            schema = self._named(pa.Table.from_batches([], schema)).schema
         except (pa.ArrowException, OSError) as error:
             raise self._damaged(error) from None
-        self._stored = distinct_names(schema.names)
-        # pandas stores an index that has no name as a column.
-        self._shown = [name for name in self._stored if not name.startswith("__index_level_")]
-        self.names = tuple(self._tidy(schema.empty_table()).column_names)
+        self.names = tuple(schema.names)
+        self._categories = {field.name for field in schema if pa.types.is_dictionary(field.type)}
 
     def blocks(self, written: Collection[str]) -> Iterator[Block]:
         try:
-            for cells in _in_blocks(self._batches, self.rows_per_block(len(self.names))):
-                start, self._line = max(self._line, self._resume_line), self._line + len(cells)
+            for stored in _in_blocks(self._batches, self.rows_per_block(len(self.names))):
+                start, self._line = max(self._line, self._resume_line), self._line + len(stored)
                 if start < self._line:
-                    cells = self._tidy(cells.slice(len(cells) - (self._line - start)))
-                    as_written = {
-                        name: cells[name].combine_chunks() for name in written if name in self.names
-                    }
-                    yield Block(
-                        self.name, of_arrow(cells), as_written, np.arange(start, self._line), self._line
-                    )
-        except (pa.ArrowException, OSError) as error:
+                    cells = self._named(stored.slice(len(stored) - (self._line - start)))
+                    for part in _within_limits(cells):
+                        yield self._block(part, start, written)
+                        start += len(part)
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise self._damaged(error) from None
 
     def skip_to(self, line: int) -> int:
@@ -57,43 +58,126 @@ class TypedReader(Reader):
 
     @cached_property
     def _crc(self) -> int:
-        return stream_checksum(self._file.get_stream(0, self._file.size()))
+        return stream_checksum(self._content.get_stream(0, self._content.size()))
 
     def _open_parquet(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-        file = parquet.ParquetFile(self._file, buffer_size=1 << 12, pre_buffer=False)
-        check_width(file.metadata.num_columns)
-        self._n_rows = file.metadata.num_rows
-        return file.schema_arrow, file.iter_batches(
-            self.rows_per_block(file.metadata.num_columns), use_threads=False
+        """Text comes as dictionaries, so that a long cell that many rows share is held once."""
+        plain = parquet.ParquetFile(self._content)
+        check_width(plain.metadata.num_columns)
+        self._n_rows = plain.metadata.num_rows
+        texts, n_rows = _plan_decoding(plain, self.rows_per_block(plain.metadata.num_columns))
+        file = parquet.ParquetFile(
+            self._content,
+            metadata=plain.metadata,
+            read_dictionary=texts,
+            buffer_size=1 << 12,
+            pre_buffer=False,
         )
+        # Arrow cannot let a batch with dictionaries inside lists span two row groups.
+        groups = [[at] for at in range(file.num_row_groups)] if texts else [None]
+        batches = (batch for one in groups for batch in file.iter_batches(n_rows, one, use_threads=False))
+        return plain.schema_arrow, batches
 
     def _open_arrow(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-        if self._file.get_stream(0, 6).read() != b"ARROW1":
-            stream = pa.ipc.open_stream(self._file.get_stream(0, self._file.size()))
-            return stream.schema, iter(stream)
-        file = pa.ipc.open_file(self._file)
-        return file.schema, map(file.get_batch, range(file.num_record_batches))
+        if self._content.get_stream(0, 6).read() != b"ARROW1":
+            stream = pa.ipc.open_stream(self._content.get_stream(0, self._content.size()))
+            return stream.schema, map(_validated, stream)
+        file = pa.ipc.open_file(self._content)
+        return file.schema, (_validated(file.get_batch(at)) for at in range(file.num_record_batches))
 
-    def _tidy(self, cells: pa.Table) -> pa.Table:
-        return flat_arrow(cells.rename_columns(self._stored).select(self._shown))
+    def _named(self, cells: pa.Table) -> pa.Table:
+        """Spread structs, and keep the columns that the file's owner sees."""
+        if self._stored != tuple(cells.column_names):
+            cells = cells.rename_columns(self._stored)
+        # pandas stores an index that has no name as a column.
+        cells = flat_arrow(cells.drop_columns([n for n in self._stored if n.startswith("__index_level_")]))
+        if (renaming := self._file.renaming) is None:
+            return cells
+        kept = [name for name in cells.column_names if name in renaming]
+        return cells.select(kept).rename_columns([renaming[name] for name in kept])
+
+    def _block(self, cells: pa.Table, start: int, written: Collection[str]) -> Block:
+        lines = np.arange(start, end := start + len(cells))
+        as_written = {name: _decoded(cells[name]) for name in written if name in self.names}
+        table = of_arrow(cells)
+        declared = {
+            name: role
+            for name, role in table.declared.items()
+            if role != "category" or name in self._categories
+        }
+        block = Block(self.name, replace(table, declared=declared), as_written, lines, end)
+        return block if self._file.deleted is None else block[~np.isin(lines - 1, self._file.deleted)]
 
     def _damaged(self, error: Exception) -> DataError:
-        cause = f"it cannot be read as {self.dialect['format']} ({str(error).splitlines()[0][:200]})"
+        cause = f"it cannot be read as {self.dialect['format']} ({str(error).partition(chr(10))[0][:200]})"
         return DataError(cause, source=self.name, cure="Check that it is whole, or name its --format.")
+
+
+def _plan_decoding(file: parquet.ParquetFile, n_rows: int) -> tuple[list[int], int]:
+    """Choose the columns to decode as dictionaries, and how many of `n_rows` to decode at once."""
+    groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
+    texts, n_values = [], 0.0
+    for at, column in enumerate(file.schema):
+        is_text = column.physical_type == "BYTE_ARRAY" and column.logical_type.type != "DECIMAL"
+        if not (is_text or column.max_repetition_level):
+            continue
+        chunks = [(group.column(at), group.num_rows) for group in groups if group.num_rows]
+        for chunk, _ in chunks:
+            check_unpacked_size(chunk.total_uncompressed_size, chunk.total_compressed_size)
+        n_values += max((chunk.num_values / n for chunk, n in chunks), default=0)
+        check_width(int(n_values))
+        # A dictionary grows over its row group, and is copied for each batch.
+        if is_text and all(
+            chunk.total_uncompressed_size <= MAX_BATCH_BYTES and "DELTA_" not in "".join(chunk.encodings)
+            for chunk, _ in chunks
+        ):
+            texts.append(at)
+        elif is_text:
+            n_rows = min(n_rows, _FEW_ROWS)
+    return texts, min(n_rows, int(MAX_BATCH_CELLS / max(n_values, 1)))
+
+
+def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Arrow trusts the offsets in a file, and would read out of bounds in a damaged one."""
+    batch.validate(full=True)
+    return batch
 
 
 def _in_blocks(batches: Iterator[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
     """Join small batches and cut large ones. The first block is the prefix."""
     waiting: list[pa.RecordBatch] = []
-    n_waiting, fewest, most = 0, PREFIX_ROWS, PREFIX_ROWS
+    n_waiting, n_bytes, fewest, most = 0, 0.0, PREFIX_ROWS, PREFIX_ROWS
     for batch in batches:
+        row_size = batch.get_total_buffer_size() / max(len(batch), 1)
         while len(batch):
             whole = len(batch) <= most - n_waiting  # A slice costs time for each column.
             waiting.append(batch if whole else batch[: most - n_waiting])
-            n_waiting += len(waiting[-1])
+            n_waiting, n_bytes = n_waiting + len(waiting[-1]), n_bytes + row_size * len(waiting[-1])
             batch = () if whole else batch[len(waiting[-1]) :]
-            if n_waiting >= fewest:
+            if n_waiting >= fewest or n_bytes >= MAX_BATCH_BYTES:
                 yield pa.Table.from_batches(waiting)
-                waiting, n_waiting, fewest, most = [], 0, size // 2, size
+                waiting, n_waiting, n_bytes, fewest, most = [], 0, 0, size // 2, size
     if waiting:
         yield pa.Table.from_batches(waiting)
+
+
+def _within_limits(cells: pa.Table) -> Iterator[pa.Table]:
+    """Halve rows until they are few enough to spread their lists and decode their text."""
+    n_columns, n_bytes = cells.num_columns, 0
+    for at, field in enumerate(cells.schema):
+        if not pa.types.is_primitive(field.type):
+            n_columns += flat_width(cells.column(at)) - 1
+            n_bytes += sum(map(decoded_size, cells.column(at).chunks))
+    is_too_wide = n_columns > cells.num_columns and len(cells) * n_columns > MAX_BATCH_CELLS
+    if len(cells) > 1 and (is_too_wide or n_bytes > MAX_BATCH_BYTES):
+        yield from _within_limits(cells[: len(cells) // 2])
+        yield from _within_limits(cells[len(cells) // 2 :])
+    else:
+        yield cells
+
+
+def _decoded(column: pa.ChunkedArray) -> pa.Array:
+    if pa.types.is_dictionary(kind := column.type):
+        values = pa.large_string() if kind.value_type == pa.string_view() else kind.value_type
+        column = column.cast(pa.dictionary(kind.index_type, values)).cast(values)
+    return (column.cast(pa.large_string()) if kind == pa.string_view() else column).combine_chunks()

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -18,26 +18,28 @@ from wych.columns.cells import BLANKS
 from wych.columns.frames import of_arrow
 from wych.columns.table import Table
 from wych.errors import DataError
+from wych.read.comments import is_comment, may_be_comment
 from wych.read.dialect import split_cells
-from wych.read.limits import MAX_CELL_CHARACTERS, MAX_LINE_BYTES
+from wych.read.limits import MAX_CELL_CHARACTERS, MAX_IDLE_LINES, MAX_LINE_BYTES
 from wych.read.lines import Chunk, LineBuffer
 from wych.read.reader import BadRow, Block, Dialect, LineReader
 from wych.read.spellings import read_numbers
 
 _END = "\x1e"  # Parsed after the last line, it shows whether a quote is still open.
 _UNCLOSED = "a quote is never closed"
-_TOTAL = re.compile(rb"""["' ]*(?:grand )?(totals?|sum):?["' ]*(?:[,;|\t]|$)""", re.I)
+_TOTAL = re.compile(rb"""\n["' ]*+(?i:(?:grand )?totals?|sum):?["' ]*+(?=[,;|\t\n])""")
+_NO_CELLS = b"\n\t ,;|\"'"
 _OPEN_IN_TSV = re.compile(r'(?:^|\t) *"(?:[^"\t]|"")*+(?:\t|$)')
 _PADDING = re.compile(r"""(?<=["']) +(?=[,;|\t]|$)""")
-
-csv.field_size_limit(2 * MAX_LINE_BYTES)
 
 
 class DelimitedReader(LineReader):
     escape: str | None = None
 
-    def __init__(self, buffer: LineBuffer, dialect: Dialect) -> None:
+    def __init__(self, buffer: LineBuffer, dialect: Dialect, notes: Sequence[str] = ()) -> None:
         super().__init__(buffer, dialect)
+        self.notes += notes
+        self._totals: set[bytes] = set()  # words such as Total with which rows of data have begun
         self.names = tuple(dialect["names"])
         self._delimiter, self._quote = dialect["delimiter"], dialect.get("quote", '"')
         self._split = partial(
@@ -54,6 +56,10 @@ class DelimitedReader(LineReader):
         header = b"|" + re.escape(dialect["header"].encode()) if dialect["header"] else b""
         self._no_row = re.compile(rb"\n(?:%s%s)(?=\n)" % (blank, header))
         self.skip_to(dialect["first_line"])
+        self._totals.clear()
+
+    def skip(self, chunk: Chunk) -> None:
+        self._totals.update(_totals_in(chunk.data))
 
     def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
         chunk = self._without_totals(chunk)
@@ -74,11 +80,16 @@ class DelimitedReader(LineReader):
         return pc.any(pc.is_in(table.column(0), pa.array(self.names))).as_py()
 
     def _without_totals(self, chunk: Chunk) -> Chunk:
-        """Blank a last row that begins with the word Total, unless other rows have that word too."""
-        if self.dialect["header"] is None or not self.buffer.is_last(chunk):
+        """Blank the file's last row if it begins with the word Total, unless other rows do too."""
+        if self.dialect["header"] is None:
             return chunk
-        above, newline, last = chunk.data.rstrip(b"\n\t ,;|\"'").rpartition(b"\n")
-        if not (total := _TOTAL.match(last)) or total[1] in above:
+        above, newline, last = chunk.data.rstrip(_NO_CELLS).rpartition(b"\n")
+        self._totals.update(_totals_in(above + newline))
+        if not (total := _totals_in(last + b"\n") - self._totals):
+            return chunk
+        rest = self.buffer.look(MAX_IDLE_LINES, at_least=0, n_bytes=len(chunk.data) + MAX_LINE_BYTES)
+        if not self.buffer.is_last(rest) or rest.data[len(chunk.data) :].strip(_NO_CELLS):
+            self._totals |= total
             return chunk
         n_above = (above + newline).count(b"\n")
         self.notes.append(f"line {chunk.line + n_above} is a row of totals, and was skipped")
@@ -143,7 +154,7 @@ class DelimitedReader(LineReader):
             if len(cells) >= self._named.stop and not any(cells[self._named.stop :]):
                 good.append(cells[self._named])
                 lines.append(chunk.line + at)
-            else:
+            elif not self._is_comment(texts[at]):
                 cause = f"expected {self._named.stop} cells, found {len(cells)}"
                 bad.append(BadRow(self.name, chunk.line + at, cause, "\n".join(texts[at:end])))
         if open_cells and open_at < len(texts) and not self._may_yet_close(chunk, open_at, open_cells[-1]):
@@ -152,6 +163,10 @@ class DelimitedReader(LineReader):
         columns = zip(*good, strict=True) if good else [()] * len(self.names)
         table = pa.table([pa.array(column, pa.string()) for column in columns], self.names)
         return replace(self._block(table, written, np.array(lines, np.int64), chunk.line + open_at), bad=bad)
+
+    def _is_comment(self, text: str) -> bool:
+        """Whether a line that is no whole row is a comment, as in a footer or between joined files."""
+        return may_be_comment(text) if self.dialect.get("comments") else is_comment(text)
 
     def _may_yet_close(self, chunk: Chunk, at: int, cell: str) -> bool:
         """Whether an open quote may close in the next chunk, or in the next run, for which it is held."""
@@ -205,3 +220,7 @@ class DelimitedReader(LineReader):
         }
         as_written = {name: pc.if_else(pc.equal(text, ""), None, text) for name, text in trimmed.items()}
         return Block(self.name, table, as_written, lines, end)
+
+
+def _totals_in(lines: bytes) -> set[bytes]:
+    return {total.strip(_NO_CELLS) for total in _TOTAL.findall(b"\n" + lines)}

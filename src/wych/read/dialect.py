@@ -1,4 +1,4 @@
-"""Settle a file's format and, for delimited text, its dialect."""
+"""Settle the dialect of delimited text from its first lines."""
 
 import csv
 import re
@@ -10,48 +10,21 @@ from typing import Any
 
 from wych.columns.cells import check_width
 from wych.errors import DataError, UsageError
+from wych.read.comments import is_comment, may_be_comment
 from wych.read.header import MAX_TITLE_LINES, Cells, Survey, name_columns
+from wych.read.limits import MAX_LINE_BYTES
 from wych.read.options import ReadOptions
 from wych.read.reader import PREFIX_ROWS, Dialect
 from wych.read.spellings import settle_numbers
 
 _SAMPLE_CELLS = 50_000
 _TRIAL_ROWS = 2 * MAX_TITLE_LINES
-_MAGIC = {
-    b"PAR1\x15": "parquet",
-    b"ARROW1": "arrow",
-    b"\xff\xff\xff\xff": "arrow",
-    b"PK\x03\x04": "xlsx",
-    b"\xd0\xcf\x11\xe0": "xlsx",
-}
-_LIBSVM_START = re.compile(r"[-+.,\w]+(\s+qid:\S+)?\s+(0|[1-9]\d*):[-+.\w]+(\s+\d+:|\s*#|$)")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
-
-
-def binary_format(start: bytes) -> str | None:
-    return next((name for magic, name in _MAGIC.items() if start.startswith(magic)), None)
-
-
-def text_format(lines: Sequence[str]) -> str:
-    """Tell by content, so that a pipe reads like the file.
-
-    >>> [text_format([line]) for line in ('{"a": 1}', "@relation r", "+1 3:0.5", "a,b")]
-    ['jsonl', 'arff', 'libsvm', 'csv']
-    """
-    content = [line.strip() for line in lines if line.strip() and not line.startswith(("%", "#", "//", "`"))]
-    if not content:
-        return "arff" if lines[0].startswith("%") else "csv"
-    if re.match(r'\{\s*("|\}|$)|\[\s*(\{|\[|$)', content[0]):
-        return "jsonl"
-    if re.match(r"@(relation|attribute)\s", content[0], re.I):
-        return "arff"
-    # A LIBSVM row of zeros is a bare label.
-    first = next((line for line in content if not re.fullmatch(r"[-+.\d]+", line)), "")
-    return "libsvm" if _LIBSVM_START.match(first) else "csv"
 
 
 def split_cells(lines: Iterable[str], delimiter: str, **quoting: Any) -> Iterator[tuple[int, Cells]]:
     """Give each row's trimmed cells, after the index of its first line. Quoted cells may span lines."""
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip(" ") for line in lines)
     parser = csv.reader(
@@ -64,11 +37,13 @@ def split_cells(lines: Iterable[str], delimiter: str, **quoting: Any) -> Iterato
 
 
 def settle_table(
-    lines: list[str], options: ReadOptions, target: str | None, verbatim: Sequence[str]
+    lines: list[str], n_comments: int, options: ReadOptions, target: str | None, verbatim: Sequence[str]
 ) -> tuple[Dialect, list[str]]:
-    """Find the delimiter, the header and the columns of numbers. Also gives notes on what it assumed."""
-    if (top := options.skip_lines or 0) < 0:
-        raise UsageError("--skip-lines cannot be negative.")
+    """Find the delimiter, the header and the columns of numbers. Also gives notes on what it assumed.
+
+    The first `n_comments` lines are blank, or start like comments.
+    """
+    lines, top, n_skipped = _without_comments(lines, n_comments, options, target)
     hint = re.fullmatch(r'"?sep=(.)"?', "".join(lines[top : top + 1]))  # Excel's
     top += bool(hint)
     delimiter = _check_delimiter(options.delimiter or (hint[1] if hint else _choose_delimiter(lines[top:])))
@@ -84,7 +59,8 @@ def settle_table(
     candidates = {name: cells for name, cells in columns if name not in verbatim}
     marks, units = settle_numbers(candidates, options.decimal, likes_points=delimiter != ";")
     skipped = [top + starts[at] for at in range(first) if at != header]
-    notes = [f"line {at + 1} is no data, and was skipped: {lines[at][:60]!r}" for at in skipped[:5]]
+    notes = [f"skipped {n_skipped:,} comment line{'s' * (n_skipped > 1)} at the top"] if n_skipped else []
+    notes += [f"line {at + 1} is no data, and was skipped: {lines[at][:60]!r}" for at in skipped[:5]]
     if header is None and options.header is None:
         notes.append(f"found no header, so the columns are x0 to {names[-1]}; if there is one, add --header")
     return {
@@ -97,7 +73,36 @@ def settle_table(
         "names": list(names),
         "decimal_marks": marks,
         "units": units,
+        "comments": n_skipped > 0,
     }, notes
+
+
+def _without_comments(
+    lines: list[str], n_comments: int, options: ReadOptions, target: str | None
+) -> tuple[list[str], int, int]:
+    """Blank the comments, but for rows or a header that only start like them.
+
+    Gives the lines, the index of the first that may matter, and the number of comments.
+    """
+    comments = [at for at in range(n_comments) if may_be_comment(lines[at])]
+    if not comments or n_comments == len(lines):
+        return lines, options.skip_lines or 0, 0
+    body = lines[n_comments:]
+    delimiter = _check_delimiter(options.delimiter or _choose_delimiter(body))
+    rows = _sample(body, delimiter, PREFIX_ROWS)[1]
+    survey = Survey(rows, _usual_width(rows), target)
+
+    def cells_of(at: int) -> Cells:
+        return next(split_cells([re.sub(r"^# +", "", lines[at])], delimiter))[1]
+
+    top = n_comments
+    while comments and not is_comment(lines[comments[-1]]) and survey.is_data(cells_of(comments[-1])):
+        top = comments.pop()
+    near = {at: cells_of(at) for at in comments[-MAX_TITLE_LINES:]}
+    header = None if options.header is False else survey.commented_header(near)
+    if header is None:
+        return lines, top, len(comments)
+    return [*lines[: header + 1], *[""] * (top - header - 1), *lines[top:]], header, len(comments) - 1
 
 
 def _sample(lines: list[str], delimiter: str, n_rows: int, quote: str = '"') -> tuple[list[int], list[Cells]]:

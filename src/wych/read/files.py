@@ -3,40 +3,63 @@
 import codecs
 import re
 import zlib
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
 from wych.errors import UsageError
+from wych.read.tables import InputFile, live_files, table_format, with_hive_partitions
 
 _HIDDEN = (".", "_", "~$")
 
 
-def list_files(paths: Sequence[Path | str]) -> list[Path]:
+def list_files(paths: Sequence[Path | str]) -> list[InputFile]:
     """Open folders in natural order, leaving out hidden files and markers such as Spark's _SUCCESS.
 
-    Blank files are left out too, unless there are no others.
+    Blank files are left out too, unless there are no others. Of a table with a log, only the live files
+    are listed, even if a path names another.
     """
-    if not (files := _walk(map(Path, paths))):
+    format_of, files_of = cache(table_format), cache(_live_files_by_path)
+    found: list[InputFile] = []
+    for path in map(Path, paths):
+        if not (path.exists() or str(path) == "-"):
+            raise UsageError(f"{path} does not exist.")
+        if (table := next(filter(format_of, path.resolve().parents), None)) and _holds_parquet(path):
+            found += files_of(table).get(path.resolve(), [])
+        else:
+            found += _walk(path)
+    if not found:
         raise UsageError("there is no file to read. Name a file, a folder of them, or - for standard input.")
-    return [path for path in files if is_pipe(path) or not _is_blank(path)] or files
+    found = with_hive_partitions(found)
+    return [file for file in found if is_pipe(file.path) or not _is_blank(file.path)] or found
+
+
+def _walk(path: Path) -> list[InputFile]:
+    if not path.is_dir():
+        return [InputFile(path)]
+    if table_format(path):
+        return live_files(path)
+    inside = [child for child in path.iterdir() if not child.name.startswith(_HIDDEN)]
+    return [file for child in sorted(inside, key=_natural) for file in _walk(child)]
+
+
+def _holds_parquet(path: Path) -> bool:
+    return any(path.rglob("*.parquet")) if path.is_dir() else path.suffix == ".parquet"
+
+
+def _live_files_by_path(table: Path) -> dict[Path, list[InputFile]]:
+    """Each live file under its own path, and under that of each folder above it."""
+    files = defaultdict(list)
+    for file in live_files(table):
+        for path in (file.path, *file.path.parents):
+            files[path].append(file)
+    return files
 
 
 def _is_blank(path: Path) -> bool:
     return path.stat().st_size < 16 and not path.read_bytes().removeprefix(codecs.BOM_UTF8).strip()
-
-
-def _walk(paths: Iterable[Path]) -> list[Path]:
-    files = []
-    for path in paths:
-        if path.is_dir():
-            inside = [child for child in path.iterdir() if not child.name.startswith(_HIDDEN)]
-            files += _walk(sorted(inside, key=_natural))
-        elif path.exists() or str(path) == "-":
-            files.append(path)
-        else:
-            raise UsageError(f"{path} does not exist.")
-    return files
 
 
 def lies_in(path: Path, folder: Path) -> bool:

@@ -1,6 +1,6 @@
 """Where the table lies among the first rows of a delimited file, and what its columns are called."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from math import isnan
 
@@ -34,12 +34,30 @@ class Survey:
         header = first if header is None else header
         return header, header + 1 + (not starts_at_top and self._holds_units(header + 1))
 
+    def commented_header(self, comments: Mapping[int, Cells]) -> int | None:
+        """Which of the comments above the rows names their columns, as NumPy's `# a,b` does, if any."""
+        own = self._find_header(MAX_TITLE_LINES)
+        if own is not None and self._names_target(self.rows[own]):
+            return None
+        fitting = [
+            at
+            for at, cells in comments.items()
+            if self._could_name(cells, list(filter(None, cells))) and len(cells) <= self.width
+        ]
+        if naming := [at for at in fitting if self._names_target(comments[at])]:
+            return naming[-1]
+        is_last = bool(fitting) and fitting[-1] == max(comments)
+        return fitting[-1] if is_last and (own is None or not self._numeric) else None
+
+    def _names_target(self, cells: Cells) -> bool:
+        return self._target in [cell.casefold() for cell in cells] and not self._recurring(cells)
+
     def _find_header(self, n_candidates: int) -> int | None:
         """The row with the most distinct names, of those above the data."""
         best, most = None, 0
         for at, cells in enumerate(self.rows[:n_candidates]):
             filled = [cell for cell in cells if cell]
-            if self._is_data(cells):
+            if self.is_data(cells):
                 # Fewer cells may be a detail such as "Exported, 2027-01-02".
                 if len(filled) > 2 or self.width <= 2:
                     break
@@ -50,7 +68,7 @@ class Survey:
     def _count_titles(self) -> int:
         """The leading rows that hold one cell, where the table has more."""
         is_title = (
-            self.width > 1 and sum(map(bool, cells)) == 1 and not self._is_data(cells) for cells in self.rows
+            self.width > 1 and sum(map(bool, cells)) == 1 and not self.is_data(cells) for cells in self.rows
         )
         return next((at for at, title in enumerate(is_title) if not title), 0)
 
@@ -61,19 +79,19 @@ class Survey:
         if self.width > 1 and not "".join(cells).strip("-–—"):
             return True
         has_words = not all(is_gap(cells[column]) for column in self._numeric)
-        return has_words and not self._is_data(cells) and not self._recurring(cells)
+        return has_words and not self.is_data(cells) and not self._recurring(cells)
 
     def _could_name(self, cells: Cells, filled: Cells) -> bool:
         if len(cells) == self.width:
             return len(filled) > 1 or self.width <= 2
         return 2 * len(filled) > self.width and not any(map(_is_value, cells))
 
-    def _is_data(self, cells: Cells) -> bool:
+    def is_data(self, cells: Cells) -> bool:
         if len(cells) != self.width:
             return False
-        recurring = self._recurring(cells)
-        if self._target in [cell.casefold() for cell in cells] and not recurring:
+        if self._names_target(cells):
             return False
+        recurring = self._recurring(cells)
         if not self._numeric:
             return 2 * recurring > self.width
         values = [cells[at] for at in sorted(self._numeric) if _is_value(cells[at])]
@@ -82,7 +100,11 @@ class Survey:
         return bool(values) or (recurring > 0 and all(is_gap(cells[at]) for at in self._numeric))
 
     def _recurring(self, cells: Cells) -> int:
-        words = ((at, cell) for at, cell in enumerate(cells) if cell and at not in self._numeric)
+        words = (
+            (at, cell)
+            for at, cell in enumerate(cells[: len(self._columns)])
+            if cell and at not in self._numeric
+        )
         return sum(self._columns[at].count(cell) > 1 for at, cell in words)
 
 

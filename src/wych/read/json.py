@@ -163,6 +163,8 @@ def has_lost_types(records: Sequence[Record]) -> bool:
 
 def to_array(cells: list[Any]) -> pa.Array:
     """Keep JSON values' type where they share one that Arrow has, and else write them as text."""
+    if _types_among(cells) == {tuple}:
+        return pa.array(cells, pa.list_(pa.string()))
     try:
         return pa.array(cells, _SCALAR_TYPES[_types_among(cells)])
     except (KeyError, OverflowError, ValueError):

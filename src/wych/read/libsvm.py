@@ -71,11 +71,11 @@ class LibsvmReader(LineReader):
         lines, ranges, bad = [], [], []
         low, high, end = self._low, self._high, chunk.line
         for text in chunk.lines():
-            if len(rows) >= self.rows_per_block(high):
-                break
             try:
                 if row := _parse_row(text):
-                    low, high = row.widen(low, high)
+                    if len(rows) >= self.rows_per_block((wider := row.widen(low, high))[1]):
+                        break
+                    low, high = wider
                     rows.append(row)
                     lines.append(end)
                     ranges.append((low, high))

@@ -2,13 +2,14 @@
 
 import codecs
 import io
+import lzma
 import queue
 import sys
 import threading
 import time
 import zlib
 from bisect import bisect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -20,15 +21,11 @@ import pyarrow as pa
 from wych.errors import DataError, UsageError
 from wych.read.files import is_pipe
 from wych.read.limits import MAX_LINE_BYTES
+from wych.read.signatures import compression, refuse_other_formats
 
 _CHUNK = 8 << 20  # bytes, which make a block of 2,000 long numbers worth its cost for each column
 _PIECE = 1 << 18
 _PATIENCE = 1.0  # seconds for which a pipe may lag and still be read just like a file
-_CODECS = {
-    b"\x1f\x8b": "gzip",
-    b"\x28\xb5\x2f\xfd": "zstd",
-    **{b"BZh%d" % level: "bz2" for level in range(1, 10)},
-}
 
 
 class Chunk(NamedTuple):
@@ -52,6 +49,19 @@ class Chunk(NamedTuple):
 
 def _line_ends(data: bytes, offset: int = 0) -> list[int]:
     return (np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + (offset + 1)).tolist()
+
+
+def _reader_of(stream: io.BufferedReader) -> Callable[[int], bytes]:
+    """A function that gives up to so many of the next bytes, decompressed."""
+    if (codec := compression(stream.peek(4))) == "xz":
+        return lzma.LZMAFile(stream).read1
+    return pa.CompressedInputStream(stream, codec).read if codec else stream.read1
+
+
+def _is_binary(start: bytes) -> bool:
+    """Whether it has control characters that are no halves of characters in UTF-16."""
+    is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or start[:16].count(0) == 8
+    return not is_wide and any(code in start[:1024] for code in range(9))
 
 
 class LineBuffer:
@@ -101,7 +111,8 @@ class LineBuffer:
         deadline = None
         while not self.ended:
             if len(self._ends) >= at_least:
-                if len(self._ends) >= n_lines or len(self._waiting) >= n_bytes:
+                # One line more than is asked for shows whether the chunk is the last.
+                if len(self._ends) > n_lines or len(self._waiting) > n_bytes:
                     break
                 deadline = deadline or time.monotonic() + _PATIENCE * (not self.live)
             try:
@@ -139,19 +150,19 @@ class LineBuffer:
         return self._ends[n_lines - 1] - self._passed if n_lines else 0
 
     def _decompress(self) -> Iterator[bytes]:
-        start = self.stream.peek(4)
         size = 1 if self.is_pipe else max(self.stream.seek(0, io.SEEK_END), 1)
         if not self.is_pipe:
             self.stream.seek(0)
-        codec = next((codec for magic, codec in _CODECS.items() if start.startswith(magic)), None)
-        read = pa.CompressedInputStream(self.stream, codec).read if codec else self.stream.read1
+        read = _reader_of(self.stream)
         try:
-            while piece := read(_PIECE):
+            refuse_other_formats(piece := read(_PIECE), self.name)
+            while piece:
                 if not self.is_pipe:
                     self._read_size += len(piece)
                     self._share_fetched = self.stream.tell() / size
                 yield piece
-        except OSError as error:
+                piece = read(_PIECE)
+        except (OSError, EOFError, lzma.LZMAError) as error:
             raise DataError(f"it cannot be read ({error})", source=self.name, cure="Copy it again.") from None
 
     def _next_piece(self, deadline: float | None) -> bytes:
@@ -183,6 +194,9 @@ class LineBuffer:
         try:
             data = self.tail + self._decoder.decode(piece, finished).encode()
         except UnicodeError as error:
+            if line == 1 and self._encoding == "utf-8" and _is_binary(piece):
+                cause = "this is neither text nor a format that wych reads"
+                raise DataError(cause, source=self.name, cure="Export its rows as CSV or Parquet.") from None
             before = piece[: getattr(error, "start", 0)].count(b"\n")
             raise DataError(
                 f"this is not {self._encoding} text",

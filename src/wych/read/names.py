@@ -12,15 +12,15 @@ from wych.read.reader import Reader
 
 def find_target(reader: Reader, wanted: str | None, needed: bool) -> str | None:
     """Take a name, in any letter case if that is clear, or a position. The name may still be absent."""
-    names = reader.names
+    names = reader.all_names
     if wanted is None and reader.target is None and needed:
         raise UsageError(f"name the column to predict with --target. The columns are {some(names)}.")
     if wanted is None or wanted in names:
         return wanted or reader.target
     if re.fullmatch(r"-?\d{1,9}", wanted):
-        if not -len(names) <= int(wanted) < len(names):
-            raise UsageError(f"--target {wanted} is out of range: the {len(names)} columns count from 0.")
-        return names[int(wanted)]
+        if not -(n_own := len(reader.names)) <= int(wanted) < n_own:
+            raise UsageError(f"--target {wanted} is out of range: the {n_own} columns count from 0.")
+        return reader.names[int(wanted)]
     alike = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
     return alike[0] if len(alike) == 1 else wanted
 
@@ -45,8 +45,8 @@ def is_misspelt(name: str, names: Sequence[str]) -> bool:
 
 
 def unknown(reader: Reader, name: str) -> UsageError:
-    near = difflib.get_close_matches(name, reader.names)
-    hint = f"Did you mean {some(near)}?" if near else f"Its columns are {some(reader.names)}."
+    near = difflib.get_close_matches(name, reader.all_names)
+    hint = f"Did you mean {some(near)}?" if near else f"Its columns are {some(reader.all_names)}."
     return UsageError(f"{reader.name} has no column {name!r}. {hint} {remarks(reader)}".rstrip())
 
 

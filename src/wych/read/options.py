@@ -27,7 +27,7 @@ class ReadOptions:
     date_order
         Whether 01/02/2027 has the day first (dmy) or the month (mdy).
     sheet
-        The sheet of a workbook, by name. The default is the first.
+        The sheet of a workbook, by name. The default is the first that is not hidden.
     """
 
     format: Format | None = None

@@ -1,7 +1,7 @@
 """What the source asks of each format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from wych.columns.frames import of_arrow
 from wych.columns.table import Table
 from wych.errors import DataError
-from wych.read.limits import MAX_CELL_CHARACTERS
+from wych.read.limits import MAX_CELL_CHARACTERS, MAX_IDLE_LINES, too_many_idle_lines
 from wych.read.lines import Chunk, LineBuffer
 
 PREFIX_ROWS = 1_000
@@ -53,6 +54,16 @@ class Block:
     def empty(cls, source: str) -> "Block":
         return cls(source, Table.of_numbers((), np.empty((0, 0))), {}, np.empty(0, np.int64), 1)
 
+    def with_constants(self, values: Mapping[str, pa.Scalar], written: Collection[str]) -> "Block":
+        """Add columns that have one value in all rows, unless the rows have their own."""
+        n_rows, own = len(self.lines), self.table
+        added = {name: pa.repeat(value, n_rows) for name, value in values.items() if name not in own.names}
+        if not added:
+            return self
+        table = Table.join([*own.names, *added], [own, of_arrow(pa.table(added))], n_rows)
+        as_written = self.written | {name: added[name] for name in written if name in added}
+        return replace(self, table=replace(table, untyped=own.untyped), written=as_written)
+
     @cached_property
     def _texts(self) -> list[str]:
         return self.chunk.lines() if self.chunk else []
@@ -82,7 +93,12 @@ class Reader(ABC):
     notes: list[str]
     target: str | None = None  # where the format names it
     has_more_names = False  # whether later rows may bring columns that are not in `names`
+    partition: Mapping[str, pa.Scalar] = {}  # the columns that the file's folders stand for
     long_blocks = False
+
+    @property
+    def all_names(self) -> tuple[str, ...]:
+        return self.names + tuple(name for name in self.partition if name not in self.names)
 
     def rows_per_block(self, n_columns: int) -> int:
         """Enough to spread the cost of each call and column, and few enough to keep memory flat."""
@@ -117,16 +133,20 @@ class LineReader(Reader):
         """Parse whole rows. The block may end early, as before a row that goes on past the chunk."""
 
     def blocks(self, written: Collection[str]) -> Iterator[Block]:
-        chunk = self.buffer.look(PREFIX_ROWS)
-        while chunk.n_lines:
+        n_lines, n_unfinished, idle_from = PREFIX_ROWS, 0, self.buffer.line
+        while (chunk := self.buffer.look(n_lines + 2 * n_unfinished, at_least=n_unfinished + 1)).n_lines:
+            if chunk.line - idle_from > MAX_IDLE_LINES and not self.buffer.live:
+                raise too_many_idle_lines(idle_from)
+            if chunk.data.isspace():
+                self.buffer.advance(chunk)
+                continue
             block = self.parse(chunk, written)
             block.chunk = chunk.head(block.end - chunk.line)
             self.buffer.advance(block.chunk)
             yield block
-            unfinished = 0 if block.chunk.n_lines else chunk.n_lines  # One row goes on past the chunk.
-            chunk = self.buffer.look(
-                2 * unfinished + self.rows_per_block(len(self.names)), at_least=unfinished + 1
-            )
+            n_lines = self.rows_per_block(len(self.names))
+            n_unfinished = 0 if block.chunk.n_lines else chunk.n_lines  # One row goes on past the chunk.
+            idle_from = block.end if len(block.lines) or block.bad else idle_from
         if self.buffer.tail.strip():
             self.notes.append(
                 f"line {self.buffer.line} is unfinished or has no line end, so it waits for the next run"

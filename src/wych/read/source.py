@@ -119,7 +119,8 @@ class Source:
         threads: int | None = 1,
         long_batches: bool = False,
     ) -> None:
-        self.files = list_files(paths)
+        self._inputs = list_files(paths)
+        self.files = [file.path for file in self._inputs]
         self.column_options = column_options or ColumnOptions()
         named = self.column_options.categorical + self.column_options.ignore
         self._verbatim = [part.strip() for text in named for part in (text, *text.split(","))]
@@ -144,7 +145,7 @@ class Source:
             while not (resume or prefix) and self._open_next():
                 prefix = next(self._blocks, None)
             self._blocks = chain([prefix] if prefix else [], self._blocks)
-            self.names = self._reader.names
+            self.names = self._reader.all_names
             self.column_options = split_lists(self.column_options, self.names)
             if not resume:
                 self._settle(prefix or Block.empty(self._reader.name), task)
@@ -174,7 +175,7 @@ class Source:
                 for block in _one_ahead(self._blocks, threads) if ahead else self._blocks:
                     yield from self._serve(block)
                 self._take_notes()
-                self._unseen -= set(self._reader.names)
+                self._unseen -= set(self._reader.all_names)
                 if not self._open_next():
                     break
         if self.target and self.target in self._unseen and not self.live:
@@ -182,10 +183,11 @@ class Source:
         self.notes += [f"No row had a column {name!r}" for name in sorted(self._unseen)]
 
     def _open(self, dialect: Dialect) -> None:
-        path, is_last = self.files[self._index], self._index + 1 == len(self.files)
+        file, is_last = self._inputs[self._index], self._index + 1 == len(self.files)
         encoding = dialect.setdefault("encoding", self._options.encoding)
-        self._buffer = LineBuffer.open(path, encoding, self._growing and is_last)
-        self._reader = open_reader(self._buffer, path, self._options, dialect, self.target, self._verbatim)
+        self._buffer = LineBuffer.open(file.path, encoding, self._growing and is_last)
+        self._reader = open_reader(file, self._buffer, self._options, dialect, self.target, self._verbatim)
+        self._reader.partition = file.partition
         self._reader.long_blocks = self._long_batches
 
     def _open_next(self) -> bool:
@@ -201,6 +203,7 @@ class Source:
         wanted = {*self._written, *filter(None, [self.target])}
         with self._buffer:
             for block in self._reader.blocks(wanted):
+                block = block.with_constants(self._reader.partition, wanted)
                 block.written |= dict.fromkeys(wanted - block.written.keys(), pa.nulls(len(block.lines)))
                 if "short_dates" not in self.dialect and len(block.lines):
                     table = block.table.without([*self._verbatim, *block.table.declared, self.target])
@@ -258,7 +261,7 @@ class Source:
         reader = self._reader
         may_come = reader.has_more_names and (self._growing or len(self.files) > 1 or reader.share_read() < 1)
         for name in wanted:
-            if name not in reader.names and (
+            if name not in reader.all_names and (
                 not may_come or (name == self.target and is_misspelt(name, reader.names))
             ):
                 raise unknown(reader, name)
@@ -308,10 +311,6 @@ class Source:
             )
         if stops:
             raise bad[0].error()
-
-
-open_source = Source
-Batch = SourceBatch
 
 
 def _one_ahead(blocks: Iterator[Block], threads: int) -> Iterator[Block]:

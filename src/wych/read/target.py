@@ -53,8 +53,6 @@ class Target:
         labels = block.written[self.name]
         if pa.types.is_nested(labels.type):
             raise DataError("a label must be one value, not a list", column=self.name, cure="Pick one.")
-        labels = labels.dictionary_decode() if pa.types.is_dictionary(labels.type) else labels
-        labels = labels.cast(pa.large_string()) if labels.type == pa.string_view() else labels
         distinct = labels.unique().drop_null().to_pylist()
         presence = reader("empty" if self.is_numeric else "identifier", tuple(self.missing))
         if blanks := [label for label in distinct if presence[label] != 0]:

@@ -3,11 +3,13 @@
 import io
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wych.errors import DataError, UsageError
+from wych.read.xlsx import DAMAGE, XlsxParts
 
 _NEAR_DAY_ZERO = r"^(18|190)\d+-\d\d-\d\d \d\d:"  # A workbook counts days from 1900 or 1904.
 _DAY = 86_400
@@ -18,14 +20,17 @@ def sheet_as_text(name: str, content: bytes, sheet: str | None) -> tuple[io.Buff
     import fastexcel
 
     try:
+        xlsx = XlsxParts(content) if content.startswith(b"PK") else None
         book = fastexcel.read_excel(content)
         if sheet is not None and sheet not in book.sheet_names:
             raise UsageError(f"{name} has no sheet {sheet!r}. Its sheets are {book.sheet_names}.")
-        chosen = book.sheet_names[0] if sheet is None else sheet
+        chosen = sheet or (xlsx.first_visible() if xlsx else _first_visible(book))
+        if xlsx:
+            xlsx.check_size(chosen)
         columns = list(_columns(partial(book.load_sheet_eager, chosen, header_row=None, skip_rows=0)))
-    except fastexcel.FastExcelError as error:
-        cause = f"it cannot be read as a workbook ({str(error).splitlines()[0][:200]})"
-        raise DataError(cause, source=name, cure="Unpack it if it is an archive, or save it again.") from None
+    except (fastexcel.FastExcelError, *DAMAGE) as error:
+        cause = f"it cannot be read as a workbook ({str(error).partition(chr(10))[0][:200]})"
+        raise DataError(cause, source=name, cure="Save it again as xlsx.") from None
     while columns and columns[0].null_count == len(columns[0]):
         del columns[0]
     lines = pc.binary_join_element_wise(*map(_quoted, columns), "\t").to_pylist() if columns else []
@@ -34,13 +39,25 @@ def sheet_as_text(name: str, content: bytes, sheet: str | None) -> tuple[io.Buff
     return io.BufferedReader(io.BytesIO("".join(line + "\n" for line in lines).encode())), notes
 
 
+def _first_visible(book: Any) -> str:
+    shown = (name for name in book.sheet_names if book.load_sheet(name, n_rows=0).visible == "visible")
+    return next(shown, book.sheet_names[0])
+
+
 def _columns(load: Callable[..., pa.RecordBatch]) -> Iterator[pa.Array]:
     """Loaded as text, numbers lose digits and durations become dates, so those are loaded again."""
     texts, floats = load(dtypes="string"), load(dtypes="float")
-    starts = [pc.index(pc.match_substring_regex(text, _NEAR_DAY_ZERO), True).as_py() for text in texts]
-    if early := [start for start in starts if start >= 0]:
+    starts = {
+        at: pc.index(pc.match_substring_regex(text, _NEAR_DAY_ZERO), True).as_py()
+        for at, text in enumerate(texts.columns)
+        if text.null_count < len(text)
+    }
+    if early := [start for start in starts.values() if start >= 0]:
         spans, kinds = load(dtypes="duration"), load(skip_rows=min(early)).schema.types
     for at, (text, number) in enumerate(zip(texts.columns, floats.columns, strict=True)):
+        if at not in starts:
+            yield text
+            continue
         shown = pc.if_else(pc.match_substring_regex(text, r"^-?\d+(\.\d+)?$"), text, None).cast(pa.float64())
         text = pc.if_else(pc.not_equal(shown, number).fill_null(False), number.cast(pa.string()), text)
         yield _undated(text, spans[at], pa.types.is_duration(kinds[at])) if starts[at] >= 0 else text
@@ -56,7 +73,7 @@ def _undated(text: pa.Array, spans: pa.Array, is_duration: bool) -> pa.Array:
 
 
 def _quoted(text: pa.Array) -> pa.Array:
-    on_one_line = pc.replace_substring_regex(text, r"[\t\r\n]", " ")
-    return pc.binary_join_element_wise('"', pc.replace_substring(on_one_line, '"', '""'), '"', "").fill_null(
-        ""
-    )
+    if text.null_count < len(text):
+        escaped = pc.replace_substring(pc.replace_substring_regex(text, r"[\t\r\n]", " "), '"', '""')
+        text = pc.binary_join_element_wise('"', escaped, '"', "")
+    return text.fill_null("")
