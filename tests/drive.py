@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wych.core.buffer import StreamBuffer, empty_pending, empty_records
+from wych.core.buffer import AMOUNT_ANSWERS, StreamBuffer, empty_pending, empty_records
 from wych.core.layout import Feature
 
 
@@ -10,7 +10,7 @@ def numeric_layout(n_features):
     return tuple(Feature(f"x{i}", f"x{i}") for i in range(n_features))
 
 
-def drive(learner, X, y, *, watchers=(), delay=0, learned=None, layout=None, chunk=4096):
+def drive(learner, X, y, *, watchers=(), delay=0, learned=None, layout=None, chunk=4096, n_quantiles=0):
     """Return the slots, the events and the classes in the order of the answers' columns."""
     n_rows, regression = len(y), learner.task == "regression"
     labelled = np.arange(max(n_rows - delay, 0))
@@ -24,8 +24,9 @@ def drive(learner, X, y, *, watchers=(), delay=0, learned=None, layout=None, chu
     records = empty_records(len(order))
     records.row[:] = records.slot[:] = np.r_[np.arange(n_rows), labelled][order]
     records.target[:] = np.r_[np.full(n_rows, np.nan), targets][order]
-    pending = empty_pending(n_rows, X.shape[1], 3 if regression else len(classes), learner.cache_width)
-    pending.values[:] = X
+    width = AMOUNT_ANSWERS + n_quantiles if regression else len(classes)
+    pending = empty_pending(n_rows, X.shape[1], width, learner.cache_width)
+    pending.values[:], pending.answers[:] = X, np.nan if regression else 0
     buffer, events = StreamBuffer(records, pending), []
     firsts = [int(np.argmax(records.target == code)) for code in range(len(classes))]
     for known, (first, last) in enumerate(zip([0, *firsts], [*firsts, len(order)], strict=True)):

@@ -29,23 +29,23 @@ class Scripted:
 
 
 class Reloading:
-    """Replaces a watcher by its restored snapshot before each fold."""
+    """Replaces a monitor by its restored snapshot before each call."""
 
-    def __init__(self, watcher):
-        self.watcher = watcher
+    def __init__(self, monitor):
+        self.monitor = monitor
 
     def reshape(self, layout, classes):
-        self.watcher.reshape(layout, classes)
+        self.monitor.reshape(layout, classes)
 
     def process(self, buffer, start, stop):
-        (self.watcher,) = restore_monitors(snapshot_monitors([self.watcher]))
-        return self.watcher.process(buffer, start, stop)
+        (self.monitor,) = restore_monitors(snapshot_monitors([self.monitor]))
+        return self.monitor.process(buffer, start, stop)
 
 
-def watch(watcher, X, y, answers=None, **options):
+def watch(monitor, X, y, answers=None, **options):
     """Give the slots and events, behind a model that is right unless `answers` says otherwise."""
     model = Scripted(y if answers is None else answers, y)
-    return drive(model, X, y, watchers=[watcher], **options)[:2]
+    return drive(model, X, y, watchers=[monitor], **options)[:2]
 
 
 def of_kind(events, kind):

@@ -1,5 +1,6 @@
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from scipy.stats import chi2_contingency
 
 import wych
 from wych.monitors.drift import shifts
-from wych.monitors.drift.monitor import Monitor, Pace
+from wych.monitors.drift.series import Pace, SeriesTest
 
 STEADY = {
     "normal": lambda random, n: random.normal(size=n),
@@ -55,7 +56,9 @@ def test_a_rise_in_errors_is_found_sooner_than_by_adwin():
 
 def test_the_statistic_is_the_g_test_of_the_window_against_the_rest():
     coins = np.random.default_rng(0).random(64) < np.repeat([0.1, 0.8], [48, 16])
-    monitor = Monitor(Pace(8, 8, thresholds=[[0, 0], [np.inf] * 2, [np.inf] * 2], least_shift=0, warm_up=99))
+    monitor = SeriesTest(
+        Pace(8, 8, thresholds=[[0, 0], [np.inf] * 2, [np.inf] * 2], least_shift=0, warm_up=99)
+    )
     monitor.widen([False])
     monitor.expect_coins()
     for row, coin in enumerate(coins):
@@ -115,6 +118,13 @@ def test_what_is_no_number_is_refused_and_changes_nothing(value):
     with pytest.raises(wych.DataError, match="series"):
         detector.update_many([value])
     assert detector.n_rows == 0
+
+
+def test_threads_may_share_a_detector():
+    detector, random = wych.DriftDetector(), np.random.default_rng(0)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(detector.update_many, random.normal(size=(200, 500))))
+    assert detector.n_rows == detector._monitor.count == 100_000
 
 
 def test_a_lone_error_of_a_nearly_perfect_model_is_no_drift():

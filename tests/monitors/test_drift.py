@@ -6,7 +6,7 @@ import wych
 from tests.monitors.stubs import of_kind, watch
 from wych.core.layout import Feature
 from wych.kernels.hashing import hash_text
-from wych.monitors.drift.watcher import DriftWatcher
+from wych.monitors.drift.monitor import DriftMonitor
 
 ROWS = np.arange(9000)
 
@@ -33,7 +33,7 @@ def with_errors(y, rates, random):
 def test_a_moved_column_is_seen_with_no_label_and_named_as_the_user_knows_it(X, y):
     X[:, 2] = np.exp(X[:, 2] / 5) * np.where(ROWS < 3000, 10, 30)
     layout = tuple(Feature(name, name) for name in ["a", "b", "amount\x1b[31m", "c"])
-    _, (drift, recovered) = watch(DriftWatcher(), X, y, layout=layout, learned=ROWS < 0)
+    _, (drift, recovered) = watch(DriftMonitor(), X, y, layout=layout, learned=ROWS < 0)
     assert (drift["kind"], recovered["kind"]) == ("drift", "recovered")
     assert abs(drift["onset"] - 3000) <= 32
     assert drift["row"] < 3200
@@ -46,7 +46,7 @@ def test_a_moved_column_is_seen_with_no_label_and_named_as_the_user_knows_it(X, 
 
 def test_columns_are_listed_by_how_much_they_moved(X, y):
     X[3000:] += [0, 1, 0, 2.5]
-    (drift,) = of_kind(watch(DriftWatcher(), X, y)[1], "drift")
+    (drift,) = of_kind(watch(DriftMonitor(), X, y)[1], "drift")
     assert drift["columns"] == ["x3", "x1"]
 
 
@@ -54,7 +54,7 @@ def test_a_change_in_the_mix_of_categories_is_summarised(X, y, random):
     hashes = np.array([hash_text(name) for name in "abcd"], float)
     X[:, 0] = hashes[np.where(ROWS < 3000, random.integers(3, size=9000), random.integers(1, 4, 9000))]
     layout = (Feature("shop", "shop", categorical=True), *(Feature(name, name) for name in "xyz"))
-    (drift,) = of_kind(watch(DriftWatcher(), X, y, layout=layout)[1], "drift")
+    (drift,) = of_kind(watch(DriftMonitor(), X, y, layout=layout)[1], "drift")
     shares = {share["category"]: share for share in drift["summaries"][0]["shares"]}
     assert drift["columns"] == ["shop"]
     assert shares[hashes[3]]["before"] < 0.05 < 0.2 < shares[hashes[3]]["after"]
@@ -64,7 +64,7 @@ def test_a_change_in_the_mix_of_categories_is_summarised(X, y, random):
 def test_inputs_and_error_make_one_incident_that_tells_its_cost(X, y, random, delay):
     X[3000:, 1] += 2
     answers = with_errors(y, np.where((ROWS >= 3000) & (ROWS < 4500), 0.3, 0.05), random)
-    _, (drift, recovered) = watch(DriftWatcher(), X, y, answers, delay=delay)
+    _, (drift, recovered) = watch(DriftMonitor(), X, y, answers, delay=delay)
     assert drift["columns"] == ["x1"]
     assert ("error rose from" in drift["message"]) == (delay == 0)
     assert recovered["row"] > 4500 + delay
@@ -75,34 +75,34 @@ def test_inputs_and_error_make_one_incident_that_tells_its_cost(X, y, random, de
 
 def test_an_error_that_stays_high_is_not_called_back(X, y, random):
     answers = with_errors(y, np.where(ROWS < 3000, 0.05, 0.3), random)
-    _, (_, recovered) = watch(DriftWatcher(), X, y, answers)
+    _, (_, recovered) = watch(DriftMonitor(), X, y, answers)
     assert "is now" in recovered["message"]
     assert recovered["error_after"] > 0.2
 
 
 def test_a_learning_curve_is_no_drift_and_hides_none(X, y, random):
     rates = 0.05 + 0.4 * np.exp(-ROWS / 700) + 0.15 * (ROWS >= 6000)
-    (drift,) = of_kind(watch(DriftWatcher(), X, y, with_errors(y, rates, random))[1], "drift")
+    (drift,) = of_kind(watch(DriftMonitor(), X, y, with_errors(y, rates, random))[1], "drift")
     assert 6000 < drift["row"] < 6400
 
 
 def test_a_change_in_the_share_of_a_class_is_told(X, random):
     y = np.where(random.random(9000) < np.where(ROWS < 3000, 0.02, 0.15), "fraud", "ok")
-    (drift,) = of_kind(watch(DriftWatcher(), X, y)[1], "drift")
-    assert "`ok` went from 98% to 8" in drift["message"]
+    (drift,) = of_kind(watch(DriftMonitor(), X, y)[1], "drift")
+    assert "`fraud` went from 2.1% to 1" in drift["message"]
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1e9])
 def test_a_rise_in_the_error_of_amounts_is_told_in_their_unit(X, random, unit):
     y = random.normal(size=9000) * unit
     answers = y + random.normal(size=9000) * np.where(ROWS < 3000, 0.1, 0.5) * unit
-    (drift,) = of_kind(watch(DriftWatcher(), X, y, answers)[1], "drift")
+    (drift,) = of_kind(watch(DriftMonitor(), X, y, answers)[1], "drift")
     assert (drift["error_before"] / unit, drift["error_after"] / unit) == pytest.approx((0.07, 0.34), rel=0.4)
 
 
 def test_changes_far_apart_are_separate_incidents(X, y):
     X[:, 0] += 2 * (ROWS // 2000 % 2)
-    _, events = watch(DriftWatcher(), X, y)
+    _, events = watch(DriftMonitor(), X, y)
     assert [round(event["onset"], -2) for event in of_kind(events, "drift")] == [2000, 4000, 6000, 8000]
 
 
@@ -114,7 +114,7 @@ def test_passing_time_and_a_retired_feature_are_no_drift(X, y):
         Feature("a", "a"),
         Feature("b", "b"),
     )
-    assert watch(DriftWatcher(), X, y, layout=layout)[1] == []
+    assert watch(DriftMonitor(), X, y, layout=layout)[1] == []
 
 
 @pytest.mark.parametrize("fraction", [1, 0.05])
@@ -124,7 +124,7 @@ def test_steady_autocorrelated_and_cyclic_columns_raise_hardly_any_incident(rand
     X[:, 1] += 3 * np.sin(np.arange(len(X)) * 2 * np.pi / 288)
     y = random.integers(2, size=len(X))
     learned = random.random(len(y)) < fraction
-    _, events = watch(DriftWatcher(), X, y, with_errors(y, 0.1, random), learned=learned)
+    _, events = watch(DriftMonitor(), X, y, with_errors(y, 0.1, random), learned=learned)
     assert len(of_kind(events, "drift")) <= 3
 
 

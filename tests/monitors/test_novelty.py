@@ -8,13 +8,13 @@ from wych.core.layout import Feature
 from wych.kernels.hashing import hash_text
 from wych.monitors.novelty import scoring, space
 from wych.monitors.novelty import state as s
-from wych.monitors.novelty.watcher import NoveltyWatcher
+from wych.monitors.novelty.monitor import NoveltyMonitor
 
 ROWS = np.arange(7000)
 
 
 def run(X, y, answers=None, **options):
-    return watch(NoveltyWatcher(), X, y, answers, **{"delay": 1000} | options)
+    return watch(NoveltyMonitor(), X, y, answers, **{"delay": 1000} | options)
 
 
 @pytest.mark.parametrize("n_features", [4, 6, 20, 100])
@@ -119,9 +119,9 @@ def test_a_class_that_differs_only_in_a_column_that_was_constant(categorical):
 @pytest.mark.parametrize("n_features", [5, 200])
 def test_the_kernels_against_numpy(n_features):
     X, y = blobs(3000, n_features=n_features)
-    watcher = NoveltyWatcher()
-    watch(watcher, X, y, delay=500)
-    state, random = watcher._state, np.random.default_rng(1)
+    monitor = NoveltyMonitor()
+    watch(monitor, X, y, delay=500)
+    state, random = monitor._state, np.random.default_rng(1)
     rows = random.normal(size=(20, n_features)) * 5
     held = np.clip((rows - state.space.centre) * state.space.gain, -state.space.limit, state.space.limit)
     cells = np.pad(held / np.sqrt(1 + abs(held) / 3), [(0, 0), (0, -n_features % 48)])
@@ -135,7 +135,7 @@ def test_the_kernels_against_numpy(n_features):
     nearest = np.sort(((stored - points[0]) ** 2).sum(axis=1))
     assert (
         nearest[:2].mean() * 0.9999
-        <= scoring._search(watcher._pinned, 0, 1024, 0.0)
+        <= scoring._search(monitor._pinned, 0, 1024, 0.0)
         <= nearest[[0, 3]].mean()
     )
 
@@ -144,7 +144,7 @@ def test_the_kernels_against_numpy(n_features):
     worth = min(0.25 * state.clock[s.N_STORED] / state.gauges[s.N_WAITING], 1)
     ties = worth / (1 + np.minimum(gaps**2 * waiting.closeness / 100, 1e4) ** 8)
     odds = waiting.prior * (1 + waiting.degree) ** 2
-    degree, support = scoring._tie(watcher._pinned, 1 / 100, n_rows)
+    degree, support = scoring._tie(monitor._pinned, 1 / 100, n_rows)
     assert (degree, support) == pytest.approx((ties.sum(), ties @ (odds / (1 + odds))), rel=1e-3)
 
 

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from tests.monitors.stubs import watch
+import wych
+from tests.monitors.stubs import of_kind, watch
 from wych.core.layout import Feature
-from wych.monitors.schema import SchemaWatcher
+from wych.monitors.schema import SchemaMonitor
 
 
 @pytest.fixture
@@ -12,7 +13,7 @@ def X():
 
 
 def changes(X, **options):
-    _, events = watch(SchemaWatcher(), X, np.zeros(len(X), int), **options)
+    _, events = watch(SchemaMonitor(), X, np.zeros(len(X), int), **options)
     return [(event["change"], event["columns"], round(event["onset"], -2)) for event in events]
 
 
@@ -27,10 +28,25 @@ def test_a_column_appears_vanishes_returns_or_turns_constant(X):
     ]
 
 
+def test_a_constant_column_that_varies_again_is_told(X):
+    X[2000:3000, 2] = 7
+    assert changes(X) == [("constant", ["x2"], 2000), ("resumed", ["x2"], 3000)]
+
+
+def test_a_column_that_changes_its_role_has_not_lost_its_values():
+    random = np.random.default_rng(0)
+    cards = np.r_[random.permutation(400), random.integers(400, size=2600)]
+    job = wych.Job()
+    job.observe(
+        [{"a": random.normal(), "tx": f"T{row}", "card": f"N{card}X"} for row, card in enumerate(cards)]
+    )
+    assert of_kind(job.events, "schema") == []
+
+
 def test_columns_that_go_together_share_one_event(X):
     X[2000:] = np.nan
-    (event,) = watch(SchemaWatcher(), X, np.zeros(len(X), int))[1]
-    assert event["message"] == "`x0`, `x1`, `x2` and 2 more have had no value since about row 2,016."
+    (event,) = watch(SchemaMonitor(), X, np.zeros(len(X), int))[1]
+    assert event["message"] == "`x0`, `x1`, `x2` and 2 more stopped having values at about row 2,016."
     assert event["row"] < 2200
 
 
@@ -47,7 +63,7 @@ def test_sparse_rare_and_ever_constant_columns_are_no_news():
 def test_a_nightly_gap_soon_stops_being_news():
     X = np.random.default_rng(0).normal(size=(30_000, 1))
     X[np.arange(len(X)) % 1000 >= 600] = 0
-    assert 1 <= len(changes(X)) <= 3
+    assert [change for change, _, _ in changes(X)] == ["constant", "resumed"] * 2
 
 
 def test_a_column_lives_while_any_of_its_features_does(X):

@@ -14,7 +14,7 @@ from wych.core.layout import Feature
 from wych.monitors import make_monitors, restore_monitors, snapshot_monitors
 
 
-def play(X, y, wrap=lambda watcher: watcher, **options):
+def play(X, y, wrap=lambda monitor: monitor, **options):
     model = Scripted(np.roll(y, 1), y)
     watchers = make_monitors(model.task, 0, finds_novelty=False)
     pending, events, _ = drive(model, X, y, watchers=list(map(wrap, watchers)), **options)

@@ -1,40 +1,73 @@
-"""Stages that follow the model and tell people what changed: drift, schema, novel classes, intervals."""
+"""Stages that follow the model: they add quantiles and novelty to its answers, and tell what changed."""
 
 from collections.abc import Sequence
 
 from wych.core.stage import Stage, Task
 from wych.core.state import Tree
 from wych.errors import DataError
-from wych.monitors.drift.watcher import DriftWatcher
-from wych.monitors.intervals import IntervalWatcher
-from wych.monitors.novelty.watcher import NoveltyWatcher
-from wych.monitors.schema import SchemaWatcher
+from wych.kernels.jit import Floats
+from wych.monitors.drift.monitor import DriftMonitor
+from wych.monitors.novelty.monitor import NoveltyMonitor
+from wych.monitors.quantiles import QuantileMonitor
+from wych.monitors.schema import SchemaMonitor
 
-_KINDS: dict[str, type[Stage]] = {
-    "intervals": IntervalWatcher,
-    "novelty": NoveltyWatcher,
-    "schema": SchemaWatcher,
-    "drift": DriftWatcher,
+_KINDS: dict[str, type[Stage]] = {  # in the order of work: those that write into a row's answer go first
+    "quantiles": QuantileMonitor,
+    "novelty": NoveltyMonitor,
+    "schema": SchemaMonitor,
+    "drift": DriftMonitor,
 }
 
 
-def make_monitors(task: Task, seed: int, finds_novelty: bool) -> list[Stage]:
-    """Make the stages to fold, in this order, after a model. Their samples do not depend on `seed`."""
-    watchers: list[Stage] = []  # Those that write into a row's answer go first.
-    if task == "regression":
-        watchers.append(IntervalWatcher())
-    elif not finds_novelty:
-        watchers.append(NoveltyWatcher())
-    return [*watchers, SchemaWatcher(), DriftWatcher()]
+def make_monitors(
+    task: Task,
+    seed: int = 0,
+    finds_novelty: bool = False,
+    *,
+    watch: bool = True,
+    quantiles: Sequence[float] = (),
+    saved: Sequence[Tree] = (),
+) -> list[Stage]:
+    """Make the stages that follow a model, in order. Call `reshape` on each before it processes a record.
+
+    Parameters
+    ----------
+    finds_novelty : bool
+        Whether the model scores novelty itself.
+    watch : bool
+        If false, make only what `quantiles` need.
+    quantiles : sequence of float
+        Levels between 0 and 1, for the columns of `PendingRows.answers` that follow the model's own.
+    saved : sequence of trees
+        From `snapshot_monitors`. These monitors go on, and any other starts afresh.
+    """
+    wanted = {
+        "quantiles": task == "regression" and (watch or len(quantiles) > 0),
+        "novelty": task == "classification" and watch and not finds_novelty,
+        "schema": watch,
+        "drift": watch,
+    }
+    monitors = {name: _KINDS[name]() for name, is_wanted in wanted.items() if is_wanted}
+    monitors |= dict(zip((tree["kind"] for tree in saved), restore_monitors(saved), strict=True))
+    if isinstance(monitor := monitors.get("quantiles"), QuantileMonitor):
+        monitor.choose_levels(quantiles)
+    return [monitors[name] for name in _KINDS if name in monitors]
 
 
-def snapshot_monitors(watchers: Sequence[Stage]) -> list[Tree]:
+def fill_quantiles(monitors: Sequence[Stage], answers: Floats) -> None:
+    """Write the bounds and quantiles into rows laid out as `PendingRows.answers`, and learn nothing."""
+    for monitor in monitors:
+        if isinstance(monitor, QuantileMonitor):
+            monitor.fill(answers)
+
+
+def snapshot_monitors(monitors: Sequence[Stage]) -> list[Tree]:
     names = {kind: name for name, kind in _KINDS.items()}
-    return [{"kind": names[type(watcher)], "state": watcher.snapshot()} for watcher in watchers]
+    return [{"kind": names[type(monitor)], "state": monitor.snapshot()} for monitor in monitors]
 
 
 def restore_monitors(trees: Sequence[Tree]) -> list[Stage]:
     """Rebuild what `snapshot_monitors` described."""
     if unknown := [tree["kind"] for tree in trees if tree["kind"] not in _KINDS]:
-        raise DataError(f"the saved watcher {unknown[0]!r} is unknown", cure="Upgrade wych.")
+        raise DataError(f"the saved monitor {unknown[0]!r} is unknown", cure="Upgrade wych.")
     return [_KINDS[tree["kind"]].restore(tree["state"]) for tree in trees]

@@ -1,4 +1,4 @@
-"""What the watchers that raise events share: a kernel runs until a record needs Python's attention."""
+"""What the monitors that raise events share: a kernel runs until a record needs Python's attention."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -20,19 +20,19 @@ def copy_into(target: Any, source: Any) -> None:
             new[corner] = old[corner]
 
 
-class Watcher(Stage):
+class Monitor(Stage):
     """A stage whose constructor takes no argument."""
 
     layout: Layout = ()
     classes: Sequence[Any] = ()
 
     @abstractmethod
-    def _fit_shape(self, new_layout: bool) -> None:
+    def _fit_shape(self, old_layout: Layout) -> None:
         """Make room for `layout` and `classes`."""
 
     @abstractmethod
     def _run(self, buffer: StreamBuffer, start: int, stop: int) -> int:
-        """Fold records, and return the first that needs attention, or `stop`."""
+        """Process records, and return the first that needs attention, or `stop`."""
 
     @abstractmethod
     def _attend(self, buffer: StreamBuffer, record: int) -> list[Event]: ...
@@ -45,9 +45,8 @@ class Watcher(Stage):
         """Take back what `_save` gave. `layout` and `classes` are already set."""
 
     def reshape(self, layout: Layout, classes: Sequence[Any]) -> None:
-        new_layout = layout != self.layout
-        self.layout, self.classes = layout, classes
-        self._fit_shape(new_layout)
+        old_layout, self.layout, self.classes = self.layout, layout, classes
+        self._fit_shape(old_layout)
 
     def process(self, buffer: StreamBuffer, start: int, stop: int) -> Sequence[Event]:
         events = []
@@ -61,8 +60,8 @@ class Watcher(Stage):
 
     @classmethod
     def restore(cls, tree: Tree) -> Self:
-        watcher = cls()
-        watcher.layout = tuple(Feature(*feature) for feature in tree["layout"])
-        watcher.classes = tuple(tree["classes"])
-        watcher._load(tree)
-        return watcher
+        monitor = cls()
+        monitor.layout = tuple(Feature(*feature) for feature in tree["layout"])
+        monitor.classes = tuple(tree["classes"])
+        monitor._load(tree)
+        return monitor

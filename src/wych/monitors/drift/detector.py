@@ -1,24 +1,28 @@
 """The drift detector, for any series of numbers."""
 
+import threading
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wych.core.guard import guarded, locked
 from wych.core.stage import Event
 from wych.core.state import Stateful, Tree
 from wych.errors import DataError
+from wych.events.messages import make_event
 from wych.kernels.jit import Floats, kernel
 from wych.monitors.drift.incident import Sighting
-from wych.monitors.drift.monitor import Monitor, Pace
+from wych.monitors.drift.series import Pace, SeriesTest
 from wych.monitors.drift.shifts import LEVEL, OFF_SCALE, SPREAD, push
 
 _PACE = Pace(8, 256, thresholds=((16.8, 14.5), (19, 27), (27, 55)), least_shift=0.0, warm_up=512)
 _KEPT_EVENTS = 1000
-_WORDING = {  # for a fall and for a rise
-    LEVEL: ("the values fell", "the values rose"),
-    SPREAD: ("the values drew closer to their usual one", "the values spread away from their usual one"),
-    OFF_SCALE: ("extreme values became rarer", "the values left their usual range"),
+_CHANGES = {  # for a fall and for a rise
+    LEVEL: ("fell", "rose"),
+    SPREAD: ("narrowed", "widened"),
+    OFF_SCALE: ("fewer_extremes", "more_extremes"),
 }
 
 
@@ -37,13 +41,15 @@ class DriftDetector(Stateful):
     The series may be errors of 0 or 1, or measurements in any unit. Outliers, autocorrelation and
     steady cycles raise no alarm, and one change raises one, even if it is gradual. The first 512
     values only set the scene. None, NaN and infinities are skipped, but counted as rows.
+    Several threads may share a detector.
 
     Attributes
     ----------
     drift_detected : bool
         Whether the latest call found a change.
     events : list of dict
-        The newest 1,000 changes, each with `kind`, `row`, `message` and `onset`. Rows count from 0.
+        The newest 1,000 changes, each with `kind`, `row`, `message`, `severity`, `onset` and `change`.
+        Rows count from 0.
     n_rows : int
         The values seen so far.
 
@@ -63,10 +69,12 @@ class DriftDetector(Stateful):
         self.events: list[Event] = []
         self.n_rows = 0
         self._last: Sighting | None = None
-        self._monitor = Monitor(_PACE)
+        self._monitor = SeriesTest(_PACE)
         self._monitor.widen([False])
         self._one = np.zeros(1)
+        self._lock = threading.RLock()
 
+    @guarded
     def update(self, value: float | None) -> bool:
         """Take the next value, and return whether it reveals a change."""
         try:
@@ -75,6 +83,7 @@ class DriftDetector(Stateful):
             raise DataError(f"expected one number, found {value!r:.60}", row=self.n_rows) from None
         return bool(self._take(self._one))
 
+    @guarded
     def update_many(self, values: ArrayLike) -> list[Event]:
         """Take the next values, as `update` would, and return the events that they raise."""
         try:
@@ -106,12 +115,13 @@ class DriftDetector(Stateful):
         onset, last, self._last = shift.onset, self._last, Sighting(shift.onset, row)
         if last and last.goes_on_in(self._last):
             return []
-        message = f"Drift from about row {onset:,}: {_WORDING[shift.channel][shift.rose]}."
-        return [{"kind": "drift", "row": row, "message": message, "onset": onset}]
+        fields = {"source": "series", "onset": onset, "change": _CHANGES[shift.channel][shift.rose]}
+        return [make_event("drift", row, 2 * shift.size, fields)]
 
+    @locked
     def snapshot(self) -> Tree:
         return {
-            "monitor": self._monitor.snapshot(),
+            "monitor": deepcopy(self._monitor.snapshot()),  # Another thread may go on at once.
             "drift_detected": self.drift_detected,
             "events": list(self.events),
             "n_rows": self.n_rows,
@@ -121,7 +131,7 @@ class DriftDetector(Stateful):
     @classmethod
     def restore(cls, tree: Tree) -> Self:
         detector = cls()
-        detector._monitor = Monitor.restore(_PACE, 1, tree["monitor"])
+        detector._monitor = SeriesTest.restore(_PACE, 1, tree["monitor"])
         detector.drift_detected, detector.events = tree["drift_detected"], list(tree["events"])
         detector.n_rows, detector._last = tree["n_rows"], tree["last"] and Sighting(*tree["last"])
         return detector

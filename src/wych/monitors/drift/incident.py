@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from wych.core.stage import Event
 from wych.core.state import Tree
-from wych.events.describe import amount, percent
+from wych.events.messages import make_event
 
 _CALM = 600  # rows that part two changes, at the least
 
@@ -48,47 +48,24 @@ class Incident:
         near = self.error_before / 4 + (0 if self.in_amounts else 0.02)
         return error - self.error_before <= min(near, (self.error_worst - self.error_before) / 2)
 
-    def _show(self, error: float) -> str:
-        return amount(error) if self.in_amounts else percent(error)
+    def _fields(self, error: float | None) -> Event:
+        measure = "median_absolute_error" if self.in_amounts else "error_rate"
+        errors = {"error_measure": measure, "error_before": self.error_before, "error_after": error}
+        return {"source": "stream", "onset": self.onset} | errors
 
-    @property
-    def _error(self) -> str:
-        return "the typical error" if self.in_amounts else "error"
+    def _severity(self) -> float:
+        return 1 - (self.error_before or 0) / self.error_worst if self.error_worst else 0.1
 
-    def announce(self, row: int, error: float | None, phrases: list[str]) -> Event:
-        before, worst = self.error_before, self.error_worst
-        if before is not None and worst is not None:
-            rise = f"{self._error} rose from {self._show(before)} to {self._show(worst)}"
-            phrases = [rise if worst > before else "large errors became more common", *phrases]
-        return {
-            "kind": "drift",
-            "row": row,
-            "message": f"Drift from about row {self.onset:,}: {'; '.join(phrases)}.",
-            "onset": self.onset,
-            "error_before": before,
-            "error_after": error,
-        }
+    def announce(self, row: int, error: float | None, details: Event) -> Event:
+        rose = {"error_rose": self.error_worst is not None}
+        return make_event("drift", row, self._severity(), self._fields(error) | rose | details)
 
     def close(self, row: int, error: float | None) -> Event:
         self.is_open = False
-        before, worst = self.error_before, self.error_worst
-        if error is None:
-            outcome = "the inputs are steady again"
-        elif before is None or worst is None:
-            outcome = f"the stream is steady again, and {self._error} is {self._show(error)}"
-        elif self.is_back(error):
-            outcome = f"{self._error} reached {self._show(worst)} and is back at {self._show(error)}"
-        else:
-            outcome = f"{self._error} is now {self._show(error)}, against {self._show(before)} before"
-        return {
-            "kind": "recovered",
-            "row": row,
-            "message": f"The drift from about row {self.onset:,} is over: {outcome}.",
-            "onset": self.onset,
-            "error_before": before,
-            "error_worst": worst,
-            "error_after": error,
-        }
+        rose = None not in (error, self.error_before, self.error_worst)
+        outcome = "settled" if not rose else "back" if self.is_back(error) else "lasting"
+        fields: Event = {"outcome": outcome, "error_worst": self.error_worst, "summaries": [], "n_columns": 0}
+        return make_event("recovered", row, self._severity(), self._fields(error) | fields)
 
     def snapshot(self) -> Tree:
         return vars(self) | {"sighting": list(self.sighting)}

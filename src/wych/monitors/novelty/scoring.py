@@ -180,8 +180,8 @@ def _join(pinned: Any, n_rows: int) -> int:
 
 
 @kernel()
-def _arrive(pinned: Any, sheets: Any, slot: int) -> None:
-    state, pending = pinned.state, sheets.state.pending
+def _arrive(pinned: Any, buffer: Any, slot: int) -> None:
+    state, pending = pinned.state, buffer.state.pending
     waiting, clock = state.waiting, state.clock
     answers, short = pending.answers[slot, : clock[s.N_CLASSES]], state.gauges[s.N_WAITING] < FEW_WAITING
     said, usual = int(np.argmax(answers)), state.usual[int(short)]
@@ -253,8 +253,8 @@ def _stop_waiting(pinned: Any, row: int, group: int) -> None:
 
 
 @kernel()
-def _label(pinned: Any, sheets: Any, row: int, slot: int, code: int) -> None:
-    state, pending = pinned.state, sheets.state.pending
+def _label(pinned: Any, buffer: Any, row: int, slot: int, code: int) -> None:
+    state, pending = pinned.state, buffer.state.pending
     known, clock, gauges = state.known, state.clock, state.gauges
     if known.n_labels[code] == 0:
         known.since[code], clock[s.ALERT_UNTIL] = clock[s.ROW], clock[s.ROW] + _ALERT_SPAN
@@ -277,17 +277,17 @@ def _label(pinned: Any, sheets: Any, row: int, slot: int, code: int) -> None:
 
 
 @kernel()
-def process(pinned: Any, sheets: Any, start: int, stop: int) -> int:
-    state, records = pinned.state, sheets.state.records
+def process(pinned: Any, buffer: Any, start: int, stop: int) -> int:
+    state, records = pinned.state, buffer.state.records
     for record in range(start, stop):
         row, slot, target = records.row[record], records.slot[record], records.target[record]
         if np.isnan(target):
             state.clock[s.ROW] = row
             state.gauges[s.N_WAITING] = state.gauges[s.N_WAITING] * np.exp(-1 / _SPAN) + 1
             if state.clock[s.N_LABELS] >= FIRST_FIT:
-                _arrive(pinned, sheets, slot)
+                _arrive(pinned, buffer, slot)
         else:
-            _label(pinned, sheets, row, slot, int(target))
+            _label(pinned, buffer, row, slot, int(target))
         if state.clock[s.NEEDS]:
             return record
     return stop

@@ -1,4 +1,4 @@
-"""The arrays of the novelty watcher."""
+"""The arrays of the novelty monitor."""
 
 from typing import NamedTuple
 

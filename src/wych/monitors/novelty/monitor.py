@@ -1,16 +1,17 @@
-"""The novelty watcher: it sizes and refits what the kernels use, and raises the events."""
+"""The novelty monitor: it sizes and refits what the kernels use, and raises the events."""
 
 import numpy as np
 
 from wych.core.blas import one_blas_thread
 from wych.core.buffer import StreamBuffer
+from wych.core.layout import Layout
 from wych.core.stage import Event
 from wych.core.state import Tree, as_tree, class_room, from_tree
 from wych.events.describe import class_named_event, novel_class_event
 from wych.kernels.jit import Bools, Ints
 from wych.kernels.pinned import Pinned
 from wych.kernels.simd import LANES
-from wych.monitors.base import Watcher, copy_into
+from wych.monitors.base import Monitor, copy_into
 from wych.monitors.novelty import groups, scoring
 from wych.monitors.novelty import state as s
 from wych.monitors.novelty.space import fit_space, locate_all, one_way
@@ -28,7 +29,7 @@ def _doubled(size: int) -> int:
     return max(1 << int(size).bit_length(), LANES)
 
 
-class NoveltyWatcher(Watcher):
+class NoveltyMonitor(Monitor):
     """Fill `novelty`, `novel` and `group`, and raise `novel_class` and `class_named` events."""
 
     def __init__(self) -> None:
@@ -39,8 +40,8 @@ class NoveltyWatcher(Watcher):
     def _state(self) -> s.Watch:
         return self._pinned.state
 
-    def _fit_shape(self, new_layout: bool) -> None:
-        old_dims = len(self._state.space.metric)
+    def _fit_shape(self, old_layout: Layout) -> None:
+        new_layout, old_dims = old_layout != self.layout, len(self._state.space.metric)
         if new_layout or len(self.classes) > len(self._state.known.size):
             self._resize()
         space, clock = self._state.space, self._state.clock
