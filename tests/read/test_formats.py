@@ -145,6 +145,10 @@ def test_arff_date_patterns(pattern, cell, meant, save):
     assert to_seconds(cells("d", path)) == datetime.fromisoformat(f"2027-01-04T{meant}Z").timestamp()
 
 
+def test_a_stray_quote_among_nominal_values_does_no_harm(save):
+    assert read(save(ARFF.replace("lo}", "'lo}") + "{0 1}\n")).labels == ["hi"]
+
+
 def test_a_hidden_sheet_is_read_only_by_name(tmp_path):
     with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
         old, new = book.add_worksheet("old"), book.add_worksheet("new")

@@ -44,7 +44,8 @@ class Attribute(NamedTuple):
         """What a sparse row means by leaving it out."""
         if self.kind == "{":
             declared = self.rest.rpartition("}")[0]
-            return _requote((_values(declared) if "," in declared else [*_words(declared), "?"])[0])
+            first = _VALUE.match(declared) if "," in declared else None
+            return _requote(first[1].strip() if first else [*_words(declared), "?"][0])
         return "0" if self.kind == "numeric" else "?"
 
     @property

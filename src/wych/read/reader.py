@@ -146,7 +146,7 @@ class LineReader(Reader):
             yield block
             n_lines = self.rows_per_block(len(self.names))
             n_unfinished = 0 if block.chunk.n_lines else chunk.n_lines  # One row goes on past the chunk.
-            idle_from = block.end if len(block.lines) or block.bad else idle_from
+            idle_from = 1 + max([idle_from - 1, *block.lines[-1:].tolist(), *(row.line for row in block.bad)])
         if self.buffer.tail.strip():
             self.notes.append(
                 f"line {self.buffer.line} is unfinished or has no line end, so it waits for the next run"
