@@ -115,14 +115,17 @@ GOOD = '{"id": "new", "a": 1, "fresh": 2, "y": "new class"}'
         (f'[{GOOD}, {{"id": 2, "a": 1}}]', 422, "label is missing", 1),
         (f'[{GOOD}, {{"id": 2, "a": 1, "y": NaN}}]', 422, "label is missing", 1),
         (f'[{GOOD}, {{"a": 1, "y": "hi"}}]', 422, "id is missing", 1),
-        (f'[{GOOD}, {{"id": "{"7" * 300}", "y": "hi"}}]', 422, "over 256", 1),
+        (f'[{GOOD}, {{"id": 2, "y": "{"x" * 300}"}}]', 422, "over 256", 1),
+        (f'[{GOOD}, {{"id": ["p", "q"], "y": "hi"}}]', 422, "id is a list", 1),
+        (f'[{GOOD}, {{"id": 2, "note": "new", "y": "hi"}}]', 422, "none of the model's features", 1),
+        ('[{"a": 1, "y": "hi"}, {"tx": "T7", "y": "hi"}]', 422, "none of the model's features", 1),
+        ('[{"a": 1, "y": "hi"}, {"y": "hi"}]', 422, "none of the model's features", 1),
         (f"[{GOOD}, 7]", 422, "not a JSON object", 1),
         (f"[{GOOD}," + '{"a":' * 40 + "1" + "}" * 40 + "]", 422, "nested", 1),
         ('{"a": 1, "y": 17.5}', 422, "class or an amount", 0),
         (f"[{GOOD}", 422, "not JSON", None),
         ("", 422, "not JSON", None),
-        ("[" * 100_000, 422, "recursion", None),
-        ('{"a": "\\ud800", "y": "hi"}', 422, "not JSON", None),
+        ("[" * 100_000, 422, "nested", None),
         (json.dumps({"k" * 300: [1], "y": "hi"}), 422, "name is over", None),
         (json.dumps([{f"c{n}": 1, "y": "hi"} for n in range(2000)]), 422, "distinct fields", None),
         (json.dumps({"wide": [0] * 20_001, "y": "hi"}), 422, "columns", None),
@@ -151,13 +154,20 @@ def test_json_as_programs_write_it():
     with inside(kill=True) as client:
         assert client.post("/learn", content=body.encode(), headers=JSON).json()["learned"] == 1
     with inside() as client:
-        assert client.batcher.job.columns.names == ["user.age", "user.tags.0", "size"]
+        assert client.batcher.job.columns.names == ["user.age", "user.tags", "size"]
         assert learn(client, {"id": name, "y": "yes "}) == {"duplicate": 1}
 
 
 def test_a_row_of_missing_values_is_still_a_row():
     with inside(model={"model": "majority"}) as client:
         assert learn(client, [{"a": 1, "y": "hi"}, {"a": None, "y": "lo"}]) == {"learned": 2}
+
+
+def test_a_sparse_row_may_consist_of_new_columns():
+    with inside(model={"model": "majority"}) as client:
+        for n in range(30):
+            assert learn(client, {f"word{n}": 1, "y": "hi"}) == {"learned": 1}
+        assert "none of the model's features" in post(client, "/learn", {"y": "hi"}, status=422)["cause"]
 
 
 def test_long_batches_give_the_same_job_as_short_ones():

@@ -1,10 +1,12 @@
 import errno
+import json
 import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import httpx2
 import pytest
@@ -136,6 +138,14 @@ def test_a_missing_newest_journal_is_noticed(amid_a_checkpoint):
         assert client.batcher.job.n_rows == (3 if amid_a_checkpoint else 0)
 
 
+def test_an_older_journal_loses_only_the_records_that_are_now_refused(caplog):
+    with inside(kill=True, **SIMPLE) as client:
+        body = json.dumps([*RECORDS[:3], {"y": "hi"}, *RECORDS[3:5]]).encode()
+        client.batcher.journal.append(b"[true,[[null,0]]]\t" + body)
+    with inside() as client:
+        assert client.batcher.job.n_rows == 5 and "{'y': 'hi'}" in caplog.text
+
+
 def test_a_full_disk_refuses_writes_until_there_is_room(monkeypatch):
     write = os.write
 
@@ -149,6 +159,9 @@ def test_a_full_disk_refuses_writes_until_there_is_room(monkeypatch):
         before = state(client.batcher.job)
         with monkeypatch.context() as patch:
             patch.setattr(os, "write", until_full)
+            patch.setattr(
+                checkpoints, "write_atomically", Mock(side_effect=OSError(errno.ENOSPC, "No space"))
+            )
             assert "No space" in post(client, "/learn", RECORDS, "k", 507)["cause"]
             assert client.get("/health").status_code == 503
             assert post(client, "/predict", {"a": 1})["prediction"]
@@ -195,4 +208,4 @@ def test_new_options_apply_after_the_journal_has_been_replayed():
     with inside(kill=True, target="status") as client:
         learn(client, {"a": 1, "status": "hi"})
     with inside(target=None) as client:
-        assert (client.batcher.job.n_rows, client.batcher.form.target) == (4, "status")
+        assert (client.batcher.job.n_rows, client.batcher.reader.target) == (4, "status")

@@ -11,9 +11,9 @@ from wych.errors import import_extra
 
 
 def kafka(*, topics: Annotated[KafkaOptions, Parameter(name="*")], options: Live) -> None:
-    """Predict the rows of a Kafka topic, and learn from their labels. Each message is one JSON object."""
-    bridge = import_extra("wych.connect.kafka.bridge", "kafka").run(options, topics, say)
-    summary = bridge.job.summary()
+    """Predict the rows of a Kafka topic, and learn from their labels. Each message is one record."""
+    consumer = import_extra("wych.connect.kafka.consumer", "kafka").run(options, topics, say)
+    summary = consumer.job.summary()
     scored = [f"{summary['scored']:,} scored"] if summary["scored"] else []
-    counts = [f"{bridge.job.n_rows:,} rows", *scored, *label_fates(summary)]
-    say(f"Saved after {', '.join(counts)}. This run sent {bridge.n_dead:,} dead letters.")
+    counts = [f"{consumer.job.n_rows:,} rows", *scored, *label_fates(summary)]
+    say(f"Saved after {', '.join(counts)}. This run sent {consumer.dead_letters.n_sent:,} dead letters.")

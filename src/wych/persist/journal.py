@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wych.errors import DataError, UsageError
 from wych.persist.checkpoints import journal_path
-from wych.persist.saving import sync_folder
+from wych.persist.saving import sync_file, sync_folder
 
 _CONTINUED = b""  # The entry that ends a file once the next exists, so that the loss of that one shows.
 _CONTINUED_LINE = b"00000000 \n"
@@ -83,14 +83,14 @@ class Journal:
     def sync(self) -> None:
         """Make all entries survive a power cut."""
         if self._handle is not None and self.synced != self.size:
-            os.fsync(self._handle)
+            sync_file(self._handle)
             self.synced = self.size
 
     def cut(self, size: int) -> None:
         """Take back the entries since the file had this size."""
         assert self._handle is not None
         os.ftruncate(self._handle, size)
-        os.fsync(self._handle)
+        sync_file(self._handle)
         self.size = self.synced = size
 
     def turn(self) -> None:

@@ -3,6 +3,7 @@
 import sys
 import time
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
 from numba.core import event
@@ -12,11 +13,11 @@ class Stopwatch:
     """Seconds since it was made, apart from those in which Numba compiled or loaded a kernel."""
 
     def __init__(self) -> None:
-        self._started = time.perf_counter() - _SPENT.total
+        self._started = time.perf_counter() - seconds_compiling()
 
     @property
     def seconds(self) -> float:
-        return time.perf_counter() - _SPENT.total - self._started
+        return time.perf_counter() - seconds_compiling() - self._started
 
 
 class _Spent(event.Listener):
@@ -32,12 +33,15 @@ class _Spent(event.Listener):
         self.total += 0 if self._depth else time.perf_counter() - self._since
 
 
-_SPENT = _Spent()
-event.register("numba:compiler_lock", _SPENT)
+@cache
+def _spent() -> _Spent:
+    event.register("numba:compiler_lock", listener := _Spent())
+    return listener
 
 
 def seconds_compiling() -> float:
-    return _SPENT.total
+    """Read a clock that runs only while Numba compiles or loads a kernel. It starts at the first call."""
+    return _spent().total
 
 
 class _Notice(event.Listener):

@@ -20,7 +20,7 @@ from wych.read.names import split_lists
 from wych.runtime import startup
 from wych.runtime.compiling import announcing_compiles
 from wych.runtime.options import FIELDS, LabelOptions, LiveOptions
-from wych.runtime.records import Form
+from wych.runtime.records import RecordReader
 
 
 class DurableJob(ABC):
@@ -28,7 +28,7 @@ class DurableJob(ABC):
 
     command: ClassVar[str]
     job: Job
-    form: Form
+    reader: RecordReader
 
     def __init__(self, options: LiveOptions) -> None:
         self.options = options
@@ -73,7 +73,7 @@ class DurableJob(ABC):
         if self.command not in position:
             raise UsageError(f"{folder} belongs to another command. Use --load {folder} and a new folder.")
         with checking(str(folder)):
-            self.job, self.form = Job.restore(tree["state"]), Form(**position["form"])
+            self.job, self.reader = Job.restore(tree["state"]), RecordReader(**position["form"])
             self._restore_front(tree[self.command], position[self.command])
         self.job.configure(threads=self.options.model.threads)
         self.resumed, self._saved_journal = True, position["journal"]
@@ -95,20 +95,20 @@ class DurableJob(ABC):
             task, columns = model.task or "classification", split_lists(columns, ())
             self.job = Job(**startup.new_keywords(model, LabelOptions(), task, columns))
         self.job.configure(threads=model.threads, **self.options.waiting())
-        self.form = Form(**fields | self.options.fields())
+        self.reader = RecordReader(**fields | self.options.fields())
         self.resumed = False
         self.save()
 
     def _resume(self, tree: Tree) -> None:
         self.load(tree)
         model, newest = self.options.model, list_checkpoints(self.options.checkpoint)[-1]
-        before, rolled_back = (self.job.settings, self.form), tree["position"].get("rolled_back")
+        before, rolled_back = (self.job.settings, self.reader), tree["position"].get("rolled_back")
         shapes_a_job = model.task or model.model or model.load or self.options.columns != ColumnOptions()
-        if shapes_a_job and not self.job.n_rows and "labels" not in self.job.summary():
+        if shapes_a_job and self.is_new:
             self._start()  # It has taken nothing in, so nothing is lost.
         else:
             self._take_options()
-            if rolled_back or before != (self.job.settings, self.form):
+            if rolled_back or before != (self.job.settings, self.reader):
                 self.save()  # A journal is replayed under the options of its checkpoint.
         if rolled_back:  # Its twin has just been saved, and only that one would replay what comes next.
             newest.path.unlink(missing_ok=True)
@@ -122,8 +122,8 @@ class DurableJob(ABC):
             self.job.configure(**{name: value for name, value in given.items() if value != saved[name]})
         except UsageError as error:
             raise UsageError(f"{error} To start afresh, use a new checkpoint folder.") from None
-        sure: dict[str, Any] = {"sure_of_task": self.form.sure_of_task or bool(model.task)}
-        self.form = replace(self.form, **self.options.fields() | sure)
+        sure: dict[str, Any] = {"sure_of_task": self.reader.sure_of_task or bool(model.task)}
+        self.reader = replace(self.reader, **self.options.fields() | sure)
 
     def _warm_up(self) -> None:
         """Load the kernels on a throwaway job, so that no record waits for them."""
@@ -132,6 +132,11 @@ class DurableJob(ABC):
         rows = np.random.default_rng(0).random((1100, 3))
         job.replay(rows, rows[:, 0].round()).to_arrow()
         job.predict(rows[:2])
+
+    @property
+    def is_new(self) -> bool:
+        """Whether the job has had neither a row nor a label."""
+        return not self.job.n_rows and "labels" not in self.job.summary()
 
     @property
     def unsaved(self) -> bool:
@@ -146,8 +151,8 @@ class DurableJob(ABC):
         self.journal.turn()
         undone, left = self._front_state()
         rows, earlier_journal, journal = self.job.n_rows, self._saved_journal, self.journal.number
-        position = {"form": asdict(self.form), "journal": journal, self.command: left}
-        fields = {role: getattr(self.form, role) for role in ("target", *FIELDS)}
+        position = {"form": asdict(self.reader), "journal": journal, self.command: left}
+        fields = {role: getattr(self.reader, role) for role in ("target", *FIELDS)}
         encoded = encode(describe(self.job) | fields | {self.command: undone, "position": position})
 
         def write() -> None:
@@ -166,9 +171,6 @@ class DurableJob(ABC):
 
     @property
     def greeting(self) -> str:
-        start = (
-            f"Resumed {self.options.checkpoint} after {self.job.n_rows:,} rows" if self.resumed else "Started"
-        )
-        return (
-            f"{start}: {self.job.settings.task} of the field {self.form.target!r}, ids in {self.form.id!r}."
-        )
+        folder, reader = self.options.checkpoint, self.reader
+        start = f"Resumed {folder} after {self.job.n_rows:,} rows" if self.resumed else "Started"
+        return f"{start}: {self.job.settings.task} of the field {reader.target!r}, ids in {reader.id!r}."

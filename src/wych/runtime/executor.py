@@ -6,15 +6,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from wych.core.stage import Event
 from wych.core.state import Tree, as_tree
-from wych.job.answers import Answers
-from wych.job.engine import Job
-from wych.job.keyed import Records
+from wych.job.batch import Batch
+from wych.job.engine import Job, Outcome
 from wych.metrics.result import Result
 from wych.metrics.tally import Tally, empty_tally, since
 from wych.persist.saving import describe
@@ -25,30 +24,31 @@ _ROWS_AT_ONCE = 8192
 _ROW = re.compile(r"(?<=about row )[\d,]*\d")
 
 
-class Outcome(NamedTuple):
-    answers: Answers | None
-    events: Sequence[Event]  # Their rows are numbered as in the input.
-    metrics: Sequence[dict[str, Any]] = ()
-
-
 class Executor(ABC):
     lookahead = 0
-    """How many pieces to submit ahead of the one whose outcome is awaited."""
+    """How many batches to submit ahead of the one whose outcome is awaited."""
 
     compiling = 0.0
     """The seconds that other processes lost to Numba."""
 
     @abstractmethod
     def max_batch_rows(self, first_row: int) -> float:
-        """Return the most rows that the next piece may have."""
+        """Return the most rows that the batch which starts at this row of the input may have."""
 
     @abstractmethod
-    def submit(self, records: Records, first_row: int) -> Callable[[], Outcome]:
-        """Start on some records, and return a function that waits for their outcome."""
+    def submit(self, batch: Batch, first_row: int) -> Callable[[], Outcome]:
+        """Start on a batch, and return a function that waits for its outcome.
 
-    @abstractmethod
-    def finish(self, n_rows: int, exhausted: bool) -> Outcome:
+        The outcome's events number their rows as the input does, where the batch starts at `first_row`.
+        """
+
+    def finish(self, n_rows: int, exhausted: bool) -> list[Event]:
         """End the run, after its last checkpoint. `exhausted` says that it read all its input."""
+        return []
+
+    @abstractmethod
+    def metrics(self, n_rows: int, final: bool) -> list[dict[str, Any]]:
+        """Give the rows of `--metrics` that are due once the outcomes of `n_rows` rows are in."""
 
     @abstractmethod
     def describe(self) -> Tree:
@@ -63,6 +63,20 @@ class Executor(ABC):
 
 
 class JobExecutor(Executor):
+    """One job in this process.
+
+    Parameters
+    ----------
+    probabilities
+        Whether the answers hold each class's probability.
+    window
+        The rows in each window of `metrics`, or None if those are not wanted.
+    labels
+        The file from which labels are delivered between the rows.
+    checkpoint
+        What `describe` gave, if the run is resumed.
+    """
+
     def __init__(
         self,
         job: Job,
@@ -74,35 +88,34 @@ class JobExecutor(Executor):
         self.job, self._probabilities, self._window = job, probabilities, window
         self._labels = labels
         self._mark = Tally(**checkpoint["mark"]) if checkpoint else empty_tally()  # as the window began
+        self._has_new_rows = False
 
     def max_batch_rows(self, first_row: int) -> float:
-        # Pieces end where the job's blocks and the windows do.
+        # Batches end where the job's blocks and the windows do.
         return min(size - first_row % size for size in (_ROWS_AT_ONCE, self._window or _ROWS_AT_ONCE))
 
-    def submit(self, records: Records, first_row: int) -> Callable[[], Outcome]:
+    def submit(self, batch: Batch, first_row: int) -> Callable[[], Outcome]:
         n_events = self.job.n_events
         if self._labels:
-            until = -math.inf if records.times is None else np.fmax.reduce(records.times, initial=-math.inf)
-            self._labels.feed(self.job, until)
-        answers, events = records.play(self.job, self._probabilities), self.job.events_since(n_events)
-        n_rows = first_row + len(answers)
-        full = len(answers) and self._window and n_rows % self._window == 0
-        outcome = Outcome(
-            answers, self._renumbered(events, n_rows), self._close_window(n_rows) if full else ()
-        )
-        return lambda: outcome
+            until = -math.inf if batch.times is None else np.fmax.reduce(batch.times, initial=-math.inf)
+            self._labels.deliver(self.job, until)
+        outcome = self.job.process(batch, self._probabilities)
+        self._has_new_rows = len(outcome.answers) > 0
+        events = self._renumbered(self.job.events_since(n_events), first_row + len(outcome.answers))
+        return lambda: outcome._replace(events=events)
 
-    def finish(self, n_rows: int, exhausted: bool) -> Outcome:
+    def finish(self, n_rows: int, exhausted: bool) -> list[Event]:
         n_events = self.job.n_events
         if exhausted and self._labels:
-            self._labels.feed_rest(self.job)
-        events = self._renumbered(self.job.events_since(n_events), n_rows)
-        return Outcome(
-            None, events, self._close_window(n_rows) if self._window and n_rows % self._window else ()
-        )
+            self._labels.deliver_rest(self.job)
+        return self._renumbered(self.job.events_since(n_events), n_rows)
 
-    def _close_window(self, n_rows: int) -> list[dict[str, Any]]:
+    def metrics(self, n_rows: int, final: bool) -> list[dict[str, Any]]:
         assert self._window
+        is_full = n_rows % self._window == 0
+        is_due = not is_full if final else is_full and self._has_new_rows
+        if not is_due:
+            return []
         metrics, self._mark = self.job.metrics(since(self.job.tally, self._mark)), deepcopy(self.job.tally)
         first_row = (n_rows - 1) // self._window * self._window
         return [{"row": first_row, "rows": n_rows - first_row} | metrics]

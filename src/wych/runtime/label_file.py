@@ -1,13 +1,17 @@
 """The labels of `--labels FILE`, which is read whole, as it may be in any order."""
 
 import math
+import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from wych.columns.cells import parse_time
 from wych.columns.options import ColumnOptions
@@ -15,13 +19,13 @@ from wych.columns.targets import as_list
 from wych.core.state import Tree
 from wych.errors import DataError, UsageError
 from wych.job import checks
+from wych.job.batch import Batch, Fields, make_batch
 from wych.job.engine import Job
-from wych.job.keyed import Records
+from wych.kernels.jit import Ints
 from wych.read.names import some
 from wych.read.reader import BadRow
 from wych.read.source import Source, SourceBatch
 from wych.read.spellings import are_packed_dates, unpack_date
-from wych.runtime.feed import is_given, objects
 from wych.runtime.options import Request
 
 
@@ -66,14 +70,16 @@ class LabelFile:
                 "Only append to it, or use a new checkpoint folder.",
             )
             raise DataError(cause, cure=cure, source=str(options.labels))
-        self._crc = self._fingerprint(len(self._ids))
+        self._crc = self._fingerprint(len(self._ids)) if request.outputs.checkpoint else 0
+        self._written_ids.clear()
         self._queue = np.arange(self._known, len(self._ids))
         if self.timed:
             unfed = np.union1d(self._queue, np.flatnonzero(self._times > self._fed_until))
             self._queue = unfed[np.argsort(self._times[unfed], kind="stable")]
             self._due = self._times[self._queue]
         else:
-            self._first = dict(zip(self._ids[::-1].tolist(), self._labels[::-1].tolist(), strict=True))
+            self._distinct_ids, firsts = np.unique(self._ids, return_index=True)
+            self._first_labels = self._labels[firsts]
 
     def _find_times(self, batch: SourceBatch, id_name: str, rows_time: str) -> str | None:
         """Find times under another name. Without them, each label would be learned before it was known."""
@@ -92,39 +98,59 @@ class LabelFile:
         return names[0] if names else None
 
     def _read(self, batches: Iterable[SourceBatch], id_name: str, time_name: str | None) -> None:
-        ids: list[str] = []
-        labels: list[Any] = []
-        times, packed = [np.zeros(0)], None
-        for batch in batches:
-            self.bad += batch.bad
-            cells = objects(as_list(batch.target))
-            given = np.flatnonzero(is_given(cells))
-            labels += cells[given].tolist()
-            try:
-                ids += checks.as_keys(batch.written[id_name].take(given))
-                if time_name:
-                    moments = batch.table[given].cells(time_name)
-                    packed = are_packed_dates(moments) if packed is None else packed
-                    times.append(
-                        checks.as_times(list(map(unpack_date, moments)) if packed else moments, len(given))
-                    )
-            except DataError as error:
-                error.source, error.row = batch.source, int(batch.lines[given[error.row]])
-                raise
-        self._ids, self._labels, self._times = objects(ids), objects(labels), np.concatenate(times)
+        self._written_ids: list[pa.Array] = []
+        ids, labels, times = [np.zeros(0, np.int64)], [np.zeros(0, object)], [np.zeros(0)]
+        packed, fields = None, Fields(id=id_name, time=time_name)
+        for read in batches:
+            self.bad += read.bad
+            cells = _shared(as_list(read.target))
+            given = np.flatnonzero([cell is not None and cell == cell for cell in cells.tolist()])
+            moments = read.table[given].cells(time_name) if time_name else None
+            packed = are_packed_dates(moments) if packed is None and moments else packed
+            self._written_ids.append(read.written[id_name].take(given))
+            batch = make_batch(
+                read.table[given],
+                ids=self._written_ids[-1],
+                times=list(map(unpack_date, moments)) if packed and moments else moments,
+                fields=fields,
+                lines=read.lines[given],
+                source=read.source,
+            )
+            assert batch.ids is not None
+            ids.append(batch.ids)
+            labels.append(cells[given])
+            times += [] if batch.times is None else [batch.times]
+        self._ids, self._labels, self._times = map(np.concatenate, (ids, labels, times))
 
     def _fingerprint(self, n_labels: int) -> int:
-        return zlib.crc32(ascii((self._ids[:n_labels].tolist(), self._labels[:n_labels].tolist())).encode())
+        """Checksum the text of the pair (ids, labels), for the first labels, without holding that text."""
+        ids = (checks.as_key(cell) for cells in self._written_ids for cell in cells.to_pylist())
+        crc = zlib.crc32(b"([")
+        for cells, end in (ids, b"], ["), (self._labels, b"])"):
+            for at, cell in enumerate(islice(cells, n_labels)):
+                crc = zlib.crc32(b", %a" % cell if at else b"%a" % cell, crc)
+            crc = zlib.crc32(end, crc)
+        return crc
 
-    def attach(self, records: Records) -> Records:
+    def _first_labels_of(self, ids: Ints) -> NDArray[Any]:
+        """Look up each id's first label in the file, or None."""
+        places = np.searchsorted(self._distinct_ids, ids)
+        found = places < len(self._distinct_ids)
+        found[found] = self._distinct_ids[places[found]] == ids[found]
+        labels = np.full(len(ids), None, object)
+        labels[found] = self._first_labels[places[found]]
+        return labels
+
+    def attach(self, batch: Batch) -> Batch:
         """Replace the rows' own labels."""
         if self.timed:
-            return records._replace(y=None)
-        found = list(map(self._first.get, records.ids.tolist()))
-        self._attached += len(found) - found.count(None)
-        return records._replace(y=objects(found))
+            return replace(batch, labels=None)
+        assert batch.ids is not None
+        labels = self._first_labels_of(batch.ids)
+        self._attached += len(labels) - labels.tolist().count(None)
+        return replace(batch, labels=labels)
 
-    def feed(self, job: Job, until: float) -> None:
+    def deliver(self, job: Job, until: float) -> None:
         """Give the job the labels up to a time or, without times, those of rows that it had already."""
         count = int(np.searchsorted(self._due, until, side="right")) if self.timed else len(self._queue)
         taken, self._queue = self._queue[:count], self._queue[count:]
@@ -136,8 +162,8 @@ class LabelFile:
                 late = taken[job.knows(self._ids[taken])]
                 self._attached += job.label(self._ids[late], self._labels[late]).get("joined", 0)
 
-    def feed_rest(self, job: Job) -> None:
-        self.feed(job, math.inf)
+    def deliver_rest(self, job: Job) -> None:
+        self.deliver(job, math.inf)
         if len(self._times):
             job.advance(math.nextafter(self._times.max(), math.inf))
 
@@ -153,14 +179,19 @@ class LabelFile:
         """Count what became of labels without times, most of which the job takes as the rows' own."""
         if self.timed:
             return {}
-        corrected = sum(self._first[key] != label for key, label in zip(self._ids, self._labels, strict=True))
+        corrected = int(np.count_nonzero(self._first_labels_of(self._ids) != self._labels))
         return {
             "joined": self._attached,
-            "unknown": max(len(self._first) - self._attached, 0),
-            "duplicate": len(self._ids) - len(self._first) - corrected,
+            "unknown": max(len(self._distinct_ids) - self._attached, 0),
+            "duplicate": len(self._ids) - len(self._distinct_ids) - corrected,
             "corrected": corrected,
         }
 
     def position(self) -> Tree:
         fed_until = np.array([self._fed_until])  # JSON has no infinity.
         return {"known": len(self._ids), "fed_until": fed_until, "attached": self._attached, "crc": self._crc}
+
+
+def _shared(labels: list[Any]) -> NDArray[Any]:
+    """Hold equal words as one object, so that millions of labels stay small."""
+    return np.fromiter((sys.intern(label) if type(label) is str else label for label in labels), object)

@@ -10,12 +10,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Self
 
+import numpy as np
 import pyarrow as pa
 
 from wych.core.state import Tree
 from wych.errors import UsageError, WychError
-from wych.job.answers import PROBABILITY
-from wych.persist.saving import sync_folder
+from wych.job.answers import PROBABILITY, Answers
+from wych.persist.saving import sync_file, sync_folder
 from wych.read.reader import BadRow
 from wych.runtime.formats import csv_header, csv_lines, json_lines, json_text
 from wych.runtime.options import OutputOptions, flag
@@ -107,7 +108,7 @@ class Output:
         """Make what was written durable, and describe it."""
         if not self.streaming:
             with self._reporting():
-                os.fsync(self._file.fileno())
+                sync_file(self._file.fileno())
         return {"format": self.format, "size": self._size, "crc": self._crc}
 
     def close(self, whole: bool) -> None:
@@ -119,7 +120,7 @@ class Output:
                 if self.spooled and (whole or self._size):
                     self._convert(partial)
                 elif not self.spooled and not self.streaming:
-                    os.fsync(self._file.fileno())
+                    sync_file(self._file.fileno())
             finally:
                 with suppress(OSError):  # Every write was flushed, so only one that failed is left.
                     self._file.close()
@@ -153,7 +154,7 @@ class Output:
                     for group in groups:
                         writer.write_table(group)
             file.flush()
-            os.fsync(file.fileno())
+            sync_file(file.fileno())
 
     def _keep_mode(self, draft: Path) -> None:
         if self.path.exists():
@@ -235,6 +236,17 @@ class Outputs:
     def finish(self) -> None:
         while self._open:
             self._open.popitem()[1].close(whole=True)
+
+
+def prediction_rows(answers: Answers, first_row: int, copied: Mapping[str, pa.Array]) -> pa.Table:
+    """Number the answers, and put the `copied` input columns before them."""
+    answered = answers.to_arrow()
+    columns = {"row": pa.array(np.arange(first_row, first_row + len(answers)))}
+    for name, cells in copied.items():
+        while name in columns or name in answered.column_names:
+            name = f"input_{name}"
+        columns[name] = cells
+    return pa.table(columns | dict(zip(answered.column_names, answered.columns, strict=True)))
 
 
 def write_table(table: pa.Table, path: Path) -> None:

@@ -18,10 +18,9 @@ from wych.persist.saving import revive
 from wych.read.options import ReadOptions
 from wych.read.source import Source
 from wych.runtime.compiling import Stopwatch
-from wych.runtime.feed import prediction_rows, read_keys
 from wych.runtime.notes import some
 from wych.runtime.options import OutputOptions, PredictionOptions
-from wych.runtime.output import Outputs
+from wych.runtime.output import Outputs, prediction_rows
 from wych.runtime.paths import check_outside
 from wych.runtime.startup import columns_to_read, read_model
 
@@ -60,12 +59,12 @@ def predict_files(
             if not len(batch):
                 continue
             if by:
-                answers = model.predict(batch.table, read_keys(batch.written[by]), options.probabilities)
+                answers = model.predict(batch.table, batch.written[by], options.probabilities)
             elif isinstance(model, Job):
                 answers = model.predict(batch.table, probabilities=options.probabilities)
             else:
                 answers = ask_estimator(model, batch.table, options.probabilities)
-            outputs.predictions.write(prediction_rows(answers, n_rows, batch, np.arange(len(batch)), copied))
+            outputs.predictions.write(prediction_rows(answers, n_rows, batch.written))
             n_rows += len(batch)
         outputs.finish()
     seconds = stopwatch.seconds

@@ -1,28 +1,28 @@
-"""From records to the job, and from the job to answers."""
+"""The JSON records of a live job: from their fields to a checked batch, and from its answers to replies."""
 
 import reprlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, compress
-from typing import Any, NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
 
 from wych.columns.table import Table
-from wych.columns.values import Reader, reader
+from wych.columns.values import reader
 from wych.errors import DataError, UsageError
-from wych.job import checks
 from wych.job.answers import Answers
+from wych.job.batch import Batch, Fields, make_batch
 from wych.job.engine import Job
-from wych.kernels.jit import Bools, Floats
-from wych.read.jsonl import has_lost_types
-from wych.runtime.alike import parse_alike
-from wych.runtime.wire import to_table
+from wych.kernels.jit import Bools
+from wych.read.json import JsonRows, Record, has_lost_types
 
-MAX_TEXT = 256  # characters of an id or a label
+MAX_LABEL = 256  # characters
 FATES = ("learned", "early", "duplicate", "expired")
 _LEEWAY = 86_400  # seconds by which a time may lie in the future
+_ROWS_TO_KNOW_COLUMNS = 20
 # Where a label leaves its id, and its own fate, by where that id stood.
 _AFTER_LABEL = {
     None: ("early", "early"),
@@ -32,51 +32,37 @@ _AFTER_LABEL = {
     "expired": ("expired", "expired"),
 }
 
+Item = TypeVar("Item")
+
+dump = msgspec.json.Encoder(enc_hook=np.generic.item, decimal_format="number").encode
+"""Write JSON, with null for NaN."""
+
 
 class TaskInDoubt(DataError):
     """The record may be sound, and the command at fault."""
 
 
-class Records(NamedTuple):
-    """Records taken apart into columns of equal length. None stands for an absent field."""
+class Received(NamedTuple):
+    """Records as they came.
 
-    rows: list[dict[str, Any]] | Table
-    ids: list[Any]
-    labels: list[Any]
-    weights: list[Any]
-    times: list[Any]
+    Attributes
+    ----------
+    rows
+        Decoded, with the fields of `RecordReader.names` as written.
+    arrivals
+        When each came, in seconds since 1970.
+    as_dicts
+        Gives the records one by one. Only these tell a null from an absent field.
+    """
 
-    @property
-    def has_ids(self) -> bool:
-        return self.ids.count(None) < len(self.ids)
-
-    @classmethod
-    def joined(cls, parts: Sequence["Records"]) -> "Records":
-        """Put several end to end, which cannot be done once their rows are tables."""
-        if len(parts) == 1:
-            return parts[0]
-        return cls._make(list(chain.from_iterable(column)) for column in zip(*parts, strict=True))
-
-
-class Outcome(NamedTuple):
-    """What became of each record."""
-
-    fates: list[str | None]  # of its label, if it has one
-    is_row: Bools
-    answers: Answers  # one for each row
-    ids: list[Any] | None
-
-    def replies(self) -> list[dict[str, Any]]:
-        """Give each row's answer as a record, with the id as it was sent."""
-        replies = self.answers.to_arrow().to_pylist() if self.is_row.any() else []
-        for reply, name in zip(replies, compress(self.ids or (), self.is_row.tolist()), strict=False):
-            reply["id"] = name
-        return replies
+    rows: JsonRows
+    arrivals: Sequence[float]
+    as_dicts: Callable[[], Sequence[Record]]
 
 
 @dataclass
-class Form:
-    """How this stream's records are read. Every field is a JSON value."""
+class RecordReader:
+    """Knows which field of a stream's records holds what. Every attribute is a JSON value."""
 
     target: str = "label"
     id: str = "id"
@@ -93,82 +79,93 @@ class Form:
     def names(self) -> list[str]:
         return [name for name in (self.target, self.id, self.time, self.weight) if name]
 
-    @staticmethod
-    def presence(job: Job) -> Reader:
-        """Map a cell to 0 if it holds a label, and else to NaN."""
+    def labels(self, job: Job, cells: Sequence[Any]) -> list[Any]:
+        """Put None for each cell that means "no label"."""
         role = "empty" if job.settings.task == "regression" else "identifier"
-        return reader(role, job.columns.options.missing)
+        presence = reader(role, job.columns.options.missing)
+        return [cell if presence[cell] == 0 else None for cell in cells]
 
-    def take_apart(self, job: Job, rows: list[dict[str, Any]]) -> Records:
-        """Move the fields that are no features out of `rows`. The time stays, as its hour may matter."""
+    def require_labels(self, job: Job, cells: Sequence[Any], cure: str = "") -> None:
+        if None in (labels := self.labels(job, cells)):
+            cure = f"{cure} If it has another name, start with --target NAME.".lstrip()
+            raise DataError("the label is missing", cure=cure, row=labels.index(None), column=self.target)
 
-        def cells(name: str) -> list[Any]:
-            take = dict.get if name == self.time else dict.pop
-            return [take(row, name, None) for row in rows]
+    def process(
+        self, job: Job, received: Received, *, learns: bool, probabilities: bool | None
+    ) -> tuple[list[Record | None], list[str | None]]:
+        """Add all the records to the job's stream, or raise a `DataError` and add none.
 
-        return self._records(job, rows, cells)
+        A row whose id is known is answered, but it is not observed again and counts only for its label.
 
-    def read_alike(self, job: Job, data: bytes, sample: Any = None) -> Records | None:
-        """Take the quick way, if this is a long list of records that look alike."""
-        apart = self.id, self.target, self.weight
-        if self.untyped is None or not (parsed := parse_alike(data, self.names, apart, sample)):
-            return None
-        table, written = parsed
-        return self._records(job, table, written.__getitem__)
+        Parameters
+        ----------
+        learns
+            Whether the records' labels count.
+        probabilities
+            Whether replies hold each class's probability. With None, no replies are made.
 
-    def _records(self, job: Job, rows: Any, cells: Callable[[str], list[Any]]) -> Records:
-        presence, absent = self.presence(job), [None] * len(rows)
-        labels = [label if presence[label] == 0 else None for label in cells(self.target)]
-        weights, times = (cells(name) if name else absent for name in (self.weight, self.time))
-        return Records(rows, cells(self.id), labels, weights, times)
-
-    def stamped(self, records: Records, arrivals: list[float]) -> Records:
-        """Give records their times of arrival, unless a field holds their time."""
-        return records if self.time else records._replace(times=arrivals)
-
-    def play(self, job: Job, records: Records, probabilities: bool | None) -> Outcome:
-        """Apply all the records or none. With `probabilities` None, no one will read the answers.
-
-        A row whose id is known is not observed again, and counts only for its label.
+        Returns
+        -------
+        replies
+            For each record, its answer with the id as it was sent, or None if it is only a label.
+        fates
+            For each record, what became of its label (one of `FATES`), or None if it has none.
         """
-        table, labels = self._table(records), records.labels
+        written, table = received.rows.written, self._features(received.rows)
+        labels = self.labels(job, written[self.target]) if learns else [None] * len(table)
         self._check_labels(job, labels)
+        batch = make_batch(table, labels, ids=self._ids(job, written[self.id]), fields=self._fields)
+        is_row = np.ones(len(batch), np.bool_) if batch.label_only is None else ~batch.label_only
         fates: list[str | None] = [None if label is None else "learned" for label in labels]
-        keys, is_row, is_new = None, np.ones(len(table), np.bool_), np.ones(len(table), np.bool_)
-        if records.has_ids or job.settings.needs_times:
-            keys = self._keys(records.ids)
-            is_row = table.without([self.time]).has_values() | [label is None for label in labels]
-            is_new = _sort_out(job, keys, is_row, fates)
-        repeated, shares = is_row & ~is_new, bool(probabilities)
-        weights = _weights(records.weights, repeated) if self.weight else None
-        if self.time and job.settings.needs_times and not job.n_rows:
-            checks.check_first_time(records.times)
-        times = self._times(records.times, is_new) if job.settings.needs_times else None
-        answers = job.replay(table, labels, weights, keys, times, probabilities=shares, label_only=~is_new)
+        is_new = is_row if batch.ids is None else _sort_out(job, batch, is_row, fates)
+        if learns:
+            self._check_features(job, received, table, is_new & [label is not None for label in labels])
+        batch = self._weighed_and_timed(job, batch, received, is_row, is_new)
+        answers = job.process(batch, bool(probabilities)).answers
         if is_row.any():
             self.untyped = table.untyped
-        if probabilities is not None and repeated.any():
-            again = job.predict(table[repeated], probabilities=shares).unwatched()
+        replies: list[Record | None] = [None] * len(batch)
+        if probabilities is None or not is_row.any():
+            return replies, fates
+        if (repeated := is_row & ~is_new).any():
+            again = job.predict(table[repeated], probabilities=probabilities).unwatched()
             answers = Answers.gathered([answers, again], [np.flatnonzero(is_new), np.flatnonzero(repeated)])
-        return Outcome(fates, is_row, answers, records.ids if keys else None)
+        for at, reply in zip(np.flatnonzero(is_row).tolist(), answers.to_arrow().to_pylist(), strict=True):
+            replies[at] = reply
+            if batch.ids is not None:
+                reply["id"] = written[self.id][at]
+        return replies, fates
 
-    def peek(self, job: Job, records: Records, probabilities: bool) -> list[dict[str, Any]]:
-        """Answer rows, and change nothing."""
-        answers = job.predict(self._table(records), probabilities=probabilities)
+    def predict(self, job: Job, rows: JsonRows, probabilities: bool) -> list[Record]:
+        """Answer rows that are no part of the stream, and change nothing."""
+        answers = job.predict(self._features(rows), probabilities=probabilities)
         return answers.unwatched().to_arrow().to_pylist()
 
-    def _table(self, records: Records) -> Table:
-        rows, untyped = records.rows, self.untyped
-        if isinstance(rows, Table):
-            return replace(rows, untyped=bool(untyped))
+    @property
+    def _fields(self) -> Fields:
+        return Fields(self.id, self.weight, self.time)
+
+    def _features(self, rows: JsonRows) -> Table:
+        """The time stays among them, as its hour may matter."""
+        table, untyped = rows.table.without([self.target, self.id, self.weight]), self.untyped
         if untyped is None:
-            untyped = has_lost_types([next((row for row in rows if row.keys() - {self.time}), {})])
-        return replace(to_table(rows), untyped=untyped)
+            others = table.without([self.time])
+            first = others[np.flatnonzero(others.has_values())[:1]]
+            cells = [cell for column in first.columns(range(len(first.names))) for cell in column]
+            # The table holds true and false as 1 and 0, which so say nothing of how numbers are written.
+            untyped = has_lost_types([{str(c): c for c in cells if c == c and c not in (0, 1)}])
+        return replace(table, untyped=untyped)
+
+    def _ids(self, job: Job, cells: list[Any]) -> list[Any] | None:
+        if tuple in (types := list(map(type, cells))):
+            cure = "Use one word or number."
+            raise DataError("the id is a list", cure=cure, row=types.index(tuple), column=self.id)
+        return cells if job.settings.label_timeout or cells.count(None) < len(cells) else None
 
     def _check_labels(self, job: Job, labels: list[Any]) -> None:
         for label in dict.fromkeys(labels) if job.settings.task == "classification" else ():
-            if type(label) is str and len(label) > MAX_TEXT:
-                cause, cure = f"the label is over {MAX_TEXT} characters", "Shorten it."
+            if type(label) is str and len(label) > MAX_LABEL:
+                cause, cure = f"the label is over {MAX_LABEL} characters", "Shorten it."
                 raise DataError(cause, cure=cure, row=labels.index(label), column=self.target)
             number = 0 if self.sure_of_task else reader("number", ())[label]
             if number == number and number not in (-1, 0, 1):
@@ -176,36 +173,65 @@ class Form:
                 cure = "Start again with --task classification or --task regression."
                 raise TaskInDoubt(cause, cure=cure, row=labels.index(label), column=self.target)
 
-    def _keys(self, ids: list[Any]) -> list[str]:
-        try:
-            keys = checks.as_keys(ids)
-        except DataError as error:
-            error.column = self.id
-            raise
-        if len(longest := max(keys, key=len)) > MAX_TEXT:
-            cause = f"the id is over {MAX_TEXT} characters"
-            raise DataError(cause, cure="Shorten it.", row=keys.index(longest), column=self.id)
-        return keys
+    def _check_features(self, job: Job, received: Received, table: Table, learned: Bools) -> None:
+        """Refuse to learn a row that has no known feature. It is likely a label whose id has another name."""
+        known = {feature.column for feature in job.columns.layout if not feature.retired} - {self.time}
+        suspects = learned & ~table.without(set(table.names) - known).has_values()
+        if not suspects.any():
+            return
+        # In a young or sparse stream, a row may well consist of new columns.
+        usual = [
+            column["name"]
+            for column in job.columns.describe()
+            if column["name"] in known and column["rows"] >= max(2 * column["missing"], _ROWS_TO_KNOW_COLUMNS)
+        ]
+        if not usual:
+            suspects &= ~table.has_values()
+        records = received.as_dicts() if suspects.any() else ()
+        for row, record in compress(enumerate(records), suspects.tolist()):
+            if not record.keys() & (known if usual else table.names):
+                example = f", such as {usual[0]!r}" if usual else ""
+                cause = f"the record has a label, but none of the model's features{example}"
+                cure = (
+                    f"To label an earlier row, send only its id, in the field {self.id!r}, and the label. "
+                    "If that field has another name, start with --id NAME."
+                )
+                raise DataError(cause, cure=cure, row=row)
 
-    def _times(self, cells: list[Any], is_new: Bools) -> Floats:
-        if not self.time:
-            return np.array(cells, np.float64)
-        times = checks.as_times(cells, len(cells), ~is_new)
-        for row in np.flatnonzero(times > time.time() + _LEEWAY)[:1].tolist():  # It would end every wait.
-            cure = "Write it as 2027-01-31T14:30:00Z, or in seconds since 1970."
-            raise DataError("the time is over a day ahead", cure=cure, row=row, column=self.time)
-        return times
+    def _weighed_and_timed(
+        self, job: Job, batch: Batch, received: Received, is_row: Bools, is_new: Bools
+    ) -> Batch:
+        """Add the fields that only a new row needs."""
+        written, weights, times = received.rows.written, None, None
+        if self.weight:  # A repeated row has its weight already.
+            cells = zip(written[self.weight], (is_row & ~is_new).tolist(), strict=True)
+            presence = reader("empty", ())
+            weights = [cell if presence[cell] == 0 and not repeated else 1 for cell, repeated in cells]
+        if job.settings.needs_times:
+            times = written[self.time] if self.time else np.array(received.arrivals, np.float64)
+        batch = make_batch(
+            batch.table,
+            batch.labels,
+            weights=weights,
+            ids=batch.ids,
+            times=times,
+            label_only=~is_new,
+            fields=self._fields,
+            starts_stream=not job.n_rows,
+        )
+        if self.time and batch.times is not None and (ahead := batch.times > time.time() + _LEEWAY).any():
+            cure = "Write it as 2027-01-31T14:30:00Z, or in seconds since 1970."  # It would end every wait.
+            raise DataError(
+                "the time is over a day ahead", cure=cure, row=int(ahead.argmax()), column=self.time
+            )
+        return batch
 
 
-def _weights(cells: list[Any], repeated: Bools) -> Floats:
-    weights = checks.as_weights(cells, len(cells), optional=np.ones(len(cells), np.bool_))
-    weights[repeated] = 1  # The waiting row has its weight already.
-    return weights
-
-
-def _sort_out(job: Job, keys: list[str], is_row: Bools, fates: list[str | None]) -> Bools:
+def _sort_out(job: Job, batch: Batch, is_row: Bools, fates: list[str | None]) -> Bools:
     """Tell the new rows, and correct the fates of the labels that do not come with one."""
-    standings = dict(zip(keys, job.standings(keys), strict=True))
+    assert batch.ids is not None
+    keys = batch.ids.tolist()
+    standings = dict(zip(keys, job.standings(batch.ids), strict=True))
     if is_row.all() and len(standings) == len(keys) and not any(standings.values()):
         return is_row
     is_new = is_row.tolist()
@@ -216,3 +242,17 @@ def _sort_out(job: Job, keys: list[str], is_row: Bools, fates: list[str | None])
         if fates[at]:
             standings[key], fates[at] = _AFTER_LABEL[standings[key]]
     return np.array(is_new)
+
+
+def apply_apart(
+    items: Sequence[Item], apply: Callable[[Sequence[Item]], None], refuse: Callable[[Item, DataError], None]
+) -> None:
+    """Apply items in order. Where they are refused, halve them until each fault stands alone."""
+    try:
+        apply(items)
+    except DataError as error:
+        if len(items) == 1:
+            refuse(items[0], error)
+        else:
+            apply_apart(items[: len(items) // 2], apply, refuse)
+            apply_apart(items[len(items) // 2 :], apply, refuse)

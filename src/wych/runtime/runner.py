@@ -7,30 +7,40 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 
 from wych.core.blas import one_blas_thread
 from wych.core.stage import Event
 from wych.core.state import Tree
 from wych.errors import DataError
+from wych.job.batch import Batch, Fields, make_batch
+from wych.job.engine import Outcome
 from wych.job.stages import KEPT_EVENTS
 from wych.metrics.result import Result
 from wych.persist.checkpoints import Checkpoints
 from wych.persist.saving import encode, write_atomically
+from wych.read.reader import BadRow
 from wych.read.source import SourceBatch
 from wych.runtime import startup
 from wych.runtime.compiling import Stopwatch
-from wych.runtime.executor import Outcome
-from wych.runtime.feed import Piece, prediction_rows, to_piece
 from wych.runtime.notes import summary_notes
 from wych.runtime.options import Request
-from wych.runtime.output import Outputs
+from wych.runtime.output import Outputs, prediction_rows
 from wych.runtime.paths import check_outside
 from wych.runtime.signals import Signals
 
 _BULKY = ("rows", "summaries", "examples")  # of an event, which every checkpoint would otherwise hold twice
+
+
+class _Submitted(NamedTuple):
+    """A batch whose outcome has not been written yet."""
+
+    wait: Callable[[], Outcome]
+    first_row: int
+    copied: dict[str, pa.Array]  # the input columns that its predictions carry
 
 
 class Run:
@@ -41,7 +51,7 @@ class Run:
         self.signals = Signals()
         self.finished = False
         self._checkpoints: Checkpoints | None = None
-        self._in_flight: deque[tuple[Piece, int, Callable[[], Outcome]]] = deque()
+        self._in_flight: deque[_Submitted] = deque()
         self._unsaved: Callable[[], Tree] | None = None  # gives the input's position, once that has moved
 
     def __enter__(self) -> Self:
@@ -98,11 +108,12 @@ class Run:
                 if endless and between_batches:  # What a pipe has given cannot be read again.
                     self._checkpoint()
                 raise
-            self._collect()
+            if self.signals.received is None or endless:  # Else only a checkpoint is worth the wait.
+                self._collect()
             self._checkpoint()
         self.finished = self.signals.received is None or endless
         if self.finished:
-            self._write(self.executor.finish(self.rows, exhausted=self.rows < limit))
+            self._write(self.executor.finish(self.rows, exhausted=self.rows < limit), self.rows, final=True)
             self.n_bad_rows += self._outputs.set_aside(self._labels.bad if self._labels else ())
             if self.request.outputs.save:
                 write_atomically(self.request.outputs.save.resolve(), encode(self._describe()))
@@ -114,60 +125,74 @@ class Run:
         """Put the summary that `execute` gave beside the history and the events."""
         return replace(self.executor.result(self.rows, self.recent_events), summary=summary)
 
-    def _take(self, batch: SourceBatch, limit: float) -> None:
-        rest, faults = to_piece(batch, self.request)
+    def _take(self, read: SourceBatch, limit: float) -> None:
+        """Submit the records of a source's batch, up to the limit or to a fault that ends the run."""
+        faults: list[DataError] = []
+        rest = self._checked(read, faults)
         fatal = faults[0] if faults and not self.request.outputs.bad_rows else None
         if fatal:
-            rest = rest.take(np.flatnonzero(rest.lines < fatal.line))
-        reached = 0
-        while len(rest.positions) and self.rows < limit:
-            piece, rest = rest.split(min(limit - self.rows, self.executor.max_batch_rows(self.rows)))
-            self._submit(piece)
-            reached = int(piece.positions[-1]) + 1
-        if self.rows < limit:
-            if fatal:
-                raise fatal.error()
-            reached = len(batch)
-        end = batch.lines[reached] if reached < len(batch) else math.inf
-        self.n_bad_rows += self._outputs.set_aside(
-            [row for row in sorted(batch.bad + faults) if row.line < end]
-        )
-        self._unsaved = partial(batch.position, reached)
+            rest = rest[rest.lines < (fatal.row or 0)]
+        last_line = -1
+        while len(rest) and self.rows < limit:
+            batch, rest = rest.split(min(limit - self.rows, self.executor.max_batch_rows(self.rows)))
+            self._submit(batch, read)
+            last_line = int(batch.lines[-1])
+        if fatal and self.rows < limit:
+            raise fatal
+        reached = len(read) if self.rows < limit else int(np.searchsorted(read.lines, last_line, "right"))
+        end = read.lines[reached] if reached < len(read) else math.inf
+        bad = [BadRow(read.source, e.row or 0, e.cause, "", e.cure, e.column) for e in faults]
+        self.n_bad_rows += self._outputs.set_aside([row for row in sorted(read.bad + bad) if row.line < end])
+        self._unsaved = partial(read.position, reached)
 
-    def _submit(self, piece: Piece) -> None:
-        records = piece.records._replace(in_time_order=self.source.progress is not None)
+    def _checked(self, read: SourceBatch, faults: list[DataError]) -> Batch:
+        """Split off the columns that are no features. The time stays, as its hour may well matter."""
+        fields, by = Fields(**self.request.labels.fields()), self.request.by
+        return make_batch(
+            read.table.without([fields.id, fields.weight, by]),
+            read.target,
+            weights=read.table.cells(fields.weight) if fields.weight else None,
+            ids=read.written[fields.id] if fields.id else None,
+            times=read.times(fields.time) if fields.time else None,
+            keys=read.written[by] if by else None,
+            fields=fields,
+            lines=read.lines,
+            source=read.source,
+            in_time_order=self.source.progress is not None,
+            faults=faults,
+        )
+
+    def _submit(self, batch: Batch, read: SourceBatch) -> None:
         if self._labels:
-            records = self._labels.attach(records)
-        try:
-            self._in_flight.append((piece, self.rows, self.executor.submit(records, self.rows)))
-        except DataError as error:
-            raise piece.locate(error) from None
-        self.rows += len(piece.rows)
+            batch = self._labels.attach(batch)
+        rows = np.searchsorted(read.lines, batch.lines[batch.rows])
+        names = self.request.copied if self._outputs.predictions else ()
+        copied = {name: read.written[name].take(rows) for name in names}
+        self._in_flight.append(_Submitted(self.executor.submit(batch, self.rows), self.rows, copied))
+        self.rows += len(rows)
         self._collect(0 if self.source.live else self.executor.lookahead)
 
     def _collect(self, n_left: int = 0) -> None:
-        """Write the outcomes of all pieces but the newest `n_left`."""
+        """Write the outcomes of all batches but the newest `n_left`."""
         while len(self._in_flight) > n_left:
-            piece, first_row, wait = self._in_flight.popleft()
+            wait, first_row, copied = self._in_flight.popleft()
             try:
                 outcome = wait()
-            except DataError as error:
+            except DataError:
                 self._in_flight.clear()
-                raise piece.locate(error) from None
-            if outcome.answers is not None and self._outputs.predictions:
-                rows = prediction_rows(
-                    outcome.answers, first_row, piece.batch, piece.rows, self.request.copied
-                )
-                self._outputs.predictions.write(rows)
-            self._write(outcome)
+                raise
+            if self._outputs.predictions:
+                self._outputs.predictions.write(prediction_rows(outcome.answers, first_row, copied))
+            self._write(outcome.events, first_row + len(outcome.answers), final=False)
 
-    def _write(self, outcome: Outcome) -> None:
-        self.n_events += len(outcome.events)
+    def _write(self, events: list[Event], n_rows: int, final: bool) -> None:
+        self.n_events += len(events)
         self.recent_events += [
-            {name: event[name] for name in event if name not in _BULKY} for event in outcome.events
+            {name: event[name] for name in event if name not in _BULKY} for event in events
         ]
-        self._outputs.write("events", outcome.events)
-        self._outputs.write("metrics", [_flat(metrics) for metrics in outcome.metrics])
+        self._outputs.write("events", events)
+        if self.request.outputs.metrics:
+            self._outputs.write("metrics", list(map(_flat, self.executor.metrics(n_rows, final))))
 
     def _describe(self) -> Tree:
         names = self._fields | {"by": self.request.by, "target": (self._labels or self).source.target}

@@ -59,7 +59,7 @@ def make_app(batcher: RequestBatcher, token: bytes | None) -> ASGIApp:
         saving.cancel()
 
     app = FastAPIOffline(title="wych", version=wych.__version__, redoc_url=None, lifespan=lifespan)
-    metrics, row = Metrics(batcher), {batcher.form.id: "t1", "amount": 940.0, "country": "NZ"}
+    metrics, row = Metrics(batcher), {batcher.reader.id: "t1", "amount": 940.0, "country": "NZ"}
     rendering: list[tuple[float, asyncio.Task[str]]] = []
 
     async def post(request: Request, path: str, key: str | None = None) -> Response:
@@ -81,7 +81,7 @@ def make_app(batcher: RequestBatcher, token: bytes | None) -> ASGIApp:
 
     key = {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}}
 
-    @app.post("/learn", openapi_extra=_described(row | {batcher.form.target: "fraud"}, parameters=[key]))
+    @app.post("/learn", openapi_extra=_described(row | {batcher.reader.target: "fraud"}, parameters=[key]))
     async def learn(request: Request) -> Response:
         """Learn one record, or a list: rows with their labels, or labels by id. Count what became of them."""
         return await post(request, "/learn", request.headers.get("idempotency-key"))
@@ -110,7 +110,7 @@ def make_app(batcher: RequestBatcher, token: bytes | None) -> ASGIApp:
     async def report() -> Response:
         if not rendering or time.monotonic() > rendering[0][0]:
             result = batcher.job.result()
-            result.summary |= {"target": batcher.form.target, "notes": job_notes(batcher.job)}
+            result.summary |= {"target": batcher.reader.target, "notes": job_notes(batcher.job)}
             page = asyncio.create_task(asyncio.to_thread(render, result, "wych serve", 2 * _REPORT_SECONDS))
             rendering[:] = [(time.monotonic() + _REPORT_SECONDS, page)]
         policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"

@@ -5,25 +5,28 @@ group is served form the next.
 """
 
 import asyncio
+import json
 import logging
+import reprlib
 import time
 from collections import defaultdict
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
-from pydantic_core import from_json
-
 from wych.core.state import Tree
 from wych.errors import DataError, WychError
+from wych.persist.migrations import FORMAT
+from wych.read.json import JsonRows, Record, decode_list, load_records, tabulate
 from wych.runtime.durable import DurableJob
 from wych.runtime.options import LiveOptions
-from wych.runtime.records import FATES, Records
-from wych.runtime.wire import dump, parse
+from wych.runtime.records import FATES, Received, apply_apart, dump
 from wych.serve.retries import Retries
 
 MAX_ROWS = 10_000
+_SMALL_BYTES = 16_000  # Smaller requests are applied together.
 _log = logging.getLogger("wych")
 
 
@@ -36,18 +39,32 @@ class Refusal(Exception):
 
 @dataclass(slots=True)
 class Call:
-    """One request."""
+    """One request. A small one holds `records`, to be joined with others, and a large one `rows`."""
 
     learns: bool
     body: bytes
     key: bytes | None
     arrival: float
-    records: Records
-    single: bool
+    records: list[Record] | None = None
+    rows: JsonRows | None = None
+    single: bool = False
     reply: Any = None  # or an exception
+
+    def __len__(self) -> int:
+        return len(self.rows.table if self.rows else self.records or ())
+
+    def cells(self, name: str) -> list[Any]:
+        """The values of a field that is no plain feature."""
+        return self.rows.written[name] if self.rows else [record.get(name) for record in self.records or ()]
+
+    def as_dicts(self) -> list[Record]:
+        loaded = load_records(self.body) if self.records is None else self.records
+        return [loaded] if isinstance(loaded, dict) else loaded
 
 
 class RequestBatcher(DurableJob):
+    """The service's job, behind a queue of requests."""
+
     command = "serve"
 
     def __init__(self, options: LiveOptions) -> None:
@@ -66,39 +83,54 @@ class RequestBatcher(DurableJob):
         if rolled_back:
             return
         head, *bodies = entry.split(b"\t")
-        learns, stamps = from_json(head)
-        with suppress(DataError):  # It was killed before it could take a refused entry back.
-            calls = [
-                self._call(learns, body, key and bytes.fromhex(key), arrival, quickly=len(bodies) == 1)
-                for body, (key, arrival) in zip(bodies, stamps, strict=True)
-            ]
+        learns, stamps, *is_present_format = json.loads(head)
+        calls = [
+            self._call(learns, body, key and bytes.fromhex(key), arrival, alone=len(bodies) == 1)
+            for body, (key, arrival) in zip(bodies, stamps, strict=True)
+        ]
+        try:
             self._apply(calls)
+        except DataError:
+            # Either it was killed before it could take a refused entry back, or the entry is from a release
+            # that accepted more.
+            for call in () if is_present_format else calls:
+                apply_apart(call.as_dicts(), partial(self._apply_part, call), _warn_of_dropped)
 
-    def _call(
-        self, learns: bool, body: bytes, key: bytes | None, arrival: float, quickly: bool = True
-    ) -> Call:
-        records, single = self.form.read_alike(self.job, body) if quickly else None, False
-        if records is None:
-            single = type(loaded := parse(body)) is dict
-            records = self.form.take_apart(self.job, [loaded] if single else loaded)
-        if (n_rows := len(records.rows)) > MAX_ROWS:
-            raise Refusal(413, f"the batch has over {MAX_ROWS:,} rows", "Send smaller batches.")
-        records = self.form.stamped(records, [arrival] * n_rows)
-        if not learns:
-            records = records._replace(labels=[None] * n_rows)
-        elif None in records.labels:
-            cure = "Send rows without one to /predict. If it has another name, start with --target NAME."
-            raise DataError(
-                "the label is missing", cure=cure, row=records.labels.index(None), column=self.form.target
-            )
-        line = body.replace(b"\n", b" ").replace(b"\t", b" ")  # In JSON these can only be white space.
-        return Call(learns, line, key, arrival, records, single)
+    def _apply_part(self, call: Call, records: Sequence[Record]) -> None:
+        self._apply([replace(call, records=list(records), rows=None)])
+
+    def _call(self, learns: bool, body: bytes, key: bytes | None, arrival: float, alone: bool = True) -> Call:
+        call = Call(learns, body, key, arrival)
+        try:
+            if alone and len(body) >= _SMALL_BYTES and body.lstrip()[:1] == b"[":
+                call.rows = decode_list(body, self.reader.names)
+            else:
+                loaded = load_records(body)
+                call.records, call.single = ([loaded], True) if isinstance(loaded, dict) else (loaded, False)
+        except DataError as error:
+            error.cure = error.cure or "Send an object or a list of objects."
+            raise
+        call.body = body.replace(b"\n", b" ").replace(b"\t", b" ")  # In sound JSON these are white space.
+        return call
 
     async def submit(self, learns: bool, body: bytes, key: bytes | None = None) -> Any:
-        """Return the reply to a request, once all that it changed is on disk."""
+        """Return the reply to a request, once all that it changed is on disk.
+
+        Parameters
+        ----------
+        learns
+            Whether it came to /learn, or else to /predict.
+        key
+            The digest of its Idempotency-Key.
+        """
         call = self._call(learns, body, key, time.time())
-        if not call.records.rows:
+        if len(call) > MAX_ROWS:
+            raise Refusal(413, f"the batch has over {MAX_ROWS:,} rows", "Send smaller batches.")
+        if not len(call):
             return dict.fromkeys(FATES, 0) if learns else []
+        if learns:
+            cure = "Send rows without one to /predict."
+            self.reader.require_labels(self.job, call.cells(self.reader.target), cure)
         loop = asyncio.get_running_loop()
         if not self._queue:
             loop.call_soon(self._serve_queue)
@@ -143,8 +175,9 @@ class RequestBatcher(DurableJob):
                 overlapping.append(call)
             else:
                 keys.add(call.key)
-                alone = 0 if type(call.records.rows) is list else id(call)
-                alike[call.learns, call.records.has_ids, alone].append(call)
+                has_ids = any(cell is not None for cell in call.cells(self.reader.id))
+                alone = id(call) if len(call.body) >= _SMALL_BYTES else 0
+                alike[call.learns, has_ids, alone].append(call)
         for (learns, has_ids, _), group in alike.items():
             self._commit(group, journalled=learns or has_ids)
         if overlapping:
@@ -165,7 +198,7 @@ class RequestBatcher(DurableJob):
                     self._commit([call], journalled)
 
     def _write(self, group: list[Call]) -> None:
-        head = [group[0].learns, [(call.key and call.key.hex(), call.arrival) for call in group]]
+        head = [group[0].learns, [(call.key and call.key.hex(), call.arrival) for call in group], FORMAT]
         try:
             self.journal.append(b"\t".join([dump(head), *(call.body for call in group)]))
         except OSError as error:
@@ -174,17 +207,24 @@ class RequestBatcher(DurableJob):
         self.trouble = None
 
     def _apply(self, group: list[Call], journalled: bool = True) -> None:
-        records, probabilities = Records.joined([call.records for call in group]), self.options.probabilities
+        learns, probabilities = group[0].learns, self.options.probabilities
+
+        def as_dicts() -> list[Record]:
+            return [record for call in group for record in call.as_dicts()]
+
+        rows = group[0].rows or tabulate(as_dicts(), self.reader.names)
         results: list[Any]
-        if group[0].learns:
-            results = self.form.play(self.job, records, None).fates
-        elif journalled:
-            results = self.form.play(self.job, records, probabilities).replies()
+        if journalled:
+            received = Received(rows, [call.arrival for call in group for _ in range(len(call))], as_dicts)
+            replies, fates = self.reader.process(
+                self.job, received, learns=learns, probabilities=None if learns else probabilities
+            )
+            results = fates if learns else replies
         else:
-            results = self.form.peek(self.job, records, probabilities)
+            results = self.reader.predict(self.job, rows, probabilities)
         unclaimed = iter(results)
         for call in group:
-            own = list(islice(unclaimed, len(call.records.rows)))
+            own = list(islice(unclaimed, len(call)))
             if not call.learns:
                 call.reply = own[0] if call.single else own
                 continue
@@ -207,3 +247,7 @@ class RequestBatcher(DurableJob):
         if not self.trouble:
             _log.error("%s", trouble)
         self.trouble = trouble
+
+
+def _warn_of_dropped(record: Record, error: DataError) -> None:
+    _log.warning("Left a record of the journal out, as %s: %s", error.cause, reprlib.repr(record))

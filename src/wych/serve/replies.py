@@ -5,7 +5,7 @@ from typing import Any
 from starlette.responses import Response
 
 from wych.errors import DataError
-from wych.runtime.wire import dump
+from wych.runtime.records import dump
 from wych.serve.batcher import Refusal
 
 

@@ -15,7 +15,8 @@ from wych.errors import UsageError, WychError
 _SETTING = re.compile(
     r"([a-z][a-z0-9_]*(?:\.[a-z0-9_]+)+|debug|acks|retries|partitioner|log_level)\s*=\s*(.*)"
 )
-_SECRET = re.compile("password|passphrase|secret|username|token|pem|config|key$")
+_SECRET = re.compile("password|passphrase|secret|username|token|pem|config|key$|user.info")
+_OF_THE_REGISTRY = ("schema.registry.", "basic.auth.", "bearer.auth.")
 PATIENCE = 15  # seconds
 # The promises rest on these.
 _CONSUMER = {"enable.auto.commit": False, "enable.partition.eof": True}
@@ -33,6 +34,8 @@ def read_settings(path: Path) -> dict[str, str]:
 
 
 class Clients(logging.Handler):
+    """Makes the consumer and the producer, and passes their logs on to `say`."""
+
     def __init__(self, options: KafkaOptions, say: Callable[[str], None]) -> None:
         super().__init__()
         self._options, self._say = options, say
@@ -44,8 +47,16 @@ class Clients(logging.Handler):
             raise UsageError(
                 "name the cluster with --brokers HOST:PORT, or as bootstrap.servers in --config."
             )
-        secrets = (value for name, value in self.settings.items() if value and _SECRET.search(name))
+        if options.schema_registry:
+            self.settings["schema.registry.url"] = options.schema_registry
+        secrets = [value for name, value in self.settings.items() if value and _SECRET.search(name)]
+        secrets += re.findall("//([^/,]+)@", self.settings.get("schema.registry.url", ""))
         self._secrets = sorted(secrets, key=len, reverse=True)
+        self.registry_settings = {
+            name.removeprefix("schema.registry."): self.settings.pop(name)
+            for name in list(self.settings)
+            if name.startswith(_OF_THE_REGISTRY)
+        }
 
     def hide(self, text: str) -> str:
         for secret in self._secrets:
@@ -55,12 +66,16 @@ class Clients(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
         kind = message.partition(" ")[0]
-        # Each client remarks on the other's settings, and an outage fails many times a second.
-        if kind == "CONFWARN" or (kind == "FAIL" and time.monotonic() < self._quiet_until):
-            return
         if kind == "FAIL":
+            self.warn(message)
+        elif kind != "CONFWARN":  # Each client remarks on the other's settings.
+            self._say(f"kafka: {self.hide(message)}")
+
+    def warn(self, message: str) -> None:
+        """Tell of a passing fault, but not often, as an outage fails many times a second."""
+        if time.monotonic() >= self._quiet_until:
             self._quiet_until = time.monotonic() + 10
-        self._say(f"kafka: {self.hide(message)}")
+            self._say(f"kafka: {self.hide(message)}")
 
     def consumer(self) -> Any:
         defaults = {
@@ -68,12 +83,15 @@ class Clients(logging.Handler):
             "auto.offset.reset": "error",
             "fetch.queue.backoff.ms": 10,
             "fetch.wait.max.ms": 100,
-            "session.timeout.ms": 6000,  # Only this ends the wait for a last commit during an outage.
         }
+        if self.settings.get("group.protocol") != "consumer":  # Under that protocol the broker sets it.
+            defaults["session.timeout.ms"] = 6000  # It ends the wait for a last commit during an outage.
         return self._make(Consumer, defaults | self.settings | _CONSUMER)
 
     def producer(self, on_failure: Callable[[Any, Any], None]) -> Any:
-        return self._make(Producer, self.settings | _PRODUCER | {"on_delivery": on_failure})
+        # Java's producers hash keys this way, so a prediction lands in the partition of its row.
+        defaults = {"partitioner": "murmur2_random"}
+        return self._make(Producer, defaults | self.settings | _PRODUCER | {"on_delivery": on_failure})
 
     def _make(self, kind: Any, settings: dict[str, Any]) -> Any:
         logger = logging.Logger("kafka")

@@ -25,14 +25,35 @@ Stamped = tuple[float, bool, Any]
 
 _BATCH = 9000
 _HELD = 20_000  # messages of a partition that is ahead of the others
+_HELD_BYTES = 16_000_000
 _LOOK_SECONDS = 60  # for new partitions
 _FROM_THE_END = ("latest", "largest", "end")
+# The client retries after any other error. After these it would wait for good, or skip messages.
+_NEED_THE_USER = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.SASL_AUTHENTICATION_FAILED,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.UNSUPPORTED_COMPRESSION_TYPE,
+    KafkaError._AUTHENTICATION,
+    KafkaError._BAD_COMPRESSION,
+    KafkaError._BAD_MSG,
+    KafkaError._CRIT_SYS_RESOURCE,
+    KafkaError._FATAL,
+    KafkaError._LOG_TRUNCATION,
+    KafkaError._NOT_IMPLEMENTED,
+    KafkaError._UNKNOWN_PARTITION,
+    KafkaError._UNKNOWN_TOPIC,
+    KafkaError._UNSUPPORTED_FEATURE,
+}
 
 
 @dataclass(slots=True)
 class _Partition:
     of_labels: bool
     held: list[Stamped] = field(default_factory=list)
+    held_bytes: int = 0
     time: float = -math.inf  # of its newest message
     at_end: bool = False
     paused: bool = False
@@ -79,6 +100,7 @@ class Inputs:
         for place, partition in partitions.items():
             if n_ready := bisect_right(partition.held, horizon, key=itemgetter(0)):
                 ready += partition.held[:n_ready]
+                partition.held_bytes -= sum(len(message) for _, _, message in partition.held[:n_ready])
                 del partition.held[:n_ready]
                 self._offsets[place] = ready[-1][2].offset() + 1
             self._throttle(place, partition)
@@ -87,10 +109,11 @@ class Inputs:
 
     def _throttle(self, place: tuple[str, int], partition: _Partition) -> None:
         """Pause a partition that is far ahead of the others, until they have come halfway."""
-        if partition.paused and len(partition.held) <= _HELD // 2:
+        fullness = max(len(partition.held) / _HELD, partition.held_bytes / _HELD_BYTES)
+        if partition.paused and fullness <= 0.5:
             self._consumer.resume([TopicPartition(*place)])
             partition.paused = False
-        elif not partition.paused and len(partition.held) > _HELD:
+        elif not partition.paused and fullness > 1:
             self._consumer.pause([TopicPartition(*place)])
             partition.paused = True
 
@@ -99,16 +122,17 @@ class Inputs:
         now = self._now = max(self._now, time.time())
         for message in messages:
             if message.error():
-                self._note(message)
+                self._handle_error(message)
                 continue
             partition = partitions[message.topic(), message.partition()]
             moment = message.timestamp()[1] / 1000
             if moment > partition.time:
                 partition.time = moment if moment < now else now  # A wrong clock must not end every wait.
             partition.held.append((partition.time, partition.of_labels, message))
+            partition.held_bytes += len(message)
             partition.at_end = False
 
-    def _note(self, message: Any) -> None:
+    def _handle_error(self, message: Any) -> None:
         error, place = message.error(), (message.topic(), message.partition())
         if error.code() == KafkaError._PARTITION_EOF:
             self._partitions[place].at_end = True
@@ -117,14 +141,15 @@ class Inputs:
                 f"partition {place[1]} of {place[0]!r} no longer has the next message, as it expired or the "
                 "topic was made anew. To go on with what it has, put auto.offset.reset=earliest in --config."
             )
-        elif not error.retriable():
-            raise WychError(f"cannot read {place[0]!r}: {self._clients.hide(error.str())}.")
+        elif error.fatal() or error.code() in _NEED_THE_USER:
+            cause = self._clients.hide(error.str())
+            raise WychError(f"cannot read {place[0] or self._topics[0]!r}: {cause}.")
+        else:
+            self._clients.warn(error.str())
 
-    def commit(self) -> None:
+    def commit(self, saved: Offsets) -> None:
         """Tell the cluster how far the checkpoint reaches. Only tools that show the lag read this."""
-        offsets = [
-            TopicPartition(*place, at) for place, at in self._offsets.items() if place in self._partitions
-        ]
+        offsets = [TopicPartition(*place, at) for place, at in saved.items() if place in self._partitions]
         if offsets:
             with suppress(KafkaException):
                 self._consumer.commit(offsets=offsets, asynchronous=True)

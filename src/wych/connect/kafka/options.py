@@ -27,6 +27,10 @@ class KafkaOptions:
         Addresses as host:port, separated by commas, unless the --config file has bootstrap.servers.
     config
         A file of librdkafka settings, such as those of TLS and SASL, with a name=value on each line.
+    schema_registry
+        The URL of a schema registry, to read Avro and JSON Schema messages.
+    max_dead_letters
+        Stop after this many messages in a row of one topic that cannot be used. The default is 1,000.
     exit_at_end
         Stop once every partition has been read to its end.
     """
@@ -38,6 +42,8 @@ class KafkaOptions:
     dead_letters: str = ""
     brokers: str | None = None
     config: Path | None = None
+    schema_registry: str | None = None
+    max_dead_letters: int = 1000
     exit_at_end: bool = False
 
     def __post_init__(self) -> None:
@@ -46,6 +52,8 @@ class KafkaOptions:
         for topic in (*self.inputs, *self.outputs):
             if not re.fullmatch(r"[\w.-]{1,249}", topic, re.ASCII):
                 raise UsageError(f"{topic!r} cannot name a topic. Use letters, digits, '.', '_' and '-'.")
+        if self.max_dead_letters < 1:
+            raise UsageError("--max-dead-letters must be 1 or more.")
         if self.rows == self.labels or set(self.inputs) & set(self.outputs):
             raise UsageError("a topic that is read can have no second use. Rows may carry their own labels.")
 
