@@ -59,7 +59,11 @@ class DelimitedReader(LineReader):
         self._totals.clear()
 
     def skip(self, chunk: Chunk) -> None:
-        self._totals.update(_totals_in(chunk.data))
+        self._note_totals(chunk.data)
+
+    def _note_totals(self, lines: bytes) -> None:
+        if self._fields[0] not in self._marks:  # Among numbers, the word is no value.
+            self._totals.update(_totals_in(lines))
 
     def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
         chunk = self._without_totals(chunk)
@@ -84,7 +88,7 @@ class DelimitedReader(LineReader):
         if self.dialect["header"] is None:
             return chunk
         above, newline, last = chunk.data.rstrip(_NO_CELLS).rpartition(b"\n")
-        self._totals.update(_totals_in(above + newline))
+        self._note_totals(above + newline)
         if not (total := _totals_in(last + b"\n") - self._totals):
             return chunk
         rest = self.buffer.look(MAX_IDLE_LINES, at_least=0, n_bytes=len(chunk.data) + MAX_LINE_BYTES)

@@ -1,5 +1,6 @@
 """Bounds on what is read at once, so that no small input takes much memory."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -39,6 +40,8 @@ def decoded_size(cells: pa.Array) -> int:
 
     >>> decoded_size(pa.array(["long", "long", None]).dictionary_encode())
     8
+    >>> decoded_size(pa.array(["a", "long", None], pa.string_view())[1:])
+    4
     """
     if pa.types.is_struct(kind := cells.type):
         return sum(map(decoded_size, cells.flatten()))
@@ -72,6 +75,9 @@ def _items(lists: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
 
 
 def _lengths(texts: pa.Array) -> pa.Array | None:
+    if len(texts) and texts.type in (pa.string_view(), pa.binary_view()):  # Arrow has no function for these.
+        views = np.frombuffer(texts.buffers()[1], np.int32, 4 * len(texts), 16 * texts.offset)
+        return pa.array(views[::4])
     try:
         return pc.binary_length(texts)
     except pa.ArrowNotImplementedError:

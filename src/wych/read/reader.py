@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import length_hint
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,9 +76,10 @@ class Block:
         return BadRow(self.source, line, cause, self._texts[line - self.chunk.line])
 
     def oversized(self) -> list[BadRow]:
-        words = enumerate(self.table.words)
-        codes = [code for code, word in words if type(word) is str and len(word) > MAX_CELL_CHARACTERS]
-        rows = np.flatnonzero(np.isin(self.table.codes, codes).any(axis=1)).tolist() if codes else []
+        if max(map(length_hint, self.table.words)) <= MAX_CELL_CHARACTERS:  # 0 for what is no text
+            return []
+        lengths = np.fromiter(map(length_hint, self.table.words), np.intp)
+        rows = np.flatnonzero((lengths[self.table.codes] > MAX_CELL_CHARACTERS).any(axis=1)).tolist()
         return [
             self.bad_row(row, f"a cell is past the limit of {MAX_CELL_CHARACTERS:,} characters")
             for row in rows

@@ -26,7 +26,7 @@ class Target:
     name: str
     task: str
     missing: list[str]
-    is_numeric: bool = False  # Then NA is a gap, not a class.
+    is_numeric: bool = False  # Then NA is missing, not a class.
     in_doubt: bool = False  # The task was guessed from few numbers, or from none.
     numbers: list[float] = field(default_factory=list)
 
