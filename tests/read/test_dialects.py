@@ -38,6 +38,7 @@ SAVED = {
     "padded comments": "// made by a script,,\n" * 60 + CLEAN,
     "many comments with the header": "% remark\n" * 60 + "# a,b,y\n# kg,m,-\n" + BODY,
     "comments between joined files": "#run=1\n" + CLEAN.replace("7,", "#run=2\na,b,y\n7,") + "# end\n",
+    "Markdown fences": f"```csv\n{CLEAN}```\n",
     "blank lines above": "\n" * 3000 + CLEAN,
     "groups": "inputs,,output\n" + CLEAN,
     "units": "a,b,y\nkg,m,\n" + BODY,
@@ -117,7 +118,7 @@ def test_headers(text, names, n_rows, save):
         ("# note\n" * 60 + "# a b y\n1 2 3\n4 5 6\n", ("a", "b", "y"), 2),
         ("# by me, on Monday, at noon\n" + CLEAN, ("a", "b", "y"), 4),
         ("# note\n" * 60 + BODY, ("x0", "x1", "x2"), 4),
-        ("# note\n" * 60 + '{"a": 1, "y": "hi"}\n', ("a", "y"), 1),
+        ("# note\n" * 60 + '{"a": 1, "y": "hi"}\n// end\n', ("a", "y"), 1),
     ],
     ids=range(9),
 )

@@ -6,10 +6,10 @@ from wych.read.limits import MAX_IDLE_LINES, too_many_idle_lines
 from wych.read.lines import Chunk, LineBuffer
 
 _MAX_BYTES = 64 << 20
-_MARK = r'[ \t]*+"?(?:#|%|//)'
+_MARK = r'[ \t]*+"?(?:#|%|//|```)'  # Text that was pasted from Markdown has fences.
 _PREAMBLE = re.compile(rf"(?:\s*\n|{_MARK}[^\n]*+\n)*+".encode())
 _MAYBE_COMMENT = re.compile(_MARK)
-_SURE_COMMENT = re.compile(rf"{_MARK}(?:[ #%/]|$)")
+_SURE_COMMENT = re.compile(rf"```|{_MARK}(?:[ #%/]|$)")
 
 
 def may_be_comment(line: str) -> bool:

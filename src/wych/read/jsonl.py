@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from wych.columns.cells import check_width
 from wych.errors import DataError
+from wych.read.comments import may_be_comment
 from wych.read.json import Record, decode_lines, has_lost_types, load_record, to_array
 from wych.read.lines import Chunk, LineBuffer
 from wych.read.reader import BadRow, Block, Dialect, LineReader
@@ -45,8 +46,9 @@ class JsonReader(LineReader):
                 self._count_keys_ahead()
         faulty = [error.row or 0 for error in rows.errors]
         bad = [
-            BadRow(self.name, line, error.cause, texts[line - chunk.line].decode())
+            BadRow(self.name, line, error.cause, text)
             for line, error in zip(lines[faulty].tolist(), rows.errors, strict=True)
+            if not may_be_comment(text := texts[line - chunk.line].decode())
         ]
         return Block(
             self.name,

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from wych.columns.cells import MAX_COLUMNS, column_name
 from wych.columns.frames import of_arrow
 from wych.columns.table import Table
-from wych.kernels.jit import Floats
 from wych.read.lines import Chunk, LineBuffer
 from wych.read.reader import PREFIX_ROWS, BadRow, Block, Dialect, LineReader
 
@@ -24,7 +24,7 @@ _ROW = re.compile(
 
 class Row(NamedTuple):
     label: str | None
-    pairs: Floats  # indices and values in turn
+    pairs: NDArray[np.float64]  # indices and values in turn
     indices: list[float]
 
     def widen(self, low: int, high: int) -> tuple[int, int]:
@@ -93,7 +93,7 @@ class LibsvmReader(LineReader):
         }
         return Block(self.name, replace(table, untyped=True), as_written, np.array(lines, np.int64), end, bad)
 
-    def _numbers(self, rows: list[Row], ranges: list[tuple[int, int]]) -> Floats:
+    def _numbers(self, rows: list[Row], ranges: list[tuple[int, int]]) -> NDArray[np.float64]:
         """An absent index is 0 within the range known at its row, and missing outside it."""
         bounds, indices = np.array(ranges).reshape(-1, 2), np.arange(self._low, self._high + 1)
         numbers = np.where((bounds[:, :1] <= indices) & (indices <= bounds[:, 1:]), 0.0, np.nan)

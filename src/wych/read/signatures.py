@@ -77,7 +77,9 @@ def text_format(lines: Sequence[str]) -> str:
     >>> [text_format([line]) for line in ('{"a": 1}', "@relation r", "+1 3:0.5", "a,b")]
     ['jsonl', 'arff', 'libsvm', 'csv']
     """
-    content = [line.strip() for line in lines if line.strip() and not line.startswith(("%", "#", "//", "`"))]
+    content = [
+        line.strip() for line in lines if line.strip() and not line.lstrip().startswith(("%", "#", "//", "`"))
+    ]
     if not content:
         return "arff" if lines[0].startswith("%") else "csv"
     if re.match(r'\{\s*("|\}|$)|\[\s*(\{|\[|$)', content[0]):
