@@ -201,14 +201,13 @@ def make_executor(
     if request.labels.default_label and (labels.source if labels else source).dialect["format"] in _TYPED:
         keywords["default_label"] = parse_value(request.labels.default_label)
     if request.by:
-        from wych.runtime.crew import Adapted
         from wych.runtime.workers import Workers, count_cores
 
         tree = saved["state"] if saved else KeyedJobs(**keywords).snapshot()
         changes = _changes(model, request.labels) if saved and not resumed else None
         workers = Workers(tree, model.threads or count_cores(), changes, outputs.probabilities)
         stack.callback(workers.close)
-        return Adapted(workers)  # type: ignore[return-value]
+        return workers
     if saved is None:
         job = Job(**keywords)
     elif resumed:

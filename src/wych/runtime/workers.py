@@ -1,88 +1,70 @@
-"""The worker processes of `--by`, each with the jobs of some keys."""
+"""The executor of `--by`, which shares the keys out among workers."""
 
 import multiprocessing
 import os
-import signal
-import threading
+import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import ExitStack
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from wych.core.stage import Event
 from wych.core.state import Tree
 from wych.errors import DataError, WychError
 from wych.job.answers import Answers
-from wych.job.keyed import KeyedJobs, Records, group, positioned
+from wych.job.batch import Batch
+from wych.job.engine import Outcome
+from wych.job.grouping import can_concat, pick_records
+from wych.job.keyed import KeyedJobs
+from wych.kernels.jit import Ints
 from wych.metrics.result import Result
-from wych.runtime.compiling import announcing_compiles, seconds_compiling
-from wych.runtime.crew import Crew, Outcome
+from wych.runtime.executor import Executor
 from wych.runtime.totals import Totals
+from wych.runtime.worker import Done, Worker, call, enter_process
 
 MAX_KEYS = 50_000
+_ROWS_A_KEY = 256  # enough to be worth a call of the key's job, and its unpacking
+_ROUND_BYTES = 160_000_000
+_RECORD_BYTES = _WORD_BYTES = 64  # what a record takes beside its cells, and a word
 
 
-class _Share:
-    """One worker's keys."""
+@dataclass
+class _Round:
+    """Batches that the workers get together, so that each key has many rows at once."""
 
-    def start(self, tree: Tree, changes: dict[str, Any] | None, n_workers: int) -> None:
-        self.keyed = KeyedJobs.restore(tree)
-        self.keyed.jobs.most_awake //= n_workers
-        if changes is not None:
-            self.keyed.keywords |= changes
-            self.keyed.blank.configure(**changes)
-            for key in self.keyed.jobs:
-                with self.keyed.jobs.lending(key) as job:
-                    job.configure(**changes)
-                    job.reset_scores()
-        if multiprocessing.parent_process():
-            threadpool_limits(1)
+    first_row: int
+    batches: list[Batch] = field(default_factory=list)
+    n_rows: int = 0
+    n_bytes: int = 0
+    shares: list[tuple[Ints, Future]] = field(default_factory=list)  # each worker's rows, once it has them
+    outcome: Outcome | None = None
+    refusal: DataError | None = None
 
-    def replay(self, records: Records, probabilities: bool) -> tuple[Answers, list[Event], float]:
-        before = seconds_compiling()
-        return *self.keyed.replay(records, probabilities), seconds_compiling() - before
+    def add(self, batch: Batch) -> slice:
+        """Return the batch's place among the rows."""
+        table, start = batch.table, self.n_rows
+        self.batches.append(batch)
+        self.n_rows += len(batch.rows)
+        self.n_bytes += table.numbers.nbytes + table.codes.nbytes
+        self.n_bytes += _RECORD_BYTES * len(batch) + _WORD_BYTES * len(table.words)
+        return slice(start, self.n_rows)
 
-    def snapshot(self) -> Tree:
-        return self.keyed.snapshot()
-
-    def total(self) -> Totals:
-        totals = Totals(self.keyed.blank.settings, self.keyed.blank.targets.merge_spellings)
-        for key in self.keyed.jobs:
-            with self.keyed.jobs.lending(key) as job:
-                totals.add(key, job)
-        return totals
-
-
-_SHARE, _FOR_LIFE = _Share(), ExitStack()
+    def locate(self, error: DataError) -> DataError:
+        """Turn an error's position among all the records into its source and line."""
+        for batch in self.batches[:-1]:
+            if error.row is None or error.row < len(batch):
+                return batch.locate(error)
+            error.row -= len(batch)
+        return self.batches[-1].locate(error)
 
 
-def _call(method: str, *arguments: Any) -> Any:
-    return getattr(_SHARE, method)(*arguments)
-
-
-def _enter_worker(speaks: bool) -> None:
-    """Leave signals to the parent, and never outlive it."""
-
-    def follow_parent() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
-        os._exit(1)
-
-    if speaks:
-        _FOR_LIFE.enter_context(announcing_compiles())
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    threading.Thread(target=follow_parent, daemon=True).start()
-
-
-class Workers(Crew):
+class Workers(Executor):
     """Each key belongs to one worker, which takes its records in order. A lone worker is this process."""
-
-    lookahead = 2
 
     def __init__(
         self, tree: Tree, n_workers: int, changes: dict[str, Any] | None, probabilities: bool
@@ -91,22 +73,40 @@ class Workers(Crew):
         self._probabilities = probabilities
         self._owners = {key: turn % n_workers for turn, key in enumerate(tree["jobs"])}
         self._loads = [0] * n_workers
-        self._local = _Share()
+        self._local = Worker()
         spawn = multiprocessing.get_context("spawn")
         self._pools = [
-            ProcessPoolExecutor(1, spawn, _enter_worker, (n == 0,)) for n in range(n_workers) if n_workers > 1
+            ProcessPoolExecutor(1, spawn, enter_process, (n == 0,)) for n in range(n_workers) if n_workers > 1
         ]
-        shares = [dict(list(tree["jobs"].items())[worker::n_workers]) for worker in range(n_workers)]
-        started = [
-            self._ask(worker, "start", tree | {"jobs": jobs}, changes, n_workers)
-            for worker, jobs in enumerate(shares)
-        ]
+        self._round, self._n_batches_out = _Round(0), 0
+        self._unstarted: tuple[Tree, dict[str, Any] | None] | None = tree, changes
+        if tree["jobs"]:  # Otherwise they can wait until the input has been found fit.
+            self._start()
+
+    @property
+    def lookahead(self) -> int:  # type: ignore[override]
+        """Cover the round that is being filled, and the one on which other processes work meanwhile."""
+        return len(self._round.batches) + (self._n_batches_out if self._pools else 0)
+
+    def _start(self) -> None:
+        if not self._unstarted:
+            return
+        (tree, changes), self._unstarted = self._unstarted, None
+        # Rows keep their numbers only while the same input is resumed.
+        by_key = {"jobs": tree["jobs"], "landmarks": tree.get("landmarks", {}) if changes is None else {}}
+        started = []
+        for worker in range(len(self._loads)):
+            share = {
+                name: {key: value for key, value in values.items() if self._owners[key] == worker}
+                for name, values in by_key.items()
+            }
+            started.append(self._ask(worker, "start", tree | share, changes, len(self._loads)))
         for future in started:
             _wait(future)
 
     def _ask(self, worker: int, method: str, *arguments: Any) -> Future:
         if self._pools:
-            return self._pools[worker].submit(_call, method, *arguments)
+            return self._pools[worker].submit(call, method, *arguments)
         future: Future = Future()
         try:
             future.set_result(getattr(self._local, method)(*arguments))
@@ -115,62 +115,95 @@ class Workers(Crew):
         return future
 
     def _ask_all(self, method: str) -> list[Any]:
+        self._start()
         futures = [self._ask(worker, method) for worker in range(len(self._loads))]
         return [_wait(future) for future in futures]
 
-    def appetite(self, first_row: int) -> float:
+    def max_batch_rows(self, first_row: int) -> float:
         return np.inf
 
-    def _assign(self, keys: list[str]) -> dict[int, Any]:
-        """Find each worker's records. A new key goes to the worker that has had the fewest."""
-        owners = np.empty(len(keys), np.int64)
-        for key, positions in sorted(group(keys).items(), key=lambda item: -len(item[1])):
-            if key not in self._owners:
-                if len(self._owners) >= MAX_KEYS:
-                    cause = f"--by found more than {MAX_KEYS:,} keys, which is the limit"
-                    raise DataError(cause, cure="Split the file, or choose a column with fewer values.")
-                self._owners[key] = self._loads.index(min(self._loads))
-            owners[positions] = self._owners[key]
-            self._loads[self._owners[key]] += len(positions)
-        return {worker: np.flatnonzero(owners == worker) for worker in np.unique(owners).tolist()}
+    def submit(self, batch: Batch, first_row: int) -> Callable[[], Outcome]:
+        try:
+            self._assign(batch)
+        except DataError as error:
+            self._round.refusal = error  # It would take a minute to make the jobs of a run that has failed.
+            raise batch.locate(error) from None
+        if self._round.batches and not can_concat(self._round.batches[0], batch):
+            self._send()
+        if not self._round.batches:
+            self._round.first_row = first_row
+        wait = partial(self._outcome_of, self._round, len(self._round.batches), self._round.add(batch))
+        if self._round.n_rows >= _ROWS_A_KEY * len(self._owners) or self._round.n_bytes >= _ROUND_BYTES:
+            self._send()
+        return wait
 
-    def submit(self, records: Records, first_row: int) -> Callable[[], Outcome]:
-        shares = self._assign(records.keys.tolist())
-        futures = [self._ask(w, "replay", records.take(at), self._probabilities) for w, at in shares.items()]
+    def _assign(self, batch: Batch) -> None:
+        """Give each new key to the worker that has had the fewest records."""
+        counts = Counter(_keys_of(batch))
+        if len(self._owners) + sum(key not in self._owners for key in counts) > MAX_KEYS:
+            cause = f"--by found more than {MAX_KEYS:,} keys, which is the limit"
+            cure = "Leave --by out, so that one model keeps a history for each key, or split the file."
+            raise DataError(cause, cure=cure)
+        for key, count in counts.most_common():
+            self._loads[self._owners.setdefault(key, self._loads.index(min(self._loads)))] += count
 
-        def gather() -> Outcome:
-            parts, events, compiling = [], [], 0.0
-            for future, positions in zip(futures, shares.values(), strict=True):
-                with positioned(positions):
-                    answers, raised, lost = _wait(future)
-                parts.append(answers)
-                events += [(positions[event["row"]], event) for event in raised]
-                compiling = max(compiling, lost)
-            self.compiling += compiling if self._pools else 0
-            rows = records.rows_among(np.arange(len(records.keys)))
-            events.sort(key=lambda pair: pair[0])
-            return Outcome(
-                Answers.gathered(parts, [records.rows_among(positions) for positions in shares.values()]),
-                [
-                    event | {"row": first_row + int(np.searchsorted(rows, at, "right")) - 1}
-                    for at, event in events
-                ],
-            )
+    def _send(self) -> None:
+        """Hand each worker its share of the round, and begin the next."""
+        began = time.perf_counter()
+        self._start()
+        self.compiling += time.perf_counter() - began if self._pools else 0
+        sent, self._round, self._n_batches_out = self._round, _Round(0), len(self._round.batches)
+        pieces: list[list[Batch]] = [[] for _ in self._loads]
+        is_row, start = np.zeros(sum(map(len, sent.batches)), np.bool_), 0
+        for batch in sent.batches:
+            owners = np.fromiter(map(self._owners.__getitem__, _keys_of(batch)), np.int64, len(batch))
+            batch = replace(batch, lines=start + np.arange(len(batch)), source=None)
+            is_row[batch.lines[batch.rows]], start = True, start + len(batch)
+            for worker in np.unique(owners).tolist():
+                own = np.flatnonzero(owners == worker)
+                pieces[worker].append(batch if len(own) == len(batch) else pick_records(batch, own))
+        input_rows = sent.first_row - 1 + np.cumsum(is_row)
+        for worker, batches in enumerate(pieces):
+            if batches:
+                places = np.concatenate([batch.lines for batch in batches])
+                future = self._ask(worker, "process", batches, input_rows[places], self._probabilities)
+                sent.shares.append((places[is_row[places]], future))
 
-        return gather
+    def _outcome_of(self, sent: _Round, number: int, rows: slice) -> Outcome:
+        """Wait for the round of a batch. Its last batch has all the events."""
+        if sent.refusal:
+            raise sent.refusal
+        if sent is self._round:
+            self._send()
+        if sent.outcome is None:
+            sent.outcome = self._gather(sent)
+        whole = sent.outcome.answers
+        answers = replace(whole, **{name: array[rows] for name, array in whole._arrays().items()})
+        return Outcome(answers, sent.outcome.events if number == len(sent.batches) - 1 else [])
 
-    def finish(self, n_rows: int, exhausted: bool) -> Outcome:
-        return Outcome(None, (), self.summary()["keys"])
+    def _gather(self, sent: _Round) -> Outcome:
+        try:
+            done: list[Done] = [_wait(future) for _, future in sent.shares]
+        except DataError as error:
+            raise sent.locate(error) from None
+        self.compiling += max(one.seconds_compiling for one in done) if self._pools else 0
+        answers = Answers.gathered([one.answers for one in done], [places for places, _ in sent.shares])
+        events = [event for one in done for event in one.events]
+        return Outcome(answers, sorted(events, key=lambda event: (event["row"], event["key"])))
+
+    def metrics(self, n_rows: int, final: bool) -> list[dict[str, Any]]:
+        return self.summary()["keys"] if final else []
 
     def describe(self) -> Tree:
         shares = self._ask_all("snapshot")
         jobs = {key: shares[worker]["jobs"][key] for key, worker in self._owners.items()}
-        return {"kind": KeyedJobs.__name__, "state": shares[0] | {"jobs": jobs}}
+        landmarks = dict(sorted(item for share in shares for item in share["landmarks"].items()))
+        return {"kind": KeyedJobs.__name__, "state": shares[0] | {"jobs": jobs, "landmarks": landmarks}}
 
     @cached_property
     def _totals(self) -> Totals:
         """Asked for only once the input is over."""
-        totals, *others = self._ask_all("total")
+        totals, *others = self._ask_all("totals")
         for other in others:
             totals.absorb(other)
         return totals
@@ -188,6 +221,11 @@ class Workers(Crew):
 
 def count_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _keys_of(batch: Batch) -> list[str]:
+    assert batch.keys is not None
+    return batch.keys.tolist()
 
 
 def _wait(future: Future) -> Any:

@@ -21,7 +21,7 @@ from wych.job.engine import Job
 from wych.job.keyed import KeyedJobs
 from wych.persist.saving import from_bytes, revive, to_bytes
 from wych.runtime.predict import ask_estimator
-from wych.runtime.starting import read_model
+from wych.runtime.startup import read_model
 
 SAMPLE_ROWS = 8192
 _LINES = "line int, sums binary"
