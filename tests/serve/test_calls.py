@@ -252,6 +252,52 @@ def test_a_loaded_model_keeps_its_id_time_and_weight_fields(saved):
         assert client.batcher.job.n_rows == 203 and not {"tx", "w"} & {*client.batcher.job.columns.names}
 
 
+@pytest.mark.parametrize("amounts", [False, True])
+def test_the_examples_fit_the_model_and_teach_it_nothing_new(amounts):
+    records = plain_records(300, amounts=amounts)
+    rows = [
+        r | {"id": n, "at": f"2020-01-01 00:{n // 10:02}", "shop": "pq"[n % 2]} for n, r in enumerate(records)
+    ]
+    model = {"task": "regression" if amounts else "classification"}
+    with inside(model=model, time="at", label_timeout="1h") as client:
+        learn(client, rows)
+        post(client, "/predict", rows[-1] | {"id": "waits"})
+        job, paths = client.batcher.job, client.get("/openapi.json").json()["paths"]
+        before = job.classes, job.columns.names, job.clock
+        for path in ("/predict", "/learn"):
+            operation = paths[path]["post"]
+            shown = operation["responses"]["200"]["content"]["application/json"]["example"]
+            (example,) = operation["requestBody"]["content"]["application/json"]["examples"].values()
+            assert post(client, path, example["value"]).keys() - {"id"} == shown.keys()
+        assert (job.classes, job.columns.names, job.clock) == before
+        assert job.summary()["labels"]["joined"] == job.summary()["labels"]["waiting_rows"] == 1
+
+
+def test_a_new_service_s_example_makes_no_class_up():
+    with inside() as client:
+        body = client.get("/openapi.json").json()["paths"]["/learn"]["post"]["requestBody"]
+        for example in body["content"]["application/json"]["examples"].values():
+            assert "label is missing" in post(client, "/learn", example["value"], status=422)["cause"]
+
+
+def test_without_a_target_every_row_is_watched_until_a_label_comes():
+    rows = [{"a": r["a"] + 5 * (n >= 1500), "b": r["b"]} for n, r in enumerate(plain_records(3000))]
+    with inside(target=None, kill=True) as client:
+        post(client, "/predict", rows)
+    with inside(target=None) as client:
+        assert client.get("/events").json()["events"][0]["columns"] == ["a"]
+        assert client.get("/").status_code == 200
+        learn(client, rows[0] | {"label": "hi"})
+        assert post(client, "/predict", rows[1])["prediction"] == "hi" and client.batcher.job.n_rows == 3001
+
+
+def test_every_refusal_has_one_form():
+    with inside() as client:
+        for path, status in ("/events?after=-1", 422), ("/nothing", 404), ("/learn", 405):
+            response = client.get(path)
+            assert (response.status_code, response.json()["error"]["cure"]) == (status, "See /docs.")
+
+
 def test_events_metrics_and_pages():
     records = plain_records()
     swapped = [record | {"y": {"hi": "lo", "lo": "<b>hi"}[record["y"]]} for record in records[1000:]]

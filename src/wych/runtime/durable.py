@@ -83,7 +83,11 @@ class DurableJob(ABC):
 
     def _start(self) -> None:
         model, columns = self.options.model, self.options.columns
-        fields: dict[str, Any] = {"sure_of_task": bool(model.task or model.load)}
+        settled = bool(model.task or model.load)
+        fields: dict[str, Any] = {
+            "sure_of_task": settled,
+            "expects_labels": settled or bool(self.options.target),
+        }
         if model.load:
             tree = startup.read_model(model.load)
             if tree["kind"] == "KeyedJobs":
@@ -122,8 +126,9 @@ class DurableJob(ABC):
             self.job.configure(**{name: value for name, value in given.items() if value != saved[name]})
         except UsageError as error:
             raise UsageError(f"{error} To start afresh, use a new checkpoint folder.") from None
-        sure: dict[str, Any] = {"sure_of_task": self.reader.sure_of_task or bool(model.task)}
-        self.reader = replace(self.reader, **self.options.fields() | sure)
+        self.reader = replace(self.reader, **self.options.fields())
+        self.reader.sure_of_task |= bool(model.task)
+        self.reader.expects_labels |= bool(model.task or self.options.target)
 
     def _warm_up(self) -> None:
         """Load the kernels on a throwaway job, so that no record waits for them."""
@@ -173,4 +178,6 @@ class DurableJob(ABC):
     def greeting(self) -> str:
         folder, reader = self.options.checkpoint, self.reader
         start = f"Resumed {folder} after {self.job.n_rows:,} rows" if self.resumed else "Started"
+        if not reader.expects_labels:
+            return f"{start}: watching the columns, until a label comes in the field {reader.target!r}."
         return f"{start}: {self.job.settings.task} of the field {reader.target!r}, ids in {reader.id!r}."

@@ -1,7 +1,6 @@
 """What executes a run's batches: here one job, and in `workers` a job for each key."""
 
 import math
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -12,6 +11,7 @@ import numpy as np
 
 from wych.core.stage import Event
 from wych.core.state import Tree, as_tree
+from wych.events.editing import renumbered
 from wych.job.batch import Batch
 from wych.job.engine import Job, Outcome
 from wych.metrics.result import Result
@@ -21,7 +21,6 @@ from wych.runtime.label_file import LabelFile
 from wych.runtime.notes import job_notes
 
 _ROWS_AT_ONCE = 8192
-_ROW = re.compile(r"(?<=about row )[\d,]*\d")
 
 
 class Executor(ABC):
@@ -123,20 +122,7 @@ class JobExecutor(Executor):
     def _renumbered(self, events: list[Event], n_rows: int) -> list[Event]:
         """The job's count differs from the input's after --load, a rollback, or rows of weight 0."""
         offset = n_rows - self.job.n_rows
-
-        def moved(row: int) -> int:
-            return max(row + offset, 0)  # What began before this input is dated to its first row.
-
-        for event in (events := deepcopy(events) if offset else events):
-            event.update(
-                {name: moved(event[name]) for name in ("row", "onset") if event.get(name) is not None}
-            )
-            if isinstance(event.get("rows"), list):
-                event["rows"] = [row + offset for row in event["rows"] if row + offset >= 0]
-            event["message"] = _ROW.sub(
-                lambda row: f"{moved(int(row[0].replace(',', ''))):,}", event["message"]
-            )
-        return events
+        return [renumbered(event, lambda row: row + offset) for event in events] if offset else events
 
     def describe(self) -> Tree:
         return describe(self.job) | {"mark": as_tree(self._mark)}

@@ -4,7 +4,7 @@ An option that has the name of a field of `Settings` reaches the job with no fur
 """
 
 import json
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -231,6 +231,13 @@ class Request:
     @property
     def copied(self) -> list[str]:
         return self.outputs.copied(self.labels.id, self.by)
+
+    @property
+    def uses_labels(self) -> bool:
+        """Whether an option was given that means nothing without a target."""
+        model = replace(self.model, seed=None, threads=None, load=None)
+        labels = replace(self.labels, id=None, time=None, waiting_mb=None)
+        return bool(model != ModelOptions() or labels != LabelOptions() or self.outputs.metrics)
 
     def __post_init__(self) -> None:
         labels, outputs = self.labels, self.outputs

@@ -69,6 +69,7 @@ class RecordReader:
     time: str | None = None
     weight: str | None = None
     sure_of_task: bool = False
+    expects_labels: bool = True  # False while no option and no record has spoken of labels
     untyped: bool | None = None  # whether numbers come in quotes, which the first row settles
 
     def __post_init__(self) -> None:
@@ -122,6 +123,7 @@ class RecordReader:
             self._check_features(job, received, table, is_new & [label is not None for label in labels])
         batch = self._weighed_and_timed(job, batch, received, is_row, is_new)
         answers = job.process(batch, bool(probabilities)).answers
+        self.expects_labels = self.expects_labels or any(fates)
         if is_row.any():
             self.untyped = table.untyped
         replies: list[Record | None] = [None] * len(batch)

@@ -156,7 +156,7 @@ def open_inputs(request: Request, saved: Tree | None, position: Tree) -> tuple[S
         request.reading,
         columns,
         target=labels.source.target if labels else request.target,
-        needs_target=not labels,
+        needs_target=not labels and (request.target is not None or request.uses_labels),
         task=labels.source.task if labels else task,
         written=dict.fromkeys([*request.copied, *filter(None, (options.time, options.weight))]),
         time=options.time,
@@ -197,7 +197,7 @@ def make_executor(
         raise UsageError(
             f"{model.load} was saved {'without' if request.by else 'with'} --by. Do the same here."
         )
-    keywords = new_keywords(model, request.labels, str(source.task), source.column_options)
+    keywords = new_keywords(model, request.labels, source.task or "classification", source.column_options)
     if request.labels.default_label and (labels.source if labels else source).dialect["format"] in _TYPED:
         keywords["default_label"] = parse_value(request.labels.default_label)
     if request.by:

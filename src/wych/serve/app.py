@@ -7,23 +7,26 @@ from contextlib import asynccontextmanager
 from typing import Annotated, Any
 
 from fastapi import FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.openapi.utils import get_openapi
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp
 
 import wych
 from wych.errors import DataError
-from wych.report import render
-from wych.runtime.notes import job_notes
 from wych.serve.batcher import Refusal, RequestBatcher
 from wych.serve.guard import Guard
 from wych.serve.metrics import Metrics
+from wych.serve.openapi import REFUSAL, describe_calls
+from wych.serve.page import LivePage
 from wych.serve.replies import refuse, reply
 from wych.serve.retries import digest
 
 MAX_BYTES = 16_000_000
-_REPORT_SECONDS = 5
 
 
 async def _body(request: Request) -> bytes:
@@ -41,26 +44,39 @@ async def _body(request: Request) -> bytes:
     raise Refusal(413, f"the body is over {MAX_BYTES:,} bytes", "Send smaller batches.")
 
 
-def _described(example: dict[str, Any], **more: Any) -> dict[str, Any]:
-    """Describe a body for OpenAPI alone: checking rows against a schema would cost more than the model."""
-    schema = {"oneOf": [{"type": "object"}, {"type": "array", "items": {"type": "object"}}]}
-    content = {"application/json": {"schema": schema, "example": example}}
-    refused = {
-        "description": "Nothing changed. `error` holds the `cause`, a `cure`, the `row` and the `column`."
-    }
-    return {"requestBody": {"required": True, "content": content}, "responses": {"4XX": refused}, **more}
-
-
 def make_app(batcher: RequestBatcher, token: bytes | None) -> ASGIApp:
+    """Route requests to a job. With a `token`, clients must show it."""
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         saving = asyncio.create_task(batcher.keep_saving())
         yield
         saving.cancel()
 
-    app = FastAPIOffline(title="wych", version=wych.__version__, redoc_url=None, lifespan=lifespan)
-    metrics, row = Metrics(batcher), {batcher.reader.id: "t1", "amount": 940.0, "country": "NZ"}
-    rendering: list[tuple[float, asyncio.Task[str]]] = []
+    app = FastAPIOffline(
+        title="wych", version=wych.__version__, redoc_url=None, lifespan=lifespan, responses={"4XX": REFUSAL}
+    )
+    metrics, page = Metrics(batcher), LivePage(batcher)
+
+    def describe() -> dict[str, Any]:
+        """The bodies are only described, as checking them by a schema would cost more than the model."""
+        description = get_openapi(title=app.title, version=app.version, routes=app.routes)
+        for path, operation in describe_calls(batcher).items():
+            description["paths"][path]["post"] |= operation
+        return description
+
+    app.openapi = describe  # type: ignore[method-assign]
+
+    @app.exception_handler(RequestValidationError)
+    async def refuse_query(_: Request, error: RequestValidationError) -> Response:
+        fault = error.errors()[0]
+        return refuse(Refusal(422, f"{fault['loc'][-1]}: {fault['msg'].lower()}", "See /docs."))
+
+    @app.exception_handler(HTTPException)
+    async def refuse_route(_: Request, error: HTTPException) -> Response:
+        response = refuse(Refusal(error.status_code, error.detail.lower(), "See /docs."))
+        response.headers.update(error.headers or {})
+        return response
 
     async def post(request: Request, path: str, key: str | None = None) -> Response:
         started = time.perf_counter()
@@ -74,14 +90,14 @@ def make_app(batcher: RequestBatcher, token: bytes | None) -> ASGIApp:
         metrics.requests.labels(path, response.status_code).observe(time.perf_counter() - started)
         return response
 
-    @app.post("/predict", openapi_extra=_described(row))
+    @app.post("/predict")
     async def predict(request: Request) -> Response:
         """Answer one row, or a list of rows. A row with an id then waits for its label."""
         return await post(request, "/predict")
 
     key = {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}}
 
-    @app.post("/learn", openapi_extra=_described(row | {batcher.reader.target: "fraud"}, parameters=[key]))
+    @app.post("/learn", openapi_extra={"parameters": [key]})
     async def learn(request: Request) -> Response:
         """Learn one record, or a list: rows with their labels, or labels by id. Count what became of them."""
         return await post(request, "/learn", request.headers.get("idempotency-key"))
@@ -91,7 +107,7 @@ def make_app(batcher: RequestBatcher, token: bytes | None) -> ASGIApp:
         """List drift, novel classes and changes of schema: the newest 1,000 at most, oldest first."""
         return reply({"events": batcher.events_since(after), "last": batcher.job.n_events})
 
-    @app.get("/health")
+    @app.get("/health", responses={503: {"description": "The folder cannot be written."}})
     async def health() -> Response:
         """Answer 200, or 503 while the checkpoint folder cannot be written."""
         return reply({"status": "cannot write"}, 503) if batcher.trouble else reply({"status": "ok"})
@@ -101,20 +117,13 @@ def make_app(batcher: RequestBatcher, token: bytes | None) -> ASGIApp:
         """Give the metrics and counts."""
         return reply(batcher.job.summary())
 
-    @app.get("/metrics", response_class=Response)
+    @app.get("/metrics", response_class=PlainTextResponse)
     async def prometheus() -> Response:
         """Give the metrics in Prometheus's format."""
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/", include_in_schema=False)
     async def report() -> Response:
-        if not rendering or time.monotonic() > rendering[0][0]:
-            result = batcher.job.result()
-            result.summary |= {"target": batcher.reader.target, "notes": job_notes(batcher.job)}
-            page = asyncio.create_task(asyncio.to_thread(render, result, "wych serve", 2 * _REPORT_SECONDS))
-            rendering[:] = [(time.monotonic() + _REPORT_SECONDS, page)]
-        policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
-        text = await asyncio.shield(rendering[0][1])
-        return Response(text, headers={"Content-Security-Policy": policy}, media_type="text/html")
+        return await page.respond()
 
     return Guard(app, token)

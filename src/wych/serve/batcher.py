@@ -73,6 +73,11 @@ class RequestBatcher(DurableJob):
         self._retries = Retries()
         self._queue: list[tuple[Call, asyncio.Future[None]]] = []
 
+    @property
+    def observes_every_row(self) -> bool:
+        """Whether a row without an id joins the stream too, where it would else change nothing."""
+        return not self.reader.expects_labels
+
     def _front_state(self) -> tuple[Tree, Tree]:
         return {"retries": self._retries.snapshot()}, {}
 
@@ -179,7 +184,7 @@ class RequestBatcher(DurableJob):
                 alone = id(call) if len(call.body) >= _SMALL_BYTES else 0
                 alike[call.learns, has_ids, alone].append(call)
         for (learns, has_ids, _), group in alike.items():
-            self._commit(group, journalled=learns or has_ids)
+            self._commit(group, journalled=learns or has_ids or self.observes_every_row)
         if overlapping:
             self._serve(overlapping)
 
