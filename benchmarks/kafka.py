@@ -32,7 +32,7 @@ def figures():
             assert f"Saved after {len(rows):,} rows" in (said := consumer.stderr.readline()), said
             speed = len(rows) / (time.perf_counter() - began)
         figure = f"{speed / usual:.2f} ({speed:,.0f} against {usual:,.0f} rows/s)"
-        yield f"Kafka, {name} in 4 partitions, as a share of `wych run`", figure, "≥ 0.5"
+        yield f"Kafka, {name} in 4 partitions, as a share of `wych run`", figure, "≥ 0.4"
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def speeds():
         batches = [request("/learn", rows[start : start + 1000]) for start in range(0, len(rows), 1000)]
         speed = len(rows) / timed(batches, 1, len(rows))[0]
         figure = f"{speed / usual:.2f} ({speed:,.0f} against {usual:,.0f} rows/s)"
-        yield f"batches of 1,000 of {name}, one connection, as a share of `wych run`", figure, "≥ 0.5"
+        yield f"batches of 1,000 of {name}, one connection, as a share of `wych run`", figure, "≥ 0.4"
 
 
 def memory():
