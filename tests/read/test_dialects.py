@@ -39,6 +39,7 @@ SAVED = {
     "many comments with the header": "% remark\n" * 60 + "# a,b,y\n# kg,m,-\n" + BODY,
     "comments between joined files": "#run=1\n" + CLEAN.replace("7,", "#run=2\na,b,y\n7,") + "# end\n",
     "Markdown fences": f"```csv\n{CLEAN}```\n",
+    "comments below the header": "a,b,y\n" + "# checked by hand\n" * 8 + BODY,
     "blank lines above": "\n" * 3000 + CLEAN,
     "groups": "inputs,,output\n" + CLEAN,
     "units": "a,b,y\nkg,m,\n" + BODY,

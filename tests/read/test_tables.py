@@ -89,7 +89,7 @@ def test_a_damaged_delta_table_is_refused(delta, tmp_path):
     [
         ("metadata/v1.metadata.json", "Iceberg"),
         (".hoodie/hoodie.properties", "Hudi"),
-        ("snapshot/snapshot-1", "Paimon"),
+        ("schema/schema-0", "Paimon"),
         ("_delta_log/0.json", "'delta' extra"),
     ],
 )

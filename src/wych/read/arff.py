@@ -15,7 +15,7 @@ from wych.columns.cells import check_width
 from wych.columns.frames import distinct_names
 from wych.errors import DataError
 from wych.read.delimited import DelimitedReader
-from wych.read.limits import MAX_BATCH_BYTES, MAX_BATCH_CELLS
+from wych.read.limits import MAX_BATCH_BYTES, MAX_BATCH_CELLS, MAX_IDLE_LINES, too_many_idle_lines
 from wych.read.lines import Chunk, LineBuffer
 from wych.read.reader import PREFIX_ROWS, BadRow, Block, Dialect
 
@@ -161,6 +161,8 @@ def _read_header(buffer: LineBuffer) -> list[Attribute]:
                 attributes.append(Attribute(_unquote(match[1]), kind, match[3]))
                 check_width(len(attributes))
         buffer.advance(chunk)
+        if buffer.line > MAX_IDLE_LINES:
+            raise too_many_idle_lines(1)
     raise DataError("the file ends before its @data line", source=buffer.name, cure="Check that it is whole.")
 
 

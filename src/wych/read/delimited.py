@@ -101,6 +101,8 @@ class DelimitedReader(LineReader):
 
     def _parse_clean(self, data: bytes, n_rows: int, written: Collection[str]) -> pa.Table | None:
         """Parse lines that each hold one whole row, if they all do."""
+        if not n_rows:
+            return pa.table(dict.fromkeys(self.names, pa.array([], pa.string())))
         delimiter, quote = re.escape(self._delimiter.encode()), self._quote.encode()
         if quote in data:
             padded = b" " + quote in data and re.search(b"(?:%s|\n) +%s" % (delimiter, quote), data)

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import filterfalse, islice
 from math import inf
 from typing import Any
 
@@ -143,6 +143,7 @@ def _choose_quote(lines: list[str], delimiter: str) -> str:
 
 def _choose_delimiter(lines: list[str]) -> str:
     """The one that splits the most rows evenly. `csv.Sniffer` is misled by titles and decimal commas."""
+    lines = list(filterfalse(is_comment, lines)) or lines
     for candidates in ("\t;|,", " "):
         misfits = {
             one: _count_misfits(lines, one) for one in candidates if any(one in line for line in lines)

@@ -26,7 +26,7 @@ def list_files(paths: Sequence[Path | str]) -> list[InputFile]:
     for path in map(Path, paths):
         if not (path.exists() or str(path) == "-"):
             raise UsageError(f"{path} does not exist.")
-        if (table := next(filter(format_of, path.resolve().parents), None)) and _holds_parquet(path):
+        if _holds_parquet(path) and (table := next(filter(format_of, path.resolve().parents), None)):
             found += files_of(table).get(path.resolve(), [])
         else:
             found += _walk(path)

@@ -36,7 +36,10 @@ class JsonReader(LineReader):
         dialect.setdefault("untyped", has_lost_types(records))
 
     def parse(self, chunk: Chunk, written: Collection[str]) -> Block:
-        texts = list(map(bytes.strip, chunk.data.split(b"\n")))
+        texts = [
+            text if text[:1] == b"{" or not may_be_comment(text.decode()) else b""
+            for text in map(bytes.strip, chunk.data.split(b"\n"))
+        ]
         lines = chunk.line + np.flatnonzero(np.fromiter(map(len, texts), np.intp))
         rows = decode_lines(list(filter(None, texts)), written, self._schema)
         self._schema = rows.schema
@@ -46,9 +49,8 @@ class JsonReader(LineReader):
                 self._count_keys_ahead()
         faulty = [error.row or 0 for error in rows.errors]
         bad = [
-            BadRow(self.name, line, error.cause, text)
+            BadRow(self.name, line, error.cause, texts[line - chunk.line].decode())
             for line, error in zip(lines[faulty].tolist(), rows.errors, strict=True)
-            if not may_be_comment(text := texts[line - chunk.line].decode())
         ]
         return Block(
             self.name,

@@ -16,9 +16,9 @@ from wych.errors import DataError, import_extra
 _DELTA = "Delta Lake"
 _MARKERS = {
     "_delta_log": _DELTA,
-    "metadata/*.metadata.json*": "Apache Iceberg",
+    "metadata/[v0-9]*.metadata.json*": "Apache Iceberg",
     ".hoodie": "Apache Hudi",
-    "snapshot/snapshot-[0-9]*": "Apache Paimon",
+    "schema/schema-0": "Apache Paimon",
     "_versions/*.manifest": "Lance",
     "_orc_acid_version": "Hive ACID",
 }
