@@ -52,7 +52,10 @@ class DelimitedReader(LineReader):
         self._fields = [f"\0{at}" for at in range(dialect["width"])]
         self._fields[self._named] = self.names
         self._conversions: dict[frozenset[str], list[arrow_csv.ConvertOptions]] = {}
-        blank = rb"[ \t%s]*" % re.escape((self._quote + self._delimiter).encode())
+        marks = re.escape((self._quote + self._delimiter).encode())
+        blank = rb"[ \t%s]*" % marks
+        if len(self._fields) > 1 and self._delimiter != " ":
+            blank += rb"|# [^\n%s]*" % marks  # The usual comment need not take the slow path.
         header = b"|" + re.escape(dialect["header"].encode()) if dialect["header"] else b""
         self._no_row = re.compile(rb"\n(?:%s%s)(?=\n)" % (blank, header))
         self.skip_to(dialect["first_line"])
