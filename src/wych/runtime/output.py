@@ -150,7 +150,9 @@ class Output:
             else:
                 from pyarrow.parquet import ParquetWriter
 
-                with ParquetWriter(file, schema) as writer:
+                # Fractions and row numbers never repeat, and seeking repeats is most of the cost of writing.
+                repeating = [f.name for f in schema if not pa.types.is_floating(f.type) and f.name != "row"]
+                with ParquetWriter(file, schema, use_dictionary=repeating) as writer:
                     for group in groups:
                         writer.write_table(group)
             file.flush()
