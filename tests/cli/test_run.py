@@ -218,11 +218,11 @@ def test_start_up_loads_only_what_it_needs(line, unneeded):
 def test_a_cold_start_says_so_and_is_not_timed(monkeypatch, tmp_path):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     code = """
-import numpy, wych.job.decisions as d
+import wych.kernels.hashing as hashing
 from wych.runtime.compiling import Stopwatch, announcing_compiles, seconds_compiling
 with announcing_compiles():
     stopwatch = Stopwatch()
-    d.choose(numpy.ones((1, 1)), d.Rule(numpy.ones(1), numpy.ones(3), -1, 0.5, False), numpy.ones(1))
+    hashing.mix(1, 2)
 assert stopwatch.seconds < seconds_compiling()
 """
     said = [

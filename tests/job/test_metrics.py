@@ -7,7 +7,7 @@ from sklearn import metrics
 import wych
 from tests.job.spy import numbered
 from wych import streams
-from wych.runtime.totals import Totals
+from wych.metrics.totals import Totals
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -121,7 +121,7 @@ def test_totals_equal_the_metrics_of_all_keys_rows(task):
             stream.y[start:],
         )
         answers = job.replay(stream.X.slice(start), y if task == "classification" else (y := y + 50 * key))
-        (totals := totals or Totals(job.settings, False)).add(str(key), job)
+        (totals := totals or Totals(job.policy, False)).add(str(key), job.summary(), job.tally)
         truths += y[1:].tolist()
         said += (answers.amount if task == "regression" else answers.probabilities[:, job.classes.index(1)])[
             1:

@@ -1,25 +1,23 @@
 """From a tally to the metrics that users read. A metric that is undefined is None."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from wych.columns.targets import Classes
-from wych.job.settings import Settings
+from wych.decisions.policy import Policy, sounds_positive
 from wych.kernels.jit import Floats
 from wych.metrics import tally as t
 
-_POSITIVE_WORDS = {"1", "1.0", "+1", "true", "t", "yes", "y", "positive", "pos"}
+RARE = 0.1
+"""Classes are rare if all but the largest make up a smaller share of the rows than this."""
 
-
-def sounds_positive(label: Any) -> bool:
-    return str(label).strip().lower() in _POSITIVE_WORDS
+Figures = dict[str, Any]
 
 
 def _ratio(part: float, whole: float) -> float | None:
-    value = float(part) / float(whole) if whole else math.nan
+    value = float(part) / float(whole) if whole > 0 else math.nan
     return value if math.isfinite(value) else None
 
 
@@ -28,86 +26,201 @@ def _complement(share: float | None) -> float | None:
 
 
 def _root(square: float | None) -> float | None:
-    return None if square is None else math.sqrt(square)
+    return None if square is None else math.sqrt(max(square, 0))
 
 
-def metrics_of(tally: t.Tally, classes: Classes, settings: Settings) -> dict[str, Any]:
-    if settings.task == "regression":
-        return _of_amounts(tally)
-    return _of_classes(
-        tally, classes.labels, -1 if settings.positive is None else classes.find(settings.positive)
-    )
-
-
-def _of_amounts(tally: t.Tally) -> dict[str, Any]:
+def metrics_of(tally: t.Tally, labels: Sequence[Any], policy: Policy) -> Figures:
+    """Give the metrics of a tally whose classes are `labels`, as JSON values."""
     sums = tally.sums.tolist()
-    scored = sums[t.SCORED]
-    spread = max(sums[t.TRUTH_SQUARE] - sums[t.TRUTH] * sums[t.TRUTH] / (scored or 1), 0)
+    metrics: Figures = {"scored": int(sums[t.SCORED]), "unanswered": int(sums[t.UNANSWERED])}
+    if abs(sums[t.WEIGHT] - sums[t.SCORED]) > 0.5:
+        metrics["effective_rows"] = int(_ratio(sums[t.WEIGHT] ** 2, sums[t.WEIGHT_SQUARE]) or 0)
+    metrics |= _of_amounts(tally) if policy.regression else _of_classes(tally, labels, policy)
+    if policy.alerts is not None:
+        metrics["alerts"] = _of_alerts(sums, policy)
+    if policy.ask is not None:
+        metrics["asked"] = int(sums[t.ASKED])
+    if policy.baseline is not None:
+        theirs, ours = _of_baseline(tally, len(labels), policy.regression)
+        rules = metrics["baselines"]
+        metrics["baselines"] = {name + "_rule" * (name == policy.baseline): rules[name] for name in rules}
+        metrics["baselines"][policy.baseline] = theirs
+        share = _ratio(sums[t.COMPARED], sums[t.WEIGHT])
+        metrics["baseline"] = {"column": policy.baseline, "share": share, "wych": ours}
+    return metrics
 
-    def errors(loss: int, square: int) -> dict[str, float | None]:
-        return {
-            "mae": _ratio(sums[loss], scored),
-            "rmse": _root(_ratio(sums[square], scored)),
-            "r2": _complement(_ratio(sums[square], spread)),
-        }
 
-    return {
-        "scored": int(scored),
-        "unanswered": int(sums[t.UNANSWERED]),
-        **errors(t.LOSS, t.SQUARE),
+def _errors(tally: t.Tally, predictor: int, weight: float) -> Figures:
+    error, square = tally.losses[predictor]
+    return {"mae": _ratio(error, weight), "rmse": _root(_ratio(square, weight))}
+
+
+def _of_amounts(tally: t.Tally) -> Figures:
+    sums = tally.sums.tolist()
+    spread = sums[t.TRUTH_SQUARE] - sums[t.TRUTH] * sums[t.TRUTH] / (sums[t.WEIGHT] or 1)
+
+    def figures(predictor: int) -> Figures:
+        explained = _complement(_ratio(tally.losses[predictor, t.SHARP], spread))
+        return _errors(tally, predictor, sums[t.WEIGHT]) | {"r2": explained}
+
+    rules = {"last_value": t.LAST, "mean": t.USUAL, "median": t.MEDIAN}
+    rules |= {"key_last": t.KEY_LAST} if sums[t.KEYED] > 0 else {}
+    return figures(t.MODEL) | {
         "coverage": _ratio(sums[t.COVERED], sums[t.BOUNDED]),
         "interval_width": _ratio(sums[t.WIDTH], sums[t.BOUNDED]),
-        "baselines": {
-            "last_value": errors(t.LAST_LOSS, t.LAST_SQUARE),
-            "mean": errors(t.USUAL_LOSS, t.USUAL_SQUARE),
-        },
+        "baselines": {name: figures(rule) for name, rule in rules.items()},
     }
 
 
-def _of_classes(tally: t.Tally, labels: Sequence[Any], positive: int) -> dict[str, Any]:
-    """`positive` is a class number. If it is -1, it is a class such as 1 or yes, else the rarer."""
-    sums = tally.sums.tolist()
-    scored = sums[t.SCORED]
-    confusion = tally.confusion[: len(labels), : len(labels)]
+def positive_class(tally: t.Tally, labels: Sequence[Any], policy: Policy) -> tuple[int, bool] | None:
+    """Say what the rows are ranked by: a class's number, and True for that class or False for all others.
+
+    It is the class that the policy names; or of two, one such as 1 or yes, else the rarer; or of
+    more, all but the largest, if they are rare.
+    """
+    if len(labels) < 2 or not len(tally.ranks):
+        return None
+    actual = tally.confusion.sum(axis=1)
+    if policy.positive is not None and (named := policy.find_positive(labels)) >= 0:
+        return named, True
+    if len(labels) == 2:
+        return max((0, 1), key=lambda code: (sounds_positive(labels[code]), -actual[code])), True
+    return (int(actual.argmax()), False) if actual.max() > (1 - RARE) * actual.sum() else None
+
+
+def positive_ranks(tally: t.Tally, positive: tuple[int, bool]) -> Floats:
+    """Give the (2, RANK_BINS) negative and positive rows, from the least likely positive to the most."""
+    ranks = t.ranks_of(tally, positive[0])
+    return ranks if positive[1] else ranks[::-1, ::-1]
+
+
+def _ranking(ranks: Floats) -> Figures:
+    negatives, positives = ranks[:, ::-1]
+    found, called = positives.cumsum(), (positives + negatives).cumsum()
+    return {
+        "roc_auc": _ratio(negatives @ (found - positives / 2), positives.sum() * negatives.sum()),
+        "average_precision": _ratio(positives @ (found / np.maximum(called, 1e-9)), positives.sum()),
+    }
+
+
+def _of_classes(tally: t.Tally, labels: Sequence[Any], policy: Policy) -> Figures:
+    weight, confusion = tally.sums[t.WEIGHT], tally.confusion[: len(labels), : len(labels)]
     actual, answered, right = confusion.sum(axis=1), confusion.sum(axis=0), confusion.diagonal()
     occurs, mentioned = actual > 0, actual + answered > 0
     chance = actual @ answered
     metrics = {
-        "scored": int(scored),
-        "unanswered": int(sums[t.UNANSWERED]),
-        "accuracy": _ratio(scored - sums[t.LOSS], scored),
+        "accuracy": _ratio(weight - tally.losses[t.MODEL, t.ERROR], weight),
         "balanced_accuracy": _ratio((right[occurs] / actual[occurs]).sum(), occurs.sum()),
         "macro_f1": _ratio((2 * right[mentioned] / (actual + answered)[mentioned]).sum(), mentioned.sum()),
         "kappa": _ratio(actual.sum() * right.sum() - chance, actual.sum() ** 2 - chance),
-        "log_loss": _ratio(sums[t.LOG_LOSS], scored),
-        "calibration_error": _ratio(np.abs(tally.calibration[:, 1] - tally.calibration[:, 2]).sum(), scored),
+        "log_loss": _ratio(tally.losses[t.MODEL, t.SHARP], weight),
+        "calibration_error": _ratio(np.abs(tally.calibration[:, 1] - tally.calibration[:, 2]).sum(), weight),
     }
-    if len(labels) == 2:
-        if positive < 0:
-            positive = max((0, 1), key=lambda code: (sounds_positive(labels[code]), -actual[code]))
-        ranks = tally.ranks if positive == 0 else tally.ranks[::-1, ::-1]
-        metrics |= {"positive": labels[positive], **_ranking(*ranks.astype(np.float64))}
+    if positive := positive_class(tally, labels, policy):
+        metrics["positive" if positive[1] else "negative"] = labels[positive[0]]
+        metrics |= _ranking(positive_ranks(tally, positive))
+    rules = {"no_change": t.LAST, "majority": t.USUAL}
+    rules |= {"key_last": t.KEY_LAST} if tally.sums[t.KEYED] > 0 else {}
     return metrics | {
-        "baselines": {
-            "no_change": {"accuracy": _ratio(scored - sums[t.LAST_LOSS], scored)},
-            "majority": {"accuracy": _ratio(scored - sums[t.USUAL_LOSS], scored)},
-        },
+        "baselines": {name: _of_class_rule(tally, rule, positive) for name, rule in rules.items()},
         "classes": [
-            {
-                "label": label,
-                "rows": int(rows),
-                "recall": _ratio(hits, rows),
-                "precision": _ratio(hits, calls),
-            }
-            for label, rows, calls, hits in zip(labels, actual, answered, right, strict=False)
+            {"label": label, "rows": round(n), "recall": _ratio(hits, n), "precision": _ratio(hits, calls)}
+            for label, n, calls, hits in zip(labels, actual, answered, right, strict=False)
         ],
     }
 
 
-def _ranking(positives: Floats, negatives: Floats) -> dict[str, float | None]:
-    """Take counts of rows, from the most likely positive to the least."""
+def _surprise(counts: Floats, totals: Floats) -> float:
+    """Sum -count * log(count / total), where a count of 0 adds nothing."""
+    some = counts > 0
+    return float(counts[some] @ np.log(np.maximum(totals[some] / counts[some], 1)))
+
+
+def _of_class_rule(tally: t.Tally, rule: int, positive: tuple[int, bool] | None) -> Figures:
+    """A rule names a class. Its probabilities are the best that it could have given, in hindsight.
+
+    The class that it names gets the share of times that it was then right. The others share the rest
+    by how often each was missed. A class that was not yet known costs it what it costs the model.
+    """
+    weight, (hits, false_calls, misses) = tally.sums[t.WEIGHT], tally.calls[rule]
+    calls, missed = hits + false_calls, misses.sum()
+    log_loss = _surprise(hits, calls) + _surprise(false_calls, calls)
+    log_loss += _surprise(misses, np.full_like(misses, missed))
+    log_loss += false_calls @ np.log(np.maximum(1 - misses / (missed or 1), t.LEAST_PROBABILITY))
+    log_loss -= tally.sums[t.NEW_CLASS] * math.log(t.LEAST_PROBABILITY)
+    figures = {
+        "accuracy": _ratio(weight - tally.losses[rule, t.ERROR], weight),
+        "log_loss": _ratio(max(log_loss, 0), weight),
+    }
+    if positive is None:
+        return figures
+    found, wrongly, unfound = tally.calls[rule, :, positive[0]]
+    ranks = np.array([[calls.sum() - found - wrongly - unfound, wrongly], [unfound, found]])
+    return figures | _ranking(ranks if positive[1] else ranks[::-1, ::-1])
+
+
+def _of_alerts(sums: list[float], policy: Policy) -> Figures:
+    figures = {
+        "rows": int(sums[t.ALERTS]),
+        "precision": _ratio(sums[t.CAUGHT], sums[t.ALERTS_SCORED]),
+        "recall": _ratio(sums[t.CAUGHT], sums[t.POSITIVES]),
+    }
+    if policy.alert_value is not None:
+        figures["value_caught"] = sums[t.VALUE_CAUGHT]
+        figures["value_recall"] = _ratio(sums[t.VALUE_CAUGHT], sums[t.VALUE])
+    return figures
+
+
+def _of_baseline(tally: t.Tally, n_classes: int, regression: bool) -> tuple[Figures, Figures]:
+    """Give the baseline column's figures, and the model's on the same rows."""
+    weight = tally.sums[t.COMPARED]
+    if regression:
+        return _errors(tally, t.BASELINE, weight), _errors(tally, t.BESIDE, weight)
+    sides = []
+    for side, predictor in enumerate((t.BASELINE, t.BESIDE)):
+        figures = {"accuracy": _ratio(weight - tally.losses[predictor, t.ERROR], weight)}
+        if n_classes == 2 and tally.sums[t.FRACTIONS] > 0:
+            figures["log_loss"] = _ratio(tally.losses[predictor, t.SHARP], weight)
+        ranked = n_classes > 1 and len(tally.compared_ranks) and len(tally.ranks)
+        sides.append(figures | (_ranking(tally.compared_ranks[side]) if ranked else {}))
+    return sides[0], sides[1]
+
+
+def summary_of(tally: t.Tally, labels: Sequence[Any], policy: Policy) -> Figures:
+    """Add to the metrics what only a whole run has."""
+    summary, sums = metrics_of(tally, labels, policy), tally.sums.tolist()
+    if policy.regression:
+        return summary | {"aim": policy.aim}
+    summary["novel_rows"] = int(sums[t.NOVEL])
+    if (n_pending := int(sums[t.ANSWERED] - sums[t.SETTLED])) > 0:
+        expected = (sums[t.CONFIDENCE] - sums[t.SETTLED_CONFIDENCE]) / n_pending
+        summary |= {"unlabelled_rows": n_pending, "expected_accuracy": min(max(expected, 0), 1)}
+    return summary
+
+
+def flattened(metrics: Mapping[str, Any]) -> Figures:
+    """Give metrics as the columns of one row, such as `no_change_accuracy` and `recall_LABEL`."""
+    nested = ("baselines", "baseline", "alerts", "classes", "positive", "negative")
+    flat = {name: value for name, value in metrics.items() if name not in nested}
+    for group, figures in [*metrics["baselines"].items(), ("alert", metrics.get("alerts", {}))]:
+        flat |= {f"{group}_{name}": value for name, value in figures.items()}
+    for entry in metrics.get("classes", ()):
+        flat |= {f"{name}_{entry['label']}": entry[name] for name in ("recall", "precision")}
+    return flat
+
+
+def curve_of(tally: t.Tally, labels: Sequence[Any], policy: Policy) -> dict[str, Floats]:
+    """Give the arrays of `Result.curve`."""
+    if policy.regression or not (positive := positive_class(tally, labels, policy)):
+        return {}
+    negatives, positives = positive_ranks(tally, positive)[:, ::-1]
     found, called = positives.cumsum(), (positives + negatives).cumsum()
+    if not (found[-1] > 0 and negatives.any()):
+        return {}
+    used = positives + negatives > 1e-6
     return {
-        "roc_auc": _ratio(negatives @ (found - positives / 2), positives.sum() * negatives.sum()),
-        "average_precision": _ratio(positives @ (found / np.maximum(called, 1)), positives.sum()),
+        "threshold": t.bin_thresholds()[::-1][used],
+        "share": called[used] / called[-1],
+        "precision": found[used] / called[used],
+        "recall": found[used] / found[-1],
     }

@@ -5,17 +5,33 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wych.core.state import grown
-from wych.kernels.jit import Floats, Ints, kernel
-from wych.kernels.pinned import Pinned
+from wych.kernels.jit import Floats, kernel
 
-# A loss is a wrong class or an absolute error. The first five are also kept for each window of rows.
-SCORED, LOSS, LAST_LOSS, USUAL_LOSS, COVERED, BOUNDED, WIDTH, UNANSWERED, LOG_LOSS = range(9)
-SQUARE, LAST_SQUARE, USUAL_SQUARE, TRUTH, TRUTH_SQUARE = range(9, 14)
-N_SUMS, N_WINDOW_SUMS = 14, 5
+# Whose answers are scored. BESIDE is the model on only those rows that have a BASELINE column's answer.
+LAST, USUAL, KEY_LAST, MEDIAN, MODEL, BASELINE, BESIDE = range(N_PREDICTORS := 7)
+N_CLASS_RULES = 3
+
+# A predictor's losses. The ERROR is a wrong class or an absolute error, and the SHARP loss is the log loss
+# or the squared error.
+ERROR, SHARP = range(2)
+
+# Of a simple rule, for each class: the rows that it named rightly, named wrongly, and missed.
+HITS, FALSE_CALLS, MISSES = range(3)
+
+# `Tally.sums`. The first are over scored rows, by their weight, which is 1 unless labels are asked for.
+WEIGHT, COVERED, COMPARED = range(3)  # all; within their interval; with a baseline's answer
+BOUNDED, WIDTH, TRUTH, TRUTH_SQUARE = range(3, 7)  # with an interval; its width; the amount; its square
+NEW_CLASS, KEYED, FRACTIONS = range(7, 10)  # of a class not yet known; with a known key; with a probability
+POSITIVES, ALERTS_SCORED, CAUGHT, VALUE, VALUE_CAUGHT = range(10, 15)
+WEIGHT_SQUARE, SCORED, UNANSWERED = range(15, 18)  # The last two are plain counts.
+# These count rows as they arrive, and SETTLED ones again as they are scored.
+ARRIVED, NOVEL, ALERTS, ASKED, ANSWERED, CONFIDENCE, SETTLED, SETTLED_CONFIDENCE = range(18, N_SUMS := 26)
 
 CALIBRATION_BINS = 10
 RANK_BINS = 1024
-_LEAST_PROBABILITY = 1e-15
+LEAST_PROBABILITY = 1e-15
+_MOST_RANKED = 7  # classes
+_RANK_SCALE = 4  # Half of the bins lie within these log odds.
 
 
 class Tally(NamedTuple):
@@ -23,121 +39,106 @@ class Tally(NamedTuple):
 
     sums: Floats  # (N_SUMS,)
     centre: Floats  # (1,) the first amount, from which TRUTH is measured so that no offset cancels
+    losses: Floats  # (N_PREDICTORS, 2)
     confusion: Floats  # (room, room) truth by prediction
+    calls: Floats  # (N_CLASS_RULES, 3, room) over rows whose class was known
     calibration: Floats  # (CALIBRATION_BINS, 3) rows, their confidence, the right ones
-    ranks: Ints  # (2, RANK_BINS) rows of class 0 and class 1, by the probability given to class 1
+    # (n_ranked, 2, RANK_BINS) for each class, the other rows and its own, by the probability that it was
+    # given. Of two classes only the second is kept, as the first mirrors it. Of many, none is.
+    ranks: Floats
+    compared_ranks: Floats  # (2 or 0, 2, RANK_BINS) the positive class, by BASELINE and BESIDE
 
 
-def empty_tally(room: int = 0) -> Tally:
+def empty_tally(room: int = 0, compared: bool = False) -> Tally:
+    n_ranked = 1 if room == 2 else room if room <= _MOST_RANKED else 0
     return Tally(
-        np.zeros(N_SUMS),
-        np.full(1, np.nan),
-        np.zeros((room, room)),
-        np.zeros((CALIBRATION_BINS, 3)),
-        np.zeros((2, RANK_BINS if room else 0), np.int64),
+        sums=np.zeros(N_SUMS),
+        centre=np.full(1, np.nan),
+        losses=np.zeros((N_PREDICTORS, 2)),
+        confusion=np.zeros((room, room)),
+        calls=np.zeros((N_CLASS_RULES, 3, room)),
+        calibration=np.zeros((CALIBRATION_BINS, 3)),
+        ranks=np.zeros((n_ranked, 2, RANK_BINS)),
+        compared_ranks=np.zeros((2 * compared, 2, RANK_BINS)),
     )
 
 
-def with_room(tally: Tally, n_classes: int) -> Tally:
-    """Make room for classes. The ranks stay, as the newest class may not have been scored yet."""
-    if n_classes <= len(tally.confusion):
-        return tally
-    room = max(2, n_classes + n_classes // 8)
+@kernel()
+def rank_bin(probability: float, rest: float) -> int:
+    """Bin by log odds, finely near even odds and still apart near certainty."""
+    odds = np.log(max(probability, rest, LEAST_PROBABILITY) / max(min(probability, rest), LEAST_PROBABILITY))
+    steps = int(RANK_BINS / 2 * odds / (odds + _RANK_SCALE))
+    return RANK_BINS // 2 + steps if probability >= rest else RANK_BINS // 2 - 1 - steps
+
+
+def bin_thresholds() -> Floats:
+    """Give the least probability in each bin of ranks."""
+    place = np.arange(RANK_BINS) / (RANK_BINS / 2) - 1
+    with np.errstate(divide="ignore", over="ignore"):
+        return 1 / (1 + np.exp(-_RANK_SCALE * place / (1 - np.abs(place))))
+
+
+def ranks_of(tally: Tally, code: int) -> Floats:
+    """Give one class's (2, RANK_BINS) ranks. They are all 0 if the classes are too many."""
+    if len(tally.ranks) == 1 and code < 2:
+        return tally.ranks[0] if code else tally.ranks[0, ::-1, ::-1]
+    return tally.ranks[code] if code < len(tally.ranks) else _ranks_of_unknown(tally)
+
+
+def _ranks_of_unknown(tally: Tally) -> Floats:
+    """A class that has not come was given a probability of 0 in every row."""
+    ranks, odds = np.zeros((2, RANK_BINS)), -np.log(LEAST_PROBABILITY)
+    ranks[0, RANK_BINS // 2 - 1 - int(RANK_BINS / 2 * odds / (odds + _RANK_SCALE))] = tally.ranks[:1].sum()
+    return ranks
+
+
+def _resized(tally: Tally, room: int, compared: bool) -> Tally:
+    shapes = empty_tally(room, compared)
+    for at in range(len(shapes.ranks)):
+        shapes.ranks[at] = ranks_of(tally, 1 if room == 2 else at)
     return tally._replace(
-        confusion=grown(tally.confusion, (room, room)), ranks=grown(tally.ranks, (2, RANK_BINS))
+        confusion=grown(tally.confusion, shapes.confusion.shape),
+        calls=grown(tally.calls, shapes.calls.shape),
+        ranks=shapes.ranks,
+        compared_ranks=grown(tally.compared_ranks, shapes.compared_ranks.shape),
     )
+
+
+def with_room(tally: Tally, n_classes: int, compared: bool = False) -> Tally:
+    """Make room for classes and, if `compared`, for a baseline's ranks. Give `tally` itself if it has it."""
+    room, had_compared = len(tally.confusion), len(tally.compared_ranks) > 0
+    if n_classes <= room and compared <= had_compared:
+        return tally
+    room = room if n_classes <= room else max(2, n_classes + n_classes // 8)
+    return _resized(tally, room, compared or had_compared)
 
 
 def since(tally: Tally, earlier: Tally) -> Tally:
     """Return what was added after a copy was taken."""
-    gained: list[Any] = [now - grown(then, now.shape) for now, then in zip(tally, earlier, strict=True)]
-    return Tally(*gained)._replace(centre=tally.centre)
+    earlier = _resized(earlier, len(tally.confusion), len(tally.compared_ranks) > 0)
+    gained: list[Any] = [now - then for now, then in zip(tally, earlier, strict=True)]
+    # Labels that were taken back may have been scored before the copy.
+    counts = {name: np.maximum(gained[Tally._fields.index(name)], 0) for name in Tally._fields[2:]}
+    return Tally(sums=gained[0], centre=tally.centre, **counts)
 
 
 def merged(total: Tally, part: Tally, codes: list[int]) -> Tally:
     """Add another job's tally, whose classes have the numbers `codes` in `total`."""
-    total, sums = with_room(total, max(codes, default=-1) + 1), part.sums.copy()
+    total = with_room(total, max(codes, default=-1) + 1, len(part.compared_ranks) > 0)
+    sums = part.sums.copy()
     if not np.isnan(part.centre[0]):
         total.centre[np.isnan(total.centre)] = part.centre[0]
         shift = part.centre[0] - total.centre[0]
-        sums[TRUTH_SQUARE] += shift * (2 * sums[TRUTH] + shift * sums[SCORED])
-        sums[TRUTH] += shift * sums[SCORED]
+        sums[TRUTH_SQUARE] += shift * (2 * sums[TRUTH] + shift * sums[WEIGHT])
+        sums[TRUTH] += shift * sums[WEIGHT]
     total.sums[:] += sums
+    total.losses[:] += part.losses
     total.calibration[:] += part.calibration
+    total.compared_ranks[: len(part.compared_ranks)] += part.compared_ranks
     if codes:
         total.confusion[np.ix_(codes, codes)] += part.confusion[: len(codes), : len(codes)]
-        total.ranks[:] += part.ranks[::-1, ::-1] if codes[0] == 1 else part.ranks
+        total.calls[:, :, codes] += part.calls[:, :, : len(codes)]
+        for at in range(len(total.ranks)):
+            code = 1 if len(total.ranks) == 1 else at
+            total.ranks[at] += ranks_of(part, codes.index(code)) if code in codes else _ranks_of_unknown(part)
     return total
-
-
-@kernel()
-def _rank(one: float, zero: float) -> int:
-    """Bin by log odds, finely near even odds and still apart near certainty."""
-    odds = np.log(max(one, _LEAST_PROBABILITY) / max(zero, _LEAST_PROBABILITY))
-    return min(int(RANK_BINS / 2 * (1 + odds / (abs(odds) + 4))), RANK_BINS - 1)
-
-
-@kernel()
-def score(
-    buffer: Any, stubs: Pinned, books: Pinned, rows: Ints, truths: Floats, codes: Ints, numbers: Ints
-) -> None:
-    """Add the answers given to `rows`, once each.
-
-    `codes` maps the model's class numbers to the targets', and `numbers` back, with -1 for a class
-    that was never delivered. Both are empty for regression.
-    """
-    answers, stub = buffer.state.pending.answers, stubs.state
-    tally, past = books.state
-    sums, origin, width = tally.sums, past.span[0], past.span[1]
-    for position in range(len(rows)):
-        slot, truth = rows[position] % len(answers), truths[position]
-        if np.isnan(truth) or stub.scored[slot]:
-            continue
-        stub.scored[slot] = True
-        choice = stub.choice[slot]
-        if np.isnan(choice) or np.isnan(stub.last[slot]):
-            sums[UNANSWERED] += 1
-            continue
-        covered = 0.0
-        if len(numbers) == 0:
-            loss, last, usual = (
-                abs(truth - choice),
-                abs(truth - stub.last[slot]),
-                abs(truth - stub.usual[slot]),
-            )
-            if np.isnan(tally.centre[0]):
-                tally.centre[0] = truth
-            sums[SQUARE] += loss * loss
-            sums[LAST_SQUARE] += last * last
-            sums[USUAL_SQUARE] += usual * usual
-            sums[TRUTH] += truth - tally.centre[0]
-            sums[TRUTH_SQUARE] += (truth - tally.centre[0]) * (truth - tally.centre[0])
-            if np.isfinite(answers[slot, 2] - answers[slot, 1]):
-                covered = 1.0 if answers[slot, 1] <= truth <= answers[slot, 2] else 0.0
-                sums[BOUNDED] += 1
-                sums[WIDTH] += answers[slot, 2] - answers[slot, 1]
-        else:
-            code = int(truth)
-            number = numbers[code]
-            loss = 0.0 if choice == number else 1.0
-            last = 0.0 if stub.last[slot] == number else 1.0
-            usual = 0.0 if stub.usual[slot] == number else 1.0
-            tally.confusion[code, codes[int(choice)]] += 1
-            sums[LOG_LOSS] -= np.log(max(answers[slot, number] if number >= 0 else 0.0, _LEAST_PROBABILITY))
-            confidence = answers[slot, int(choice)]
-            level = min(int(confidence * CALIBRATION_BINS), CALIBRATION_BINS - 1)
-            tally.calibration[level, 0] += 1
-            tally.calibration[level, 1] += confidence
-            tally.calibration[level, 2] += 1 - loss
-            if code < 2:
-                zero = answers[slot, numbers[0]] if numbers[0] >= 0 else 0.0
-                one = answers[slot, numbers[1]] if len(numbers) > 1 and numbers[1] >= 0 else 0.0
-                tally.ranks[code, _rank(one, zero)] += 1
-        window = max(rows[position] - origin, 0) // width
-        for kind, amount in enumerate((1.0, loss, last, usual, covered)):
-            sums[kind] += amount
-            past.windows[window, kind] += amount
-        if len(past.samples):
-            sample = max(rows[position] - origin, 0) * (len(past.samples) // len(past.windows)) // width
-            past.samples[sample, 0] = truth
-            past.samples[sample, 1] = choice

@@ -65,11 +65,11 @@ class Timeline:
         curves = [self.rolling(result.history, "error") for result in models.values()]
         rivals = [self.rolling(first.history, series) for series in ("no_change_error", "majority_error")]
         # A hopeless rule may leave the chart, rather than flatten the lines that matter.
-        top = 1.15 * _height([*curves, rivals[score.rules.index(score.best)]])
+        top = 1.15 * _height([*curves, min(rivals, key=np.nansum)])
         top = (top or 1) if score.in_amounts else min(top or 1, 1)
         y = linear_axis(0, top, percent=not score.in_amounts)
         chart = Chart(f"{score.measure} over time, beside the simple rules", self.axis, y)
-        for rule, curve, style in zip(score.rules, rivals, ("rule", "rule dashed"), strict=True):
+        for rule, curve, style in zip(score.rules, rivals, ("rule", "rule dashed"), strict=False):
             above = " (above the chart)" if rule.error > top else ""
             chart.line(x, curve, style, f"{rule.title}{above}")
         for colour, (title, curve) in reversed(list(enumerate(zip(models, curves, strict=True)))):

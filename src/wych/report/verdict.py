@@ -17,6 +17,8 @@ _RULES = {
     "no_change": ("No change", "repeating the newest known label"),
     "majority": ("Majority", "always naming the most common class"),
     "last_value": ("Last value", "repeating the newest known value"),
+    "median": ("Median", "always giving the middle value so far"),
+    "key_last": ("Key's last", "repeating the newest known label of the row's key"),
     "mean": ("Mean", "always giving the average so far"),
 }
 

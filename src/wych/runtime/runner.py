@@ -19,6 +19,7 @@ from wych.errors import DataError
 from wych.job.batch import Batch, Fields, make_batch
 from wych.job.engine import Outcome
 from wych.job.stages import KEPT_EVENTS
+from wych.metrics.measures import flattened
 from wych.metrics.result import Result
 from wych.persist.checkpoints import Checkpoints
 from wych.persist.saving import encode, write_atomically
@@ -192,7 +193,7 @@ class Run:
         ]
         self._outputs.write("events", events)
         if self.request.outputs.metrics:
-            self._outputs.write("metrics", list(map(_flat, self.executor.metrics(n_rows, final))))
+            self._outputs.write("metrics", list(map(flattened, self.executor.metrics(n_rows, final))))
 
     def _describe(self) -> Tree:
         names = self._fields | {"by": self.request.by, "target": (self._labels or self).source.target}
@@ -232,14 +233,3 @@ class Run:
                     f"Took the labels from --labels alone, not from the rows' {self.source.target!r}."
                 )
         return summary | {"notes": notes + summary_notes(summary, self.request.model.positive)}
-
-
-def _flat(metrics: dict[str, Any]) -> dict[str, Any]:
-    flat = {
-        name: value for name, value in metrics.items() if name not in ("baselines", "classes", "positive")
-    }
-    for baseline, figures in metrics["baselines"].items():
-        flat |= {f"{baseline}_{name}": value for name, value in figures.items()}
-    for entry in metrics.get("classes", ()):
-        flat |= {f"{name}_{entry['label']}": entry[name] for name in ("recall", "precision")}
-    return flat

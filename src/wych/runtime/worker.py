@@ -20,9 +20,10 @@ from wych.job.engine import Job
 from wych.job.grouping import concat, group, pick_records
 from wych.job.keyed import KeyedJobs
 from wych.kernels.jit import Ints
+from wych.metrics.totals import Totals
 from wych.runtime import key_rows
 from wych.runtime.compiling import announcing_compiles, seconds_compiling
-from wych.runtime.totals import Totals
+from wych.runtime.notes import job_notes
 
 
 class Done(NamedTuple):
@@ -82,11 +83,11 @@ class Worker:
         self._keyed.jobs.write(key, job)
         if not self._keyed.jobs.is_awake(key):
             totals = self._no_totals()
-            totals.add(key, job)
+            _add(totals, key, job)
             self._packed_totals[key] = zlib.compress(pickle.dumps(totals), 1)
 
     def _no_totals(self) -> Totals:
-        return Totals(self._keyed.blank.settings, self._keyed.blank.targets.merge_spellings)
+        return Totals(self._keyed.blank.policy, self._keyed.blank.targets.merge_spellings)
 
     def totals(self) -> Totals:
         totals = self._no_totals()
@@ -94,7 +95,7 @@ class Worker:
             if key in self._packed_totals:
                 totals.absorb(pickle.loads(zlib.decompress(self._packed_totals[key])))
             else:
-                totals.add(key, self._keyed.jobs.read(key))
+                _add(totals, key, self._keyed.jobs.read(key))
         return totals
 
     def snapshot(self) -> Tree:
@@ -122,3 +123,7 @@ def enter_process(announces_compiles: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     threading.Thread(target=follow_parent, daemon=True).start()
+
+
+def _add(totals: Totals, key: str, job: Job) -> None:
+    totals.add(key, job.summary() | {"events": job.n_events}, job.tally, job_notes(job))

@@ -23,8 +23,9 @@ from wych.job.grouping import can_concat, pick_records
 from wych.job.keyed import KeyedJobs
 from wych.kernels.jit import Ints
 from wych.metrics.result import Result
+from wych.metrics.totals import Totals
+from wych.report import framed
 from wych.runtime.executor import Executor
-from wych.runtime.totals import Totals
 from wych.runtime.worker import Done, Worker, call, enter_process
 
 MAX_KEYS = 50_000
@@ -212,7 +213,7 @@ class Workers(Executor):
         return self._totals.summary()
 
     def result(self, n_rows: int, headlines: Sequence[Event]) -> Result:
-        return self._totals.result(list(headlines))
+        return self._totals.result(summary=self.summary(), events=list(headlines), display=framed)
 
     def close(self) -> None:
         for pool in self._pools:

@@ -23,4 +23,6 @@ def migrate(tree: Tree, saved_format: int) -> Tree:
         for earlier in range(saved_format, FORMAT):
             for step in MIGRATIONS[earlier]:
                 step(job_tree)
+    if saved_format <= 2:
+        metrics.window_from_2(tree)
     return tree

@@ -1,0 +1,75 @@
+"""Flag the rows that rank highest, as each arrives, at a given rate.
+
+A row is flagged if it ranks within the allowance among recent rows, which a fading histogram holds.
+Unspent flags widen the allowance and overspent ones narrow it, so the count holds when the scores drift.
+Time passes in ticks, which are rows or seconds.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wych.decisions.policy import Allowance
+from wych.kernels.jit import Floats, kernel
+
+_BINS = 1024
+_LONGEST_GAP = 3.0  # in memories. After a longer one, the old scores still give a threshold.
+
+RATE, MEMORY, SLACK, UNIT, ELAPSED, CREDIT = range(6)
+
+
+class Budget(NamedTuple):
+    """`state` holds, in order:
+
+    RATE      the flags for each tick
+    MEMORY    the ticks over which a score fades by a factor of e
+    SLACK     the unspent flags that widen the allowance by a factor of e
+    UNIT      what a row now adds to `mass`; it grows, which fades the older rows at no cost
+    ELAPSED   the ticks that `mass` spans, faded likewise
+    CREDIT    the flags that are unspent
+    """
+
+    mass: Floats  # (_BINS,) recent rows by their score; empty if the budget is off
+    state: Floats  # (6,)
+
+
+def new_budget(allowance: Allowance | None, memory: float, slack: float, credit: float = 0) -> Budget:
+    """Start a budget. `memory`, `slack` and the first `credit` are counted in flags."""
+    if allowance is None:
+        return Budget(np.zeros(0), np.zeros(6))
+    rate = allowance.flags / (allowance.period or 1)
+    return Budget(np.zeros(_BINS), np.array([rate, memory / rate, slack, 1.0, 0.0, credit]))
+
+
+@kernel()
+def elapse(budget: Budget, ticks: float) -> None:
+    mass, state = budget
+    kept = np.exp(-min(ticks / state[MEMORY], _LONGEST_GAP))
+    state[ELAPSED] = kept * state[ELAPSED] + (1 - kept) * state[MEMORY]
+    state[CREDIT] = min(state[CREDIT] + state[RATE] * ticks, max(state[CREDIT], state[SLACK]))
+    state[UNIT] /= kept
+    if state[UNIT] > 1e100:
+        for level in range(len(mass)):
+            mass[level] /= state[UNIT]
+        state[UNIT] = 1.0
+
+
+@kernel(reorder=True, inline=False)
+def _total(mass: Floats) -> float:
+    total = 0.0
+    for level in range(len(mass)):
+        total += mass[level]
+    return total
+
+
+@kernel()
+def chance_of_flag(budget: Budget, log_score: float, share: float) -> float:
+    """Count a row, and give the chance that it should be flagged, out of `share` of the allowance.
+
+    The chance is 0 or 1, except among rows that tie at the threshold.
+    """
+    mass, state = budget
+    level = min(int(len(mass) / 2 * (1 + log_score / (abs(log_score) + 6))), len(mass) - 1)
+    mass[level] += state[UNIT]
+    allowed = share * state[RATE] * state[ELAPSED] * np.exp(state[CREDIT] / state[SLACK]) * state[UNIT]
+    return min(max((allowed - _total(mass[level + 1 :])) / mass[level], 0.0), 1.0)

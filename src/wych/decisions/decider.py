@@ -1,0 +1,261 @@
+"""Decide about each row as it arrives: its class, an alert, and a request for its label."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from wych.core.buffer import LOWER, PREDICTION, UPPER, StreamBuffer
+from wych.core.layout import Layout
+from wych.core.state import Stateful, Tree, as_tree, from_tree, grown
+from wych.decisions.budget import CREDIT, Budget, chance_of_flag, elapse, new_budget
+from wych.decisions.policy import Allowance, Policy
+from wych.decisions.rows import Decisions
+from wych.decisions.rules import (
+    COUNT,
+    LAST,
+    TOTAL,
+    USUAL,
+    Rules,
+    empty_rules,
+    key_last,
+    learn_label,
+    median,
+    with_keys,
+)
+from wych.errors import DataError
+from wych.kernels.hashing import mix
+from wych.kernels.jit import Floats, kernel
+from wych.kernels.pinned import Pinned
+
+# Balancing treats no class as rarer than this, as tiny probabilities are too rough to scale up further.
+_RAREST = 0.01
+# This share of the asks falls at random, so that every row has a chance and the metrics can be weighted.
+_RANDOM_ASKS = 0.2
+_TINY = 1e-30
+
+
+class Choosing(NamedTuple):
+    """The policy, as kernels take it."""
+
+    positive: int  # a class number, or -1
+    named: bool  # whether the user named the positive class, which may not have come yet
+    threshold: float  # NaN for none
+    balance: bool
+    timed: bool  # whether alerts are allowed by time, and not by rows
+    valued: bool  # whether they rank by probability times value
+    ask: float
+    seed: int
+
+
+class State(NamedTuple):
+    rules: Rules
+    alerts: Budget
+    asks: Budget
+    clock: Floats  # (1,) the latest time that a row had, or NaN
+
+
+def _alert_budget(policy: Policy) -> Budget:
+    allowance = policy.allowance
+    each_period = allowance.flags if allowance and allowance.period else 0
+    return new_budget(allowance, memory=max(3 * each_period, 150), slack=max(each_period, 20))
+
+
+def _ask_budget(policy: Policy) -> Budget:
+    return new_budget(None if policy.ask is None else Allowance(policy.ask), memory=100, slack=20)
+
+
+class Decider(Stateful):
+    """Follows the model and the monitors over the records, and fills each row's `Decisions`."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._layout: Layout = ()
+        self._classes: Sequence[Any] = ()
+        rules, clock = empty_rules(policy.regression), np.full(1, np.nan)
+        self._pinned = Pinned(State(rules, _alert_budget(policy), _ask_budget(policy), clock))
+        self._aim()
+
+    def _replace(self, **parts: Any) -> None:
+        self._pinned = Pinned(self._pinned.state._replace(**parts))
+
+    def _aim(self) -> None:
+        policy = self._policy
+        self._choosing = Choosing(
+            positive=policy.find_positive(self._classes),
+            named=policy.positive is not None,
+            threshold=np.nan if policy.threshold is None else float(policy.threshold),
+            balance=bool(policy.balance),
+            timed=policy.needs_times,
+            valued=policy.alert_value is not None,
+            ask=float(policy.ask or 0),
+            seed=int(policy.seed),
+        )
+
+    def configure(self, policy: Policy) -> None:
+        """Follow another policy from the next row on. A budget that changes starts afresh."""
+        old, self._policy = self._policy, policy
+        if (old.alerts, old.alert_value) != (policy.alerts, policy.alert_value):
+            self._replace(alerts=_alert_budget(policy))
+        if old.ask != policy.ask:
+            self._replace(asks=_ask_budget(policy))
+        self._aim()
+
+    def reshape(self, layout: Layout, classes: Sequence[Any]) -> None:
+        """Take on a new layout or class, as `Stage.reshape` does."""
+        self._layout, rules = layout, self._pinned.state.rules
+        if len(classes) != len(self._classes):
+            self._classes = tuple(classes)
+            self._replace(rules=rules._replace(seen=grown(rules.seen, (len(classes),))))
+            self._aim()
+
+    def follow_keys(self, keys: Sequence[Sequence[str]]) -> None:
+        """Keep the last label for each value of these keys. Call it at fixed counts of rows."""
+        rules = self._pinned.state.rules
+        if (keys or len(rules.keys)) and (changed := with_keys(rules, keys, self._layout)) is not rules:
+            self._replace(rules=changed)
+
+    def process(self, buffer: StreamBuffer, decisions: Pinned[Decisions], start: int, stop: int) -> None:
+        """Work through records `start` to `stop`, which the model and the monitors have been through."""
+        _process(buffer.pinned, decisions, self._pinned, self._choosing, start, stop)
+
+    @property
+    def takes_likeliest(self) -> bool:
+        """Whether the decision is simply the class with the highest probability."""
+        return not self._policy.balance and self._policy.threshold is None
+
+    def choose(self, probabilities: Floats) -> Floats:
+        """Turn (n_rows, n_classes) probabilities into class numbers, or NaN. This changes nothing."""
+        choices = np.empty(len(probabilities))
+        _choose_all(np.ascontiguousarray(probabilities), self._pinned, self._choosing, choices)
+        return choices
+
+    def snapshot(self) -> Tree:
+        policy = self._policy
+        return as_tree(self._pinned.state) | {
+            "budgets": {"alerts": policy.alerts, "alert_value": policy.alert_value, "ask": policy.ask},
+            "task": policy.task,
+        }
+
+    @classmethod
+    def restore(cls, tree: Tree) -> Self:
+        """Rebuild the state. Then call `configure`, `reshape` and `check_indices`."""
+        decider = cls(Policy(task=tree["task"], **tree["budgets"]))
+        sizes = [len(tree["rules"][name]) for name in ("seen", "keys", "tags")]
+        decider._replace(rules=empty_rules(decider._policy.regression, *sizes))
+        from_tree(decider._pinned.state, tree)
+        return decider
+
+    def check_indices(self) -> None:
+        """Refuse restored numbers with which a kernel would leave its arrays."""
+        rules = self._pinned.state.rules
+        fits = bool(((rules.keys >= 0) & (rules.keys < len(self._layout))).all()) and rules.past[COUNT] >= 0
+        fits &= len(rules.tags) > 0 or not len(rules.keys)
+        if not self._policy.regression:
+            numbers = np.r_[rules.past[[LAST, USUAL]], rules.labels]
+            fits &= not ((numbers < 0) | (numbers >= max(len(rules.seen), 1))).any()
+        if not fits:
+            raise DataError("its contents contradict each other")
+
+
+@kernel()
+def _choose(probabilities: Floats, rules: Rules, choosing: Choosing) -> float:
+    best, most = np.nan, 0.0
+    for number in range(len(rules.seen)):
+        merit = probabilities[number]
+        if choosing.balance:
+            merit /= max(rules.seen[number], _RAREST * rules.past[TOTAL])
+        elif number == choosing.positive and not np.isnan(choosing.threshold):
+            merit = 2.0 if merit >= choosing.threshold else merit * _TINY  # Only if no other class can be.
+        if merit > most:
+            best, most = number, merit
+    return best
+
+
+@kernel()
+def _choose_all(probabilities: Floats, pinned: Pinned, choosing: Choosing, choices: Floats) -> None:
+    for row in range(len(choices)):
+        choices[row] = _choose(probabilities[row], pinned.state.rules, choosing)
+
+
+@kernel()
+def _risk(probabilities: Floats, rules: Rules, choosing: Choosing) -> float:
+    """Give the probability of the positive class or, without one, of any but the majority class."""
+    if choosing.positive >= 0:
+        return probabilities[choosing.positive]
+    risk = 0.0
+    for number in range(0 if choosing.named else len(rules.seen)):
+        if number != rules.past[USUAL]:
+            risk += probabilities[number]
+    return risk
+
+
+@kernel()
+def _draw(choosing: Choosing, row: int, purpose: int) -> float:
+    """Give a number from 0 to 1, which depends on nothing but its arguments."""
+    return (mix(mix(choosing.seed, purpose), row) >> 10) / 2.0**53
+
+
+@kernel()
+def _alert(state: State, choosing: Choosing, row: int, risk: float, value: float, time: float) -> bool:
+    ticks = 1.0
+    if choosing.timed:
+        ticks = time - state.clock[0] if time > state.clock[0] else 0.0
+        state.clock[0] = np.fmax(state.clock[0], time)
+    elapse(state.alerts, ticks)
+    score = risk * value if choosing.valued else risk / max(1 - risk, 1e-15)
+    if not score > 0:
+        return False
+    alert = _draw(choosing, row, 0) < chance_of_flag(state.alerts, np.log(score), 1.0)
+    state.alerts.state[CREDIT] -= alert
+    return alert
+
+
+@kernel()
+def _doubt(answers: Floats, n_classes: int) -> float:
+    """Say how much a row's label may teach, on a log scale: by the margin, or by the interval's width."""
+    if not n_classes:
+        width = answers[UPPER] - answers[LOWER]
+        return np.log(width) if 0 < width < np.inf else 0.0
+    first, second = 0.0, 0.0
+    for number in range(n_classes):
+        first, second = max(first, answers[number]), max(second, min(first, answers[number]))
+    return np.log(max(second, _TINY) / max(first - second, 1e-3))
+
+
+@kernel()
+def _chance_of_ask(state: State, choosing: Choosing, answers: Floats, novel: bool) -> float:
+    if choosing.ask == 1:
+        return 1.0
+    elapse(state.asks, 1.0)
+    doubt = 10.0 if novel else _doubt(answers, len(state.rules.seen))
+    least = _RANDOM_ASKS * choosing.ask
+    return least + (1 - least) * chance_of_flag(state.asks, doubt, 1 - _RANDOM_ASKS)
+
+
+@kernel()
+def _process(buffer: Any, decided: Pinned, pinned: Pinned, choosing: Choosing, start: int, stop: int) -> None:
+    records, pending = buffer.state
+    decisions, state = decided.state, pinned.state
+    rules = state.rules
+    for record in range(start, stop):
+        row, slot, target = records.row[record], records.slot[record], records.target[record]
+        if not np.isnan(target):
+            learn_label(rules, pending.values[slot], target, records.weight[record])
+            continue
+        answers = pending.answers[slot]
+        choice = answers[PREDICTION] if len(rules.sample) else _choose(answers, rules, choosing)
+        decisions.choice[slot], decisions.n_classes[slot] = choice, len(rules.seen)
+        risk = _risk(answers, rules, choosing)
+        decisions.positive[slot], decisions.risk[slot] = choosing.positive, risk
+        decisions.last[slot], decisions.usual[slot] = rules.past[LAST], rules.past[USUAL]
+        decisions.median[slot] = median(rules)
+        decisions.key_last[slot] = key_last(rules, pending.values[slot])
+        alert, ask, chance = False, False, 1.0
+        if decisions.tested[slot] and len(state.alerts.mass) and len(rules.seen) > 1:
+            alert = _alert(state, choosing, row, risk, decisions.value[slot], decisions.time[slot])
+        if decisions.tested[slot] and choosing.ask:
+            chance = _chance_of_ask(state, choosing, answers, pending.novel[slot])
+            ask = _draw(choosing, row, 1) < chance
+            state.asks.state[CREDIT] -= ask
+        decisions.alert[slot], decisions.ask[slot], decisions.chance[slot] = alert, ask, chance
