@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import wych
 from wych.core.buffer import OLDEST
 from wych.models.protocol import Learner
 
@@ -18,6 +19,7 @@ class Spy(Learner):
 
     def __init__(self, *, seed=0):
         self.log, self.classes, self.ages, self.tables = [], [], [], []
+        self.recalled = []  # for each label: its row, that row's values, and whether it has its cache
 
     def reshape(self, layout, classes):
         self.log += [("class", label) for label in classes[len(self.classes) :]]
@@ -29,11 +31,12 @@ class Spy(Learner):
             *(part[start:stop].tolist() for part in buffer.records), strict=True
         ):
             if np.isnan(target):
-                pending.cache[slot, 0] = row
+                pending.cache[slot, 0] = row + 1
                 pending.answers[slot, : len(self.classes)] = self.answer(pending.values[:1])[0]
                 self.log.append(("row", row))
             else:
-                assert pending.cache[slot, 0] == row, "the slot was lost"
+                assert pending.cache[slot, 0] in (0, row + 1), "the slot was lost"
+                self.recalled.append((row, pending.values[slot].tolist(), bool(pending.cache[slot, 0])))
                 self.log.append(("label", row, self.classes[int(target)], weight))
         return ()
 
@@ -45,13 +48,18 @@ class Spy(Learner):
         self.tables.append((n_rows, len(self.log)))
 
     def snapshot(self):
-        return {"log": [list(entry) for entry in self.log], "classes": self.classes}
+        return {"log": self.log, "classes": self.classes, "recalled": self.recalled}
 
     @classmethod
     def restore(cls, tree):
         spy = cls()
         spy.log, spy.classes = [tuple(entry) for entry in tree["log"]], list(tree["classes"])
+        spy.recalled = [tuple(entry) for entry in tree["recalled"]]
         return spy
+
+
+def spied(**settings):
+    return wych.Job(model="spy", watch=False, **settings)
 
 
 def labels_in(job):

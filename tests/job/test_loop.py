@@ -1,18 +1,16 @@
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import wych
-from tests.job.spy import labels_in, numbered
-from wych.job.answers import Answers
+from tests.job.spy import labels_in, numbered, spied
+from wych.job.answers import Answers, answer_schema
+from wych.job.batch import make_batch
 from wych.persist.saving import from_bytes, to_bytes
-
-
-def spied(**settings):
-    return wych.Job(model="spy", watch=False, **settings)
 
 
 @given(
@@ -22,7 +20,9 @@ def spied(**settings):
     cuts=st.lists(st.integers(0, 700), max_size=5),
     seed=st.integers(0, 9),
 )
-def test_the_tape_is_the_plain_loop_in_any_chunks_and_across_restarts(n_rows, delay, fraction, cuts, seed):
+def test_the_records_are_the_plain_loop_in_any_chunks_and_across_restarts(
+    n_rows, delay, fraction, cuts, seed
+):
     rng = np.random.default_rng(seed)
     y = [None if rng.random() < 0.1 else f"c{rng.integers(row // 20 + 2)}" for row in range(n_rows)]
     weights = rng.uniform(1, 2, n_rows)
@@ -76,9 +76,10 @@ def test_a_row_of_weight_zero_is_answered_and_leaves_no_trace():
         ({"weights": [1, np.nan]}, "row 1: a weight must be"),
         ({"weights": [1]}, "1 weights for 2 rows"),
         ({"ids": ["p", None]}, "row 1: the id is missing"),
-        ({"ids": "pq"}, "ids come as a list"),
+        ({"ids": 7}, "ids come as a list"),
         ({"times": [1, None]}, "row 1: the time is missing"),
         ({"y": ["new", ["two", "labels"]]}, "row 1: a label must be one value"),
+        ({"y": ["new", 1]}, "row 1: the label 1 is a number, but the stream's labels are like 'a'"),
         ({"rows": [{f"x{n}": 1 for n in range(30_000)}, {}]}, "columns"),
     ],
 )
@@ -104,6 +105,14 @@ def test_a_refused_batch_changes_nothing(extra, message):
         {"default_label": "", "label_timeout": "1d"},
         {"threshold": 0.2, "balance": True},
         {"task": "regression", "positive": 1},
+        {"quantiles": [0.5]},
+        {"task": "regression", "quantiles": [0.5, 0.5]},
+        {"task": "regression", "quantiles": [1]},
+        {"task": "regression", "quantiles": 0.5},
+        {"task": "regression", "classes": [1]},
+        {"classes": "ab"},
+        {"classes": []},
+        {"classes": ["a"], "default_label": "b", "label_timeout": "1d"},
         {"seed": -1},
         {"threads": 0},
         {"model": "oracle"},
@@ -115,12 +124,87 @@ def test_settings_that_cannot_work_are_refused(settings):
         wych.Job(**{"model": "majority"} | settings)
 
 
-def test_a_delay_past_the_bound_names_the_room_that_it_needs():
-    with pytest.raises(wych.UsageError, match=r"--waiting-mb (\d+)") as refusal:
-        spied(delay=3000, waiting_mb=0.1).replay(numbered(0, 4000), [1] * 4000)
-    job = spied(delay=3000, waiting_mb=int(str(refusal.value).split()[-1].rstrip(".")))
-    job.replay(numbered(0, 4000), [1] * 4000)
-    assert len(labels_in(job)) == 1000
+@pytest.mark.parametrize(
+    ("settings", "labels", "message"),
+    [
+        ({"threshold": 0.3}, ["a"] * 900 + ["b"], "--positive"),
+        ({"classes": ["a", "b"]}, ["a", "b"] * 450 + ["c"], "'c' is not one of the classes"),
+        ({}, [0, 1] * 450 + ["fraud"], "'fraud' is text"),
+        ({"alerts": "5/day"}, ["a"] * 901, "need the rows' times"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_the_first_row(settings, labels, message):
+    job = wych.Job(model="majority", **settings)
+    before = job.snapshot()
+    with pytest.raises(wych.WychError, match=message):
+        job.replay(numbered(0, 901), labels)
+    np.testing.assert_equal(job.snapshot(), before)
+
+
+def test_a_stray_label_is_refused_one_row_at_a_time_too():
+    job = wych.Job(model="majority", classes=["0", "1", "2"])
+    for label in (0, 1.0, True):
+        job.learn_one({"a": 1}, label)
+    before = to_bytes(job)
+    for label in ("fraud", "2", 3):
+        with pytest.raises(wych.DataError, match=f"the label {label!r}"):
+            job.learn_one({"b": 1}, label)
+    with pytest.raises(wych.UsageError, match="must include 1"):
+        job.configure(classes=[0, 2], threads=2)
+    assert (to_bytes(job), job.learner.threads) == (before, 1)
+
+
+@pytest.mark.parametrize("delay", [0, 30, 700])
+def test_a_replay_learns_only_the_labels_that_were_asked_for(delay):
+    y, job, twin = np.arange(2000) // 150 % 7, spied(ask=0.1, delay=delay), spied(ask=0.1, delay=delay)
+    asked = np.flatnonzero(job.replay(numbered(0, 2000), y).ask)
+    assert labels_in(job) == [(row, y[row], row + delay) for row in asked if row + delay < 2000]
+    assert 40 < len(asked) < 300
+    assert job.summary()["scored"] + job.summary()["unanswered"] == 2000
+    for start in range(0, 2000, 77):
+        twin.replay(numbered(0, 2000)[start : start + 77], y[start : start + 77])
+    assert twin.learner.log == job.learner.log
+    live = spied(ask=0.1)
+    live.process(make_batch(numbered(0, 99), y[:99]), live=True)
+    assert len(labels_in(live)) == 99
+
+
+def test_the_baseline_is_no_feature():
+    job = wych.Job(model="majority", baseline="theirs")
+    job.replay([{"a": 1.0, "theirs": "x"}] * 9, ["x"] * 9)
+    job.learn([{"a": 1.0, "theirs": "x"}] * 9, ["x"] * 9)
+    job.learn_one({"a": 1.0, "theirs": "x"}, "x")
+    assert job.columns.names == ["a"]
+    assert job.summary()["baselines"]["theirs"]["accuracy"] == 1
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"alerts": "5%", "ask": 0.5},
+        {"task": "regression"},
+        {"task": "regression", "quantiles": [0.9, 0.25]},
+    ],
+)
+def test_answers_have_the_declared_columns(settings):
+    job = wych.Job(model="majority", **settings)
+    schema, y = answer_schema(job.settings, pa.int64()), np.arange(300) % 2
+    played = job.replay(numbered(0, 300), y, np.arange(300) % 50, probabilities=False)
+    assert played.to_arrow().schema == schema
+    assert (
+        job.predict(numbered(0, 3), probabilities=False).completed(job.settings).to_arrow().schema == schema
+    )
+
+
+def test_quantiles_can_be_added_to_a_job_that_has_pending_rows():
+    job, y = wych.Job(task="regression", model="majority", delay=5), np.random.default_rng(0).random(2000)
+    job.replay(numbered(0, 1000), y[:1000])
+    job.configure(quantiles=[0.2, 0.7])
+    job = from_bytes(to_bytes(job))
+    answers = job.replay(numbered(0, 1000), y[1000:])
+    np.testing.assert_allclose(answers.quantiles[500:].mean(axis=0), [0.2, 0.7], atol=0.07)
+    np.testing.assert_allclose(job.predict(numbered(0, 1)).quantiles[0], [0.2, 0.7], atol=0.15)
 
 
 def test_fit_shuffles_one_announced_table():

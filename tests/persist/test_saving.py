@@ -1,4 +1,5 @@
 import errno
+import fcntl
 import os
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import safetensors
 import wych
 from tests.job.spy import numbered
 from wych.persist import saving
+from wych.persist.blobs import Blob
 from wych.persist.checkpoints import KEPT, Checkpoints, list_checkpoints
 
 
@@ -19,14 +21,36 @@ def job():
     return job
 
 
-def test_a_tree_comes_back_whole():
+def test_a_tree_comes_back_whole(tmp_path):
     tree = {
         "turned": np.arange(6.0).reshape(2, 3).T,
         "empty": np.zeros((0, 4), np.int32),
         "$array": {1: "one", "\ud800": [None, True, 2**70, float("inf")]},
         "sha256": "0" * 64,
+        "blob": Blob(b"rows on disk"),
+        "flags": np.array([True, False]),
     }
     np.testing.assert_equal(saving.decode(bytes(saving.encode(tree))), tree)
+    saving.write_atomically(tmp_path / "tree.wych", saving.encode(tree))
+    np.testing.assert_equal(saving.read_tree(tmp_path / "tree.wych"), tree)
+
+
+def test_an_encoded_job_is_written_as_it_was_then():
+    job = wych.Job(model="majority", label_timeout="900s", default_label="ok", waiting_mb=0.05)
+    job.observe(numbered(0, 2000), times=range(2000))
+    encoded, then = saving.encode(saving.describe(job)), saving.to_bytes(job)
+    job.label(range(2000), ["fraud"] * 2000)
+    job.observe(numbered(0, 5000), times=range(2000, 7000))
+    assert bytes(encoded) == then != saving.to_bytes(job)
+
+
+def test_macos_is_asked_for_a_full_sync(job, tmp_path, monkeypatch):
+    calls = []
+    monkeypatch.setattr(saving.sys, "platform", "darwin")
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", lambda _, command: calls.append(command))
+    wych.save(job, tmp_path / "model.wych")
+    assert calls == [51, 51]  # the file and its folder
 
 
 def test_the_file_is_plain_safetensors_and_labels_keep_their_type(job, tmp_path):
@@ -57,7 +81,7 @@ def test_contents_that_do_not_fit_are_refused(job):
     tree = saving.describe(job)
     tree["state"]["scores"]["tally"]["sums"] = np.zeros(1)
     overrun = saving.describe(wych.Job.restore(job.snapshot()))
-    overrun["state"]["stages"]["past"][1] = 99
+    overrun["state"]["codes"][1] = 99
     for wrong in (tree, overrun, {"kind": "Job", "state": {}}, {"kind": "eval", "state": {}}):
         with pytest.raises(wych.DataError):
             saving.from_bytes(bytes(saving.encode(wrong)))

@@ -1,22 +1,39 @@
-"""What the job said about a batch of rows."""
+"""What the job said about a batch of rows, and the columns in which that is written."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any, NamedTuple, get_origin
 
 import numpy as np
 import pyarrow as pa
 
 from wych.core.buffer import NO_GROUP
+from wych.job.settings import Settings
 from wych.kernels.jit import Bools, Floats, Ints, Singles
 
-PROBABILITY = "probability_"
-"""With a label, the name of a column of probabilities."""
+PROBABILITY, QUANTILE = "probability_", "quantile_"
+"""With a label or a level, the names of columns."""
+
+
+class _Column(NamedTuple):
+    """Marks a field of `Answers` that is written as a column of the same name."""
+
+    kind: pa.DataType
+    blank: Any  # for a row that has no such answer
+    wanted: Callable[[Settings], Any]  # whether a job gives it
+
+
+def _for_amounts(settings: Settings) -> bool:
+    return settings.task == "regression"
+
+
+def _for_classes(settings: Settings) -> bool:
+    return settings.task == "classification"
 
 
 @dataclass
 class Answers:
-    """One entry a row. The fields that do not apply to the task or the call are None.
+    """One entry a row. The fields that do not apply to the job or the call are None.
 
     Attributes
     ----------
@@ -33,22 +50,31 @@ class Answers:
     novelty, novel, group : ndarray
         How unlike the known classes the row is (0 to 1), whether it is flagged, and the id of its
         announced group, or -1.
+    alert, ask : ndarray of bool
+        Whether the row is within the budget of `alerts`, and whether its label is asked for.
+    levels : tuple of float
+        The job's `quantiles`.
+    quantiles : ndarray of shape (n_rows, n_levels)
     """
 
     classes: tuple[Any, ...] = ()
     choice: Ints | None = None
-    confidence: Floats | None = None
+    confidence: Annotated[Floats | None, _Column(pa.float64(), np.nan, _for_classes)] = None
     probabilities: Floats | None = None
     amount: Floats | None = None
-    lower: Floats | None = None
-    upper: Floats | None = None
-    novelty: Singles | None = None
-    novel: Bools | None = None
-    group: Ints | None = None
+    lower: Annotated[Floats | None, _Column(pa.float64(), np.nan, _for_amounts)] = None
+    upper: Annotated[Floats | None, _Column(pa.float64(), np.nan, _for_amounts)] = None
+    novelty: Annotated[Singles | None, _Column(pa.float32(), np.float32(0), _for_classes)] = None
+    novel: Annotated[Bools | None, _Column(pa.bool_(), False, _for_classes)] = None
+    group: Annotated[Ints | None, _Column(pa.int64(), NO_GROUP, _for_classes)] = None
+    alert: Annotated[Bools | None, _Column(pa.bool_(), False, lambda settings: settings.alerts)] = None
+    ask: Annotated[Bools | None, _Column(pa.bool_(), False, lambda settings: settings.ask)] = None
+    levels: tuple[float, ...] = ()
+    quantiles: Floats | None = None
 
     @classmethod
     def decided(cls, classes: Sequence[Any], choices: Floats, probabilities: Floats, keep: bool) -> "Answers":
-        """Take class numbers, with NaN for none, and the probabilities to copy from."""
+        """Take class numbers (n_rows,), with NaN for none, and the probabilities to copy from."""
         choice = np.fmax(choices, -1).astype(np.int64)
         confidence = probabilities[np.arange(len(choice)), choice] if classes else choices
         return cls(
@@ -65,23 +91,21 @@ class Answers:
             return parts[0]
         classes = tuple(dict.fromkeys(label for part in parts for label in part.classes))
         parts = [part if part.classes == classes else part._among(classes) for part in parts]
-        return cls(
-            classes,
-            **{name: np.concatenate([vars(part)[name] for part in parts]) for name in parts[0]._arrays()},
-        )
+        arrays = {name: np.concatenate([vars(part)[name] for part in parts]) for name in parts[0]._arrays()}
+        return replace(parts[0], **arrays)  # type: ignore[arg-type]
 
     @classmethod
     def gathered(cls, parts: Sequence["Answers"], positions: Sequence[Ints]) -> "Answers":
         """Interleave answers in the order of their rows' positions."""
-        whole, order = cls.joined(parts), np.argsort(np.concatenate(positions))
-        return cls(whole.classes, **{name: array[order] for name, array in whole._arrays().items()})
+        return cls.joined(parts)[np.argsort(np.concatenate(positions))]
+
+    def completed(self, settings: Settings) -> "Answers":
+        """Give the answers of `Job.predict` every column that such a job gives the rows of its stream."""
+        absent = (name for name in wanted_columns(settings) if getattr(self, name) is None)
+        return replace(self, **{name: np.full(len(self), _COLUMNS[name].blank) for name in absent})  # type: ignore[arg-type]
 
     def unwatched(self) -> "Answers":
-        """Fill in the watchers' fields, for rows that they never saw."""
-        if self.choice is None:
-            return replace(self, lower=np.full(len(self), np.nan), upper=np.full(len(self), np.nan))
-        nothing = np.zeros(len(self), np.float32)
-        return replace(self, novelty=nothing, novel=nothing > 0, group=np.full(len(self), NO_GROUP))
+        return self.completed(Settings(task="regression" if self.choice is None else "classification"))
 
     def _arrays(self) -> dict[str, Any]:
         return {name: array for name, array in vars(self).items() if isinstance(array, np.ndarray)}
@@ -97,6 +121,9 @@ class Answers:
     def __len__(self) -> int:
         return len(self.amount if self.choice is None else self.choice)  # type: ignore[arg-type]
 
+    def __getitem__(self, rows: slice | Ints | Bools) -> "Answers":
+        return replace(self, **{name: array[rows] for name, array in self._arrays().items()})
+
     @property
     def predictions(self) -> list[Any]:
         """Labels in their own type, or amounts. None before any label is known."""
@@ -110,18 +137,44 @@ class Answers:
         if self.choice is None:
             columns["prediction"] = self.amount
         else:
-            columns["prediction"] = label_array(self.classes).take(
-                pa.array(self.choice, mask=self.choice < 0)
-            )
-        for name in ("confidence", "lower", "upper", "novelty", "novel"):
-            if getattr(self, name) is not None:
-                columns[name] = getattr(self, name)
+            choices = pa.array(self.choice, mask=self.choice < 0)
+            columns["prediction"] = label_array(self.classes).take(choices)
+        columns |= {name: vars(self)[name] for name in _COLUMNS if vars(self)[name] is not None}
         if self.group is not None:
             columns["group"] = pa.array(self.group, mask=self.group == NO_GROUP)
+        if self.quantiles is not None:
+            columns |= dict(zip(_quantile_names(self.levels), self.quantiles.T, strict=True))
         if self.probabilities is not None:
             shares = {f"{PROBABILITY}{c}": p for c, p in zip(self.classes, self.probabilities.T, strict=True)}
             columns |= {name: shares[name] for name in sorted(shares)}
         return pa.table({name: _without_nan(column) for name, column in columns.items()})
+
+
+_COLUMNS: dict[str, _Column] = {
+    name: hint.__metadata__[0]
+    for name, hint in Answers.__annotations__.items()
+    if get_origin(hint) is Annotated
+}
+
+
+def wanted_columns(settings: Settings) -> list[str]:
+    """Name the fields of `Answers` that such a job writes as one column each, after the prediction."""
+    return [name for name, column in _COLUMNS.items() if column.wanted(settings)]
+
+
+def answer_schema(settings: Settings, label_type: pa.DataType) -> pa.Schema:
+    """Give the columns of `Answers.to_arrow` for such a job, but for the classes' probabilities.
+
+    >>> answer_schema(Settings(task="regression"), pa.null()).names
+    ['prediction', 'lower', 'upper']
+    """
+    kinds = {"prediction": pa.float64() if _for_amounts(settings) else label_type}
+    kinds |= {name: _COLUMNS[name].kind for name in wanted_columns(settings)}
+    return pa.schema(kinds | dict.fromkeys(_quantile_names(settings.quantiles), pa.float64()))
+
+
+def _quantile_names(levels: Sequence[float]) -> list[str]:
+    return [f"{QUANTILE}{level}" for level in levels]
 
 
 def _without_nan(column: Any) -> pa.Array:

@@ -1,9 +1,7 @@
 """Check what comes with a batch of rows, before anything changes."""
 
 import math
-import re
-from collections.abc import Iterable, Sized
-from hashlib import blake2b
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -11,16 +9,15 @@ import pyarrow as pa
 
 from wych.columns.cells import plain
 from wych.columns.table import tidy
-from wych.columns.targets import Classes, as_list, to_amounts, to_seconds
+from wych.columns.targets import as_list, to_amounts, to_seconds
+from wych.core.ids import id_number
 from wych.errors import DataError
-from wych.job.join import Given, Label
 from wych.kernels.jit import Bools, Floats, Ints
 from wych.read.spellings import are_packed_dates
 
 MAX_WEIGHT = 1e30
 _DISORDER = 86_400  # seconds
 _LATEST = 1e11  # seconds, in the year 5138. A larger number counts a smaller unit.
-_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 def check_list(what: str, cells: Any) -> None:
@@ -32,17 +29,6 @@ def check_length(what: str, cells: Any, n_rows: int) -> None:
     check_list(what, cells)
     if len(cells) != n_rows:
         raise DataError(f"there are {len(cells)} {what} for {n_rows} rows", cure="Give one for each row.")
-
-
-def as_truth(y: Any, n_rows: int, classes: Classes | None) -> Floats:
-    """Give class numbers or, without `classes`, amounts. NaN stands for no label."""
-    if y is None:
-        return np.full(n_rows, np.nan)
-    check_length("labels", y, n_rows)
-    if classes is None:
-        return to_amounts(y)
-    codes = classes.encode(y)
-    return np.where(codes < 0, np.nan, codes)
 
 
 def check_order(times: Floats, clock: float) -> None:
@@ -115,13 +101,7 @@ def as_ids(cells: Any) -> Ints:
         cells = cells if cells.null_count else np.asarray(cells)
     if type(cells) is np.ndarray and cells.ndim == 1 and cells.dtype.kind == "i":
         return cells.astype(np.int64)
-    return np.fromiter(map(_id_of, as_keys(cells)), np.int64, len(cells))
-
-
-def _id_of(key: str) -> int:
-    if _WHOLE.fullmatch(key) and abs(number := int(key)) < 2**63:
-        return number
-    return int.from_bytes(blake2b(key.encode(errors="surrogatepass"), digest_size=8).digest(), signed=True)
+    return np.fromiter(map(id_number, as_keys(cells)), np.int64, len(cells))
 
 
 def as_key(cell: Any) -> str:
@@ -133,26 +113,3 @@ def as_key(cell: Any) -> str:
     if isinstance(cell, float):
         return "" if math.isnan(cell) else str(int(cell) if cell.is_integer() else float(cell))
     return "" if cell is None or str(cell) == "<NA>" else str(cell).strip()
-
-
-def labels_of(given: Given, positions: Iterable[int]) -> list[Label]:
-    """Pick out labels by id, without the empty ones."""
-    assert given.keys is not None
-    truth, weight = given.truth.tolist(), given.weight.tolist()
-    times = (
-        [None] * len(truth) if given.times is None else [t if t == t else None for t in given.times.tolist()]
-    )
-    return [(given.keys[at], truth[at], weight[at], times[at]) for at in positions if truth[at] == truth[at]]
-
-
-def part_labels(given: Given, label_only: Bools) -> tuple[Given, list[Label]]:
-    """Keep the rows, each with the labels that came just before it. Also return the labels after the last."""
-    assert given.keys is not None
-    rows, positions = np.flatnonzero(~label_only), np.flatnonzero(label_only & ~np.isnan(given.truth))
-    carriers = np.flatnonzero(given.weight[rows])  # A row of weight 0 is no part of the stream.
-    places = np.append(carriers, len(rows))[np.searchsorted(rows[carriers], positions)]
-    before: list[list[Label]] = [[] for _ in range(len(rows) + 1)]
-    for place, label in zip(places.tolist(), labels_of(given, positions.tolist()), strict=True):
-        before[place].append(label)
-    keys, times = [given.keys[at] for at in rows.tolist()], None if given.times is None else given.times[rows]
-    return Given(given.truth[rows], given.weight[rows], keys, times, before[:-1]), before[-1]

@@ -1,29 +1,48 @@
 """The job: the one object that every front feeds and reads."""
 
-import math
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from wych.columns.cells import check_width
+from wych.columns.encoder import Columns
 from wych.columns.frames import as_table
+from wych.columns.options import ColumnOptions
 from wych.columns.table import Table
-from wych.columns.targets import to_amount
-from wych.columns.values import reader
-from wych.core.buffer import OLDEST
+from wych.columns.targets import Classes
+from wych.core.buffer import OLDEST, PREDICTION
+from wych.core.guard import allow_interrupt, guarded, locked
 from wych.core.stage import Event
+from wych.core.state import Stateful, Tree
+from wych.decisions.inputs import read_inputs
+from wych.decisions.policy import Policy
 from wych.errors import DataError, UsageError
-from wych.job import checks
+from wych.job import checks, sources
 from wych.job.answers import Answers
-from wych.job.base import JobBase
-from wych.job.batch import Batch
-from wych.job.decisions import choose
-from wych.job.join import Given, Label
-from wych.kernels.jit import Bools, Floats
+from wych.job.backlog import Backlog
+from wych.job.batch import Batch, label_batch, make_batch
+from wych.job.labels import encode_label, encode_labels
+from wych.job.loop import Loop, Mode, amounts_in
+from wych.job.pending import matching
+from wych.job.pending.join import as_inputs, part_of
+from wych.job.pending.matching import Inputs
+from wych.job.settings import Settings
+from wych.kernels.jit import Bools, Floats, Ints
+from wych.metrics.evaluator import Evaluator
+from wych.metrics.result import Result
+from wych.metrics.tally import Tally
+from wych.models.protocol import Learner
+from wych.monitors import fill_quantiles
 
-_CELLS_AT_ONCE = 1 << 21
+_FIXED = {"task", "model", "parameters", "seed", "watch"}
+_CELLS_AT_ONCE, _ROWS_AT_ONCE = 1 << 21, 1 << 13
+_NO_ROWS = Table.of_numbers((), np.zeros((0, 0)))
 
 
 class Outcome(NamedTuple):
@@ -31,14 +50,34 @@ class Outcome(NamedTuple):
 
     answers: Answers  # one for each record that is a row
     events: list[Event]  # those that it raised
+    fate_numbers: Ints  # (n_records,) indices into `matching.FATES`
+
+    @property
+    def fates(self) -> list[str | None]:
+        """What became of each record's label: "learned" if it is a row's own, else as the summary counts."""
+        return list(map(matching.FATES.__getitem__, self.fate_numbers.tolist()))
 
 
-class Job(JobBase):
+class _Checked(NamedTuple):
+    """Records that the job will take. Each field has an entry for every record."""
+
+    features: Table
+    inputs: Inputs
+    extras: Floats | None  # what decisions and scores need besides
+    fates: Ints
+
+    def part(self, where: slice | Ints) -> "_Checked":
+        extras = None if self.extras is None else self.extras[where]
+        return _Checked(self.features[where], part_of(self.inputs, where), extras, self.fates[where])
+
+
+class Job(Stateful):
     """Predict rows as they come, and learn from their labels whenever those do.
 
     The same calls give the same results in any batches, and across `wych.save` and `wych.load`.
-    A batch that is refused changes nothing. `rows` may be a NumPy, pandas, Polars or Arrow table,
-    or a list of dicts.
+    Any number of threads may call one job, and take turns. A call that is refused changes nothing.
+    One that Ctrl-C cuts short has taken the rows up to `n_rows`, and the job can go on.
+    `rows` may be a NumPy, pandas, Polars or Arrow table, or a list of dicts.
 
     Parameters
     ----------
@@ -48,6 +87,8 @@ class Job(JobBase):
     parameters : dict
         The model's own, such as `{"preset": "fast"}`.
     seed : int, default=0
+    classes : list, optional
+        Refuse any other label. By default a class may come at any row, if it has the others' type.
     delay : int or duration, default=0
         In `replay`, a label is learned this many rows after its own, or this long after ("3d").
     label_fraction : float, default=1
@@ -55,13 +96,23 @@ class Job(JobBase):
     label_timeout : duration, optional
         Stop waiting for a row's label after this long, by the rows' `times`.
     default_label : optional
-        What such a row is then learned as.
+        What such a row is then learned as. Labels are then scored and learned in the rows' order.
     waiting_mb : float, default=256
-        Memory for the rows that wait for a label. Past it, the oldest expire.
+        Memory for the rows that wait for a label. Past it, they move to disk.
     positive, threshold : optional
         Decide for the class `positive` when its probability is at least `threshold`.
     balance : bool, default=False
         Decide as if all classes were equally common.
+    alerts : str, optional
+        Mark the rows most likely to be positive, within a budget such as "1%" or "100/day".
+    alert_value : str, optional
+        A column of amounts. Alerts then rank by probability times that amount.
+    ask : float, optional
+        Ask for the labels of about this share of the rows. `replay` learns only those.
+    quantiles : list of float, optional
+        For regression, the levels of the quantiles to give, such as `[0.1, 0.5, 0.9]`.
+    baseline : str, optional
+        A column of another model's predictions or probabilities. It is scored, and is no feature.
     watch : bool, default=True
         Look for drift and novel classes, and give amounts their intervals.
     columns : ColumnOptions, optional
@@ -82,84 +133,164 @@ class Job(JobBase):
     ['fraud']
     """
 
-    def process(self, batch: Batch, probabilities: bool = True) -> Outcome:
-        """Take a batch of rows and labels, as `replay` does. Errors name the batch's source and lines."""
-        n_events = self.n_events
-        try:
-            if batch.in_time_order and batch.times is not None:
-                checks.check_order(batch.times, self.clock)
-            columns = batch.table, batch.labels, batch.weights, batch.ids, batch.times
-            answers = self.replay(*columns, probabilities=probabilities, label_only=batch.label_only)
-        except DataError as error:
-            raise batch.locate(error) from None
-        return Outcome(answers, self.events_since(n_events))
+    def __init__(
+        self,
+        *,
+        columns: ColumnOptions | None = None,
+        merge_spellings: bool = False,
+        threads: int = 1,
+        **settings: Any,
+    ) -> None:
+        self._assemble(Settings(**settings), Columns(columns or ColumnOptions()), Classes(merge_spellings))
+        self.configure(threads=threads)
+
+    def _assemble(
+        self, settings: Settings, columns: Columns, targets: Classes, tree: Tree | None = None
+    ) -> None:
+        self.columns, self.targets = columns, targets
+        self._loop = Loop(settings, targets, columns.spell, tree)
+        self._backlog, self._lock = Backlog(), threading.RLock()
+
+    # What it holds
+
+    @property
+    def settings(self) -> Settings:
+        return self._loop.settings
+
+    @property
+    def policy(self) -> Policy:
+        return self._loop.stages.policy
+
+    @property
+    def learner(self) -> Learner:
+        return self._loop.stages.learner
+
+    @property
+    def n_rows(self) -> int:
+        return self._loop.n_rows
+
+    @property
+    def clock(self) -> float:
+        """The latest time seen, in seconds since 1970."""
+        return self._loop.join.clock
+
+    @property
+    def classes(self) -> list[Any]:
+        """The labels that have been learned, by first appearance."""
+        return list(self._loop.stages.classes)
+
+    @property
+    def events(self) -> list[Event]:
+        """The newest 1,000 events, oldest first."""
+        return self.events_since(0)
+
+    @property
+    @guarded
+    def n_events(self) -> int:
+        self._loop.settle()
+        return self._loop.stages.n_events
+
+    @locked
+    def events_since(self, n_events: int) -> list[Event]:
+        """Return the events that came after the job had `n_events`."""
+        n_new = self.n_events - n_events
+        return list(self._loop.stages.events)[-n_new:] if n_new > 0 else []
+
+    @guarded
+    def configure(self, *, threads: int | None = None, **settings: Any) -> None:
+        """Change how labels are timed or decisions made, from the next row on."""
+        if threads is not None and threads < 1:
+            raise UsageError(f"threads must be 1 or more, not {threads!r}.")
+        for name in _FIXED & settings.keys():
+            if settings[name] != (fixed := getattr(self.settings, name)):
+                raise UsageError(f"this model was started with {name} {fixed!r}, which cannot change.")
+        if settings:
+            self._loop.configure(replace(self.settings, **settings))
+        if threads is not None:
+            self.learner.threads = threads
+
+    @guarded
+    def trim(self) -> None:
+        """Free the working memory of a job that will be idle for a while. This changes no result."""
+        self._loop.trim()
+
+    @guarded
+    def snapshot(self) -> Tree:
+        parts = {"columns": self.columns.snapshot(), "targets": self.targets.snapshot()}
+        return {"settings": asdict(self.settings), **parts, **self._loop.snapshot()}
+
+    @classmethod
+    def restore(cls, tree: Tree) -> Self:
+        job, settings = cls.__new__(cls), Settings(**tree["settings"])
+        job._assemble(settings, Columns.restore(tree["columns"]), Classes.restore(tree["targets"]), tree)
+        return job
+
+    @locked
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).restore, (deepcopy(self.snapshot()),)  # Another thread may go on teaching it.
+
+    # How it has done
+
+    @property
+    def tally(self) -> Tally:
+        """The live sums behind the metrics."""
+        return self._evaluator.tally
+
+    @property
+    def _evaluator(self) -> Evaluator:
+        return self._loop.evaluator
+
+    @locked
+    def metrics(self, tally: Tally) -> dict[str, Any]:
+        """Compute the metrics of another tally of this job's classes, such as a window's."""
+        return self._evaluator.metrics(tally, self._loop.context)
+
+    @guarded
+    def reset_scores(self) -> None:
+        """Start the metrics and their history afresh. The model stays as it is."""
+        self._loop.reset_scores()
+
+    @locked
+    def summary(self) -> dict[str, Any]:
+        """Return the metrics and counts as JSON values."""
+        figures, join = self._evaluator.summary(self.n_rows, self._loop.context), self._loop.join
+        summary = {
+            "rows": figures["rows"],
+            "task": self.settings.task,
+            "model": self.settings.model,
+        } | figures
+        counts = join.counts() | {"waiting_rows": join.mark(matching.N_WAITING)}
+        counts["held_labels"] = join.mark(matching.N_HELD)
+        if any(counts.values()):
+            summary["labels"] = counts | {"waiting_limit": join.mark(matching.LIMIT)}
+        return summary
+
+    @guarded
+    def result(self) -> Result:
+        """Gather the metrics, their history, the events and the columns."""
+        events, stages = self.events, self._loop.stages
+        return self._evaluator.result(
+            self.n_rows,
+            self.summary(),
+            self._loop.context,
+            learner=stages.learner,
+            layout=stages.layout,
+            events=events,
+            columns=self.columns.describe(),
+            watched=self.settings.watch,
+            display=_display,
+        )
+
+    # Streams of rows and labels
 
     def observe(
         self, rows: Any, ids: Any = None, times: Any = None, *, probabilities: bool = True
     ) -> Answers:
         """Predict rows, and keep them until `label` names them. The default ids are row numbers."""
-        table = as_table(rows)
-        ids = range(self.n_rows, self.n_rows + len(table)) if ids is None else ids
-        return self.replay(table, None, ids=ids, times=times, probabilities=probabilities)
-
-    def label(self, ids: Any, y: Any, weights: Any = None, times: Any = None) -> dict[str, int]:
-        """Score and learn the labels of waiting rows, and count what became of them.
-
-        The first label for an id stands. One whose row has not come is kept until it does.
-        With `times`, the clock moves on to each, so that earlier timeouts fall first.
-        """
-        join, before = self._loop.join, dict(self._loop.join.counts)
-        join.receive(self._check_labels(ids, y, weights, times), self._loop.timing)
-        self._loop.deliver()
-        return {fate: n - before[fate] for fate, n in join.counts.items() if n > before[fate]}
-
-    def schedule(self, ids: Any, y: Any, times: Any, weights: Any = None) -> None:
-        """Hand over labels early. Each is delivered once the clock has passed its time."""
-        for key, label, weight, moment in self._check_labels(ids, y, weights, times):
-            self._loop.join.schedule(-math.inf if moment is None else moment, key, label, weight)
-
-    def advance(self, time: Any) -> None:
-        """Move the clock on without a row, delivering the labels and timeouts before `time`."""
-        self._loop.join.advance(float(checks.as_times([time], 1)[0]), self._loop.timing)
-        self._loop.deliver()
-
-    def knows(self, ids: Any) -> list[bool]:
-        """Say which ids belong to a row that waits, or did so lately."""
-        return [self._loop.join.knows(str(key)) for key in checks.as_ids(ids).tolist()]
-
-    def standings(self, ids: Any) -> list[str | None]:
-        """Say of ids whether each is "waiting", "labelled", "expired", an "early" label's, or new."""
-        return list(map(self._loop.join.standing, map(str, checks.as_ids(ids).tolist())))
-
-    def _check_labels(self, ids: Any, y: Any, weights: Any, times: Any) -> list[Label]:
-        n_labels = len(ids := checks.as_keys(ids))
-        return checks.labels_of(self._check(n_labels, y, weights, ids, times), range(n_labels))
-
-    def _check(
-        self,
-        n_rows: int,
-        y: Any,
-        weights: Any,
-        ids: Any = None,
-        times: Any = None,
-        label_only: Bools | None = None,
-    ) -> Given:
-        keys = None if ids is None else list(map(str, checks.as_ids(checks.as_keys(ids, n_rows)).tolist()))
-        weight = checks.as_weights(weights, n_rows, label_only)
-        moments = None if times is None else checks.as_times(times, n_rows, label_only)
-        if times is not None and not self.n_rows:
-            checks.check_first_time(times)
-        classes = None if self._loop.stages.regression else self.targets
-        self._mark = self.targets.mark()
-        return Given(checks.as_truth(y, n_rows, classes), weight, keys, moments)
-
-    def _type(self, observe: Callable[[Any], Any], rows: Any) -> Any:
-        """Type rows whose labels were numbered since `_mark`, and take those back if the rows are refused."""
-        try:
-            return observe(rows)
-        except DataError:
-            self.targets.rewind(self._mark)
-            raise
+        with self._lock:
+            return self._replay_blocks(
+                rows, None, None, ids, times, probabilities=probabilities, numbered=True
+            )
 
     def replay(
         self,
@@ -177,138 +308,298 @@ class Job(JobBase):
         A row without a label is only predicted, and waits for `label` if it has an id. A row of
         weight 0 is predicted as if it were no part of the stream. Records marked in `label_only`
         are not rows but labels by id, and get no answer.
-        """
-        table = as_table(rows)
-        if self.settings.needs_times:
-            if times is None:
-                raise UsageError("a delay or timeout that is a duration needs the rows' times.")
-            ids = range(self.n_rows, self.n_rows + len(table)) if ids is None else ids
-        given, last_labels = self._check(len(table), y, weights, ids, times, label_only), list[Label]()
-        if label_only is not None and label_only.any():
-            table, (given, last_labels) = table[~label_only], checks.part_labels(given, label_only)
-        edges = [] if weights is None else (np.flatnonzero(np.diff(given.weight > 0)) + 1).tolist()
-        parts = []
-        for start, stop in pairwise([0, *edges, len(table)]):
-            if stop > start and given.weight[start] > 0:
-                parts += self._play(table[start:stop], given.part(start, stop), probabilities)
-            else:
-                age = self.n_rows - self._loop.released
-                parts.append(self.predict(table[start:stop], age, probabilities).unwatched())
-        if last_labels:
-            self._loop.join.receive(last_labels, self._loop.timing)
-            self._loop.deliver()
-        return Answers.joined(parts)
 
-    def _play(self, table: Table, given: Given, probabilities: bool | None) -> list[Answers]:
-        parts, start, first = [], 0, self.n_rows
-        for values, layout in self._type(self.columns.observe, table):
-            self._loop.adopt(layout)
-            if probabilities is None and len(values) == 1:
-                self._loop.learn_one(values[0], given.truth.item(start), given.weight.item(start))
-            else:
-                parts += self._loop.play(values, given.part(start, start + len(values)), probabilities)
-            start += len(values)
-        self._backlog.restart()
-        if probabilities is not None:
-            times_at = partial(self._times_in, table) if given.times is None else given.times.__getitem__
-            self._loop.scores.note_times(first, self.n_rows, times_at)
+        `rows` may be an Arrow stream, and `y`, `weights`, `ids` and `times` may name its columns.
+        """
+        rows = rows if label_only is None else sources.read_whole(rows)
+        with self._lock:
+            return self._replay_blocks(
+                rows, y, weights, ids, times, probabilities=probabilities, label_only=label_only
+            )
+
+    def _replay_blocks(self, *columns: Any, **options: Any) -> Answers:
+        return sources.collect(sources.map_blocks(partial(self._replay_block, **options), *columns))
+
+    def _replay_block(
+        self,
+        rows: Any,
+        y: Any,
+        weights: Any,
+        ids: Any,
+        times: Any,
+        probabilities: bool,
+        label_only: Bools | None = None,
+        numbered: bool = False,
+    ) -> Answers:
+        batch = make_batch(
+            rows,
+            y,
+            weights=weights,
+            ids=ids,
+            times=times,
+            label_only=False if label_only is None else label_only,
+            starts_stream=not self.n_rows,
+        )
+        return self.process(self._with_ids(batch) if numbered else batch, probabilities).answers
+
+    @locked
+    def label(self, ids: Any, y: Any, weights: Any = None, times: Any = None) -> dict[str, int]:
+        """Score and learn the labels of waiting rows, and count what became of them.
+
+        The first label for an id stands, but replaces a default one. One whose row has not come is
+        kept until it does. With `times`, the clock moves on to each, so that earlier timeouts fall first.
+        """
+        before = self._loop.join.counts()
+        self.process(label_batch(ids, y, weights, times, starts_stream=not self.n_rows))
+        return {fate: n - before[fate] for fate, n in self._loop.join.counts().items() if n > before[fate]}
+
+    @guarded
+    def schedule(self, ids: Any, y: Any, times: Any, weights: Any = None) -> None:
+        """Hand over labels early. Each is delivered once the clock has passed its time."""
+        batch = label_batch(ids, y, weights, times, starts_stream=not self.n_rows)
+        self._loop.join.schedule(self._check(batch, "replay").inputs)
+
+    def advance(self, time: Any) -> None:
+        """Move the clock on without a row, delivering the labels and timeouts before `time`."""
+        self.process(label_batch([0], None, times=checks.as_times([time], 1)))
+
+    @locked
+    def knows(self, ids: Any) -> list[bool]:
+        """Say which ids belong to a row that waits, or did so lately."""
+        return self._loop.join.knows(checks.as_ids(ids)).tolist()
+
+    @locked
+    def standings(self, ids: Any) -> list[str | None]:
+        """Say of each id whether it is "waiting", "labelled", "defaulted", "expired", "early" or new."""
+        return self._loop.join.standings(checks.as_ids(ids))
+
+    @guarded
+    def process(self, batch: Batch, probabilities: bool = True, *, live: bool = False) -> Outcome:
+        """Take a batch of rows and labels, as `replay` does. Errors name the batch's source and lines.
+
+        If the stream is `live`, a row whose id is known was sent again. It is answered, but counts
+        only for its label. And every label is learned, whether or not it was asked for.
+        """
+        mode: Mode = "live" if live else "replay"
+        n_events, checked = self.n_events, self._check(batch, mode)
+        resent = self._mark_resent(checked.inputs) if live and batch.ids is not None else None
+        parts = self._take(checked, mode, probabilities)
+        answers = Answers.joined(parts) if parts else self._pass_by(_NO_ROWS, probabilities)
+        if resent is not None and len(resent):
+            again = self._pass_by(checked.features[resent], probabilities)
+            answers = Answers.gathered([answers, again], [np.flatnonzero(checked.inputs.is_row), resent])
+        return Outcome(answers, self.events_since(n_events), checked.fates)
+
+    @guarded
+    def check(self, batch: Batch) -> None:
+        """Raise what `process` would, and change nothing."""
+        mark = self.targets.mark()
+        self._check(batch, "replay")
+        self.targets.rewind(mark)
+
+    def _check(self, batch: Batch, mode: Mode) -> _Checked:
+        """Refuse now whatever could be refused later. If all is well, the job knows the batch's classes."""
+        settings, policy, has_rows = self.settings, self.policy, len(batch.rows) > 0
+        if mode != "learn" and settings.waits_by_time and has_rows:
+            if batch.times is None:
+                raise UsageError("a delay or timeout that is a duration needs the rows' times.")
+            batch = self._with_ids(batch)
+        features, mark = batch.table.without([settings.baseline]), self.targets.mark()
+        try:
+            if batch.in_time_order and batch.times is not None:
+                checks.check_order(batch.times, self.clock)
+            check_width(len({*self.columns.names, *features.names}) if has_rows else 0)
+            labels = np.full(len(batch), np.nan)
+            if batch.labels is not None:
+                labels = encode_labels(batch.labels, self.targets, settings, policy)
+            tested = has_rows and mode != "learn"
+            extras = read_inputs(policy, batch.table, batch.times, labels) if tested else None
+        except BaseException as error:
+            self.targets.rewind(mark)
+            raise batch.locate(error) if isinstance(error, DataError) else error from None
+        inputs = as_inputs(labels, batch.weights, batch.ids, batch.times, batch.label_only)
+        return _Checked(features, inputs, extras, np.zeros(len(batch), np.int64))
+
+    def _with_ids(self, batch: Batch) -> Batch:
+        """Name rows that have no ids by their numbers in the stream."""
+        if batch.ids is not None:
+            return batch
+        counted = np.ones(len(batch), np.bool_) if batch.weights is None else batch.weights > 0
+        return replace(batch, ids=self.n_rows - 1 + np.cumsum(counted))
+
+    def _mark_resent(self, inputs: Inputs) -> Ints:
+        """Turn the rows whose ids are known into labels, in place, and give their positions."""
+        rows = np.flatnonzero(inputs.is_row & (inputs.weights > 0))
+        resent = np.ones(len(rows), np.bool_)
+        resent[np.unique(inputs.ids[rows], return_index=True)[1]] = False
+        rows = rows[resent | self._loop.join.knows(inputs.ids[rows])]
+        inputs.is_row[rows], inputs.weights[rows] = False, 1  # The waiting row has its weight already.
+        return rows
+
+    def _take(self, records: _Checked, mode: Mode, probabilities: bool = False) -> list[Answers]:
+        skipped = records.inputs.is_row & (records.inputs.weights == 0)
+        parts: list[Answers] = []
+        for first, end in pairwise([0, *(np.flatnonzero(np.diff(skipped)) + 1).tolist(), len(skipped)]):
+            for span in self._spans(first, end, len(records.features.names)):
+                if skipped[first]:
+                    parts.append(self._pass_by(records.features[span], probabilities))
+                else:
+                    parts += self._type_and_take(records.part(span), mode, probabilities)
         return parts
 
-    def _times_in(self, table: Table, rows: slice) -> list[float]:
-        """Date rows for the history, by a column that was found to hold times."""
-        dates = (feature.column for feature in self.columns.layout if feature.is_calendar)
-        if (name := next(dates, None)) is None:
-            return []
-        return [reader("time", ())[cell] for cell in table[rows].cells(name)]
+    def _type_and_take(self, records: _Checked, mode: Mode, probabilities: bool) -> list[Answers]:
+        """Type rows, and hand them to the loop in runs of one layout. A label goes with the row before it."""
+        loop, (features, inputs, extras, fates) = self._loop, records
+        rows, parts = np.flatnonzero(inputs.is_row), list[Answers]()
+        starts = np.append(rows, len(fates))
+        if starts[0]:
+            labels = slice(starts[0])
+            loop.take(np.zeros((0, 0)), part_of(inputs, labels), mode, fates[labels])
+        if not len(rows):
+            return parts
+        self._backlog.restart()
+        try:
+            n_taken = 0
+            for values, layout in self.columns.observe(
+                features if len(rows) == len(fates) else features[rows]
+            ):
+                loop.adopt(layout)
+                run, n_taken = rows[n_taken : n_taken + len(values)], n_taken + len(values)
+                where, its_extras = slice(run[0], starts[n_taken]), None if extras is None else extras[run]
+                if mode == "learn" and len(values) == 1:
+                    loop.learn_one(values[0], inputs.labels.item(run[0]), inputs.weights.item(run[0]))
+                else:
+                    parts += loop.take(
+                        values, part_of(inputs, where), mode, fates[where], its_extras, probabilities
+                    )
+        finally:
+            loop.adopt(self.columns.layout)  # After an interrupt, the columns may be ahead.
+        return parts
 
-    def _check_examples(self, rows: Any, y: Any, weights: Any) -> tuple[Table, Given]:
+    def _pass_by(self, features: Table, probabilities: bool) -> Answers:
+        """Answer rows that are no part of the stream."""
+        return self.predict(features, self._loop.n_delayed, probabilities).completed(self.settings)
+
+    def _spans(self, first: int, stop: int, n_columns: int) -> Iterator[slice]:
+        """Cut records into spans that take little memory and time, and act on Ctrl-C between them."""
+        width = max(n_columns, len(self.columns.layout), len(self._loop.codes), 1)
+        step = min(max(_CELLS_AT_ONCE // width, 1), _ROWS_AT_ONCE)
+        for start in range(first, stop, step):
+            allow_interrupt()
+            yield slice(start, min(start + step, stop))
+
+    # Learning without scores, and predicting without learning
+
+    def _check_examples(self, rows: Any, y: Any, weights: Any) -> _Checked:
         """Drop the rows of weight 0."""
-        table = as_table(rows)
-        given = self._check(len(table), y, weights)
-        if weights is None or given.weight.all():
-            return table, given
-        kept = np.flatnonzero(given.weight)
-        return table[kept], Given(given.truth[kept], given.weight[kept])
+        examples = self._check(make_batch(rows, y, weights=weights), "learn")
+        weights = examples.inputs.weights
+        return examples if weights.all() else examples.part(np.flatnonzero(weights))
 
+    @guarded
     def learn(self, rows: Any, y: Any, weights: Any = None) -> None:
         """Learn labelled rows in order, with no delay and no scoring."""
-        self._play(*self._check_examples(rows, y, weights), None)
+        self._take(self._check_examples(rows, y, weights), "learn")
 
+    @guarded
     def fit(self, rows: Any, y: Any, weights: Any = None) -> None:
         """Learn a table whose order means nothing. The job must be new."""
         if self.n_rows:
             raise UsageError("only a new job can fit a table. Use learn, or make another job.")
-        table, given = self._check_examples(rows, y, weights)
-        order = np.random.default_rng(self.settings.seed).permutation(len(table))
-        table, given = table[order], Given(given.truth[order], given.weight[order])
-        for start in range(0, len(table), 4096):  # Every row is then learned with the final roles.
-            self._type(self.columns.observe, table[start : start + 4096])
-        self._loop.adopt(self.columns.layout)
-        self.learner.begin_table(int(np.count_nonzero(given.truth == given.truth)))
-        for start, stop in self._spans(len(table)):
-            self._loop.play(self.columns.peek(table[start:stop]), given.part(start, stop), None)
-        self.learner.end_table()
-        self._loop.stages.events.clear()
-        self._loop.stages.n_events = 0
-        self._backlog.restart(OLDEST)
+        examples, loop = self._check_examples(rows, y, weights), self._loop
+        n_rows, n_columns = len(examples.fates), len(examples.features.names)
+        features, inputs, *_ = examples.part(np.random.default_rng(self.settings.seed).permutation(n_rows))
+        try:
+            for span in self._spans(0, n_rows, n_columns):  # Every row is then learned with the final roles.
+                self.columns.observe(features[span])
+        finally:
+            loop.adopt(self.columns.layout)
+        self.learner.begin_table(int(np.count_nonzero(~np.isnan(inputs.labels))))
+        try:
+            for span in self._spans(0, n_rows, n_columns):
+                loop.take(self.columns.peek(features[span]), part_of(inputs, span), "learn")
+        finally:
+            self.learner.end_table()
+            loop.stages.events.clear()
+            loop.stages.n_events = 0
+            self._backlog.restart(OLDEST)
 
-    def _spans(self, n_rows: int) -> list[tuple[int, int]]:
-        step = max(_CELLS_AT_ONCE // max(len(self.columns.layout), len(self._loop.codes), 1), 1)
-        return [(start, min(start + step, n_rows)) for start in range(0, max(n_rows, 1), step)]
-
-    def predict(self, rows: Any, age: int = OLDEST, probabilities: bool = True) -> Answers:
-        """Answer rows independently of each other, changing nothing.
-
-        `age` counts the rows since the newest labelled one. By default, the answers owe nothing
-        to the order of the stream.
-        """
-        table = as_table(rows)
-        spans = self._spans(len(table))
-        blocks = (self.learner.answer(self.columns.peek(table[start:stop]), age) for start, stop in spans)
-        return Answers.joined([self._decide(block, probabilities) for block in blocks])
-
-    def _decide(self, answered: Floats, probabilities: bool = False) -> Answers:
-        stages = self._loop.stages
-        if stages.regression:
-            return Answers(amount=answered[:, 0].copy())
-        if stages.rule.balance:
-            stages.drain()
-        choices = np.empty(len(answered))
-        choose(np.ascontiguousarray(answered), stages.rule, choices)
-        return Answers.decided(stages.classes, choices, answered, probabilities)
-
-    def _answer_one(self, x: Mapping[Any, Any]) -> Floats:
-        return self._loop.stages.learner.answer(self.columns.peek_one(x)[None], self._backlog.ask(x))
-
-    def predict_one(self, x: Mapping[Any, Any]) -> Any:
-        """Predict a row's label or amount, or None before any is known. Learns nothing."""
-        answered, stages = self._answer_one(x), self._loop.stages
-        if stages.regression:
-            amount = answered.item(0)
-            return amount if amount == amount else None
-        if stages.rule.balance or stages.rule.positive >= 0 or not stages.classes:
-            return self._decide(answered).predictions[0]
-        best = answered.argmax()
-        return stages.classes[best] if answered.item(best) > 0 else None
-
-    def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Any, float]:
-        """Give each known class its probability."""
-        return dict(zip(self._loop.stages.classes, self._answer_one(x)[0].tolist(), strict=False))
-
+    @guarded
     def learn_one(self, x: Mapping[Any, Any], y: Any, weight: float = 1.0) -> None:
         """Learn one labelled row, as `learn` does."""
         if not 0 < weight <= checks.MAX_WEIGHT:
             if weight == 0:
                 return
             raise checks.refuse_weight(weight)
-        loop, self._mark = self._loop, self.targets.mark()
-        if loop.stages.regression:
-            truth = to_amount(y)
-        elif (truth := self.targets.encode_one(y)) < 0:
-            truth = math.nan
-        values = self._type(self.columns.observe_one, x)
+        loop, mark = self._loop, self.targets.mark()
+        try:
+            label = encode_label(y, self.targets, loop.settings, loop.stages.policy)
+            baseline = loop.settings.baseline
+            values = self.columns.observe_one(x if baseline is None else _without(x, baseline))
+        except BaseException:
+            self.targets.rewind(mark)
+            raise
         if self.columns.layout is not loop.stages.layout:
             loop.adopt(self.columns.layout)
-        loop.learn_one(values, truth, weight)
-        if truth == truth:
+        loop.learn_one(values, label, weight)
+        if label == label:
             self._backlog.learn(x)
+
+    @guarded
+    def predict(self, rows: Any, age: int = OLDEST, probabilities: bool = True) -> Answers:
+        """Answer rows independently of each other, changing nothing.
+
+        `age` counts the rows since the newest labelled one. By default, the answers owe nothing
+        to the order of the stream.
+        """
+        table = as_table(rows).without([self.settings.baseline])
+        spans = self._spans(0, max(len(table), 1), len(table.names))
+        blocks = (self.learner.answer(self.columns.peek(table[span]), age) for span in spans)
+        return Answers.joined([self._decide(block, probabilities) for block in blocks])
+
+    def _decide(self, answered: Floats, probabilities: bool = False) -> Answers:
+        stages = self._loop.stages
+        if stages.regression and not self.settings.quantiles:
+            return Answers(amount=answered[:, PREDICTION].copy())
+        if stages.regression or self.settings.balance:
+            stages.drain()
+        if stages.regression:
+            answers = np.full((len(answered), stages.store.widths.answers), np.nan)
+            answers[:, : answered.shape[1]] = answered
+            fill_quantiles(stages.monitors, answers)
+            return amounts_in(answers, self.settings.quantiles)
+        return Answers.decided(stages.classes, stages.decider.choose(answered), answered, probabilities)
+
+    def _answer_one(self, x: Mapping[Any, Any]) -> Floats:
+        return self._loop.stages.learner.answer(self.columns.peek_one(x)[None], self._backlog.ask(x))
+
+    def predict_one(self, x: Mapping[Any, Any]) -> Any:
+        """Predict a row's label or amount, or None before any is known. Learns nothing."""
+        with self._lock:
+            answered, stages = self._answer_one(x), self._loop.stages
+            if stages.regression:
+                amount = answered.item(PREDICTION)
+                return amount if amount == amount else None
+            if not (stages.decider.takes_likeliest and stages.classes):
+                return self._decide_one(answered)
+            best = answered.argmax()
+            return stages.classes[best] if answered.item(best) > 0 else None
+
+    @guarded
+    def _decide_one(self, answered: Floats) -> Any:
+        return self._decide(answered).predictions[0]
+
+    def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Any, float]:
+        """Give each known class its probability."""
+        with self._lock:
+            return dict(zip(self._loop.stages.classes, self._answer_one(x)[0].tolist(), strict=False))
+
+
+def _without(x: Any, name: str) -> Any:
+    return {key: cell for key, cell in x.items() if key != name} if hasattr(x, "items") else x
+
+
+def _display(result: Result) -> str:
+    from wych.report import framed  # Its libraries are slow to load, and only a notebook needs this.
+
+    return framed(result)

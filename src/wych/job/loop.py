@@ -1,322 +1,387 @@
-"""Test then train: lay rows and the labels that fall due among them on the records, in blocks."""
+"""The prequential loop, where rows are floats and labels are numbers.
+
+It takes rows in blocks. The join puts their arrivals and the labels that fall due among them in
+order, the stages work through those as records, and the evaluator scores the labels.
+"""
 
 import math
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 
-from wych.columns.targets import Classes, to_amount
+from wych.columns.targets import Classes
+from wych.core.buffer import AMOUNT_ANSWERS, LOWER, PREDICTION, UPPER
+from wych.core.guard import allow_interrupt
 from wych.core.layout import Layout
 from wych.core.state import Tree, grown
-from wych.errors import DataError, UsageError
-from wych.job.answers import Answers
-from wych.job.decisions import USUAL, Rule
-from wych.job.join import ID_BYTES, Given, Join, Labels, Timing
-from wych.job.ring import Ring
+from wych.decisions.inputs import write_inputs
+from wych.errors import DataError
+from wych.job.answers import Answers, wanted_columns
+from wych.job.labels import default_label_of
+from wych.job.pending import matching as m
+from wych.job.pending.join import Join, as_inputs, part_of
+from wych.job.pending.matching import Inputs, Steps, Timing
+from wych.job.pending.room import LONGEST_SPACING, keep_within, measure_room
 from wych.job.settings import Settings, seconds
-from wych.job.stages import Stages
-from wych.kernels.jit import Floats
-from wych.metrics.measures import sounds_positive
-from wych.metrics.scores import Scores
-from wych.metrics.tally import Tally, score
+from wych.job.stages import Speller, Stages
+from wych.kernels.jit import Bools, Floats, Ints
+from wych.metrics.evaluator import Context, Evaluator
 
-_FIRST_CUT, _BLOCK_ROWS = 256, 8192
-_BLOCK_BYTES, _FEWEST_ROWS = 1 << 21, 64
-_LAZY_ROWS = 512  # how far the watchers may lag behind single rows
+Mode = Literal["replay", "live", "learn"]
+"""What becomes of the labels that come with rows.
+
+replay
+    They are scored, and learned after the delay. With `ask`, only those that were asked for are.
+live
+    The same, but all are learned.
+learn
+    They are learned at once. Nothing is scored, and no answer is given.
+"""
+
+_FIRST_SPACING = 256
+_BLOCK_BYTES, _FEWEST_ROWS = 1 << 21, 64  # A block's slots should stay in the processor's cache.
+_LAZY_ROWS = 512  # how far the join and the monitors may lag behind single rows
 
 
 class Loop:
-    """The job below its checks, where rows are floats and labels are numbers."""
+    """Work that must not depend on how rows were batched is done at reviews, after fixed counts of rows."""
 
-    def __init__(self, settings: Settings, targets: Classes, tree: Tree | None = None) -> None:
+    def __init__(
+        self, settings: Settings, targets: Classes, spell: Speller, tree: Tree | None = None
+    ) -> None:
         self.targets = targets
-        self.stages = Stages(settings, tree and tree["stages"])
+        self.stages = Stages(settings, spell, tree and tree["stages"])
+        self.store = self.stages.store
         self.join = Join.restore(tree["join"]) if tree else Join()
-        self.scores = Scores.restore(tree["scores"]) if tree else Scores(0, self.stages.regression)
-        self.n_rows: int = tree["n_rows"] if tree else 0
-        self.released: int = tree["released"] if tree else 0  # No earlier row's own label is held back.
-        # The targets number every class, and the model only those that were delivered.
+        self.evaluator = Evaluator.restore(tree["scores"]) if tree else Evaluator(self.stages.regression)
+        self.n_rows = self.join.n_rows
+        # The targets number every class, and the model only those whose labels were delivered.
         self.codes = np.array(tree["codes"] if tree else [], np.int64)
-        self.numbers = np.full(max(len(targets.labels), 1), -1)
-        self.numbers[self.codes] = np.arange(len(self.codes))
-        self._laid = 0  # records that lie ready on the records for `learn_one`
-        self.configure(settings)
+        self._numbers = np.full(len(targets.labels), -1)
+        self._numbers[self.codes] = np.arange(len(self.codes))
+        self._first_assumed: int = tree["first_assumed"] if tree else 0  # in the present scores
+        self._longest_spacing: int = tree["longest_spacing"] if tree else LONGEST_SPACING
+        self._n_prepared = 0  # records that lie ready in the log for `learn_one`
+        self._set_timing(settings)
         if tree:
-            self.stages.ring = Ring.restore(tree["ring"], self.n_rows - self._oldest())
+            self.store.load(tree["pending"], self.n_rows - max(tree["pending"]["n_spilled"], self._oldest()))
             self._check_indices()
         else:
-            self.measure_room()
+            self._measure_room()
 
     def _check_indices(self) -> None:
         """Refuse saved numbers with which a kernel would leave its arrays."""
-        stages, join, scores = self.stages, self.join, self.scores
-        fits = scores.width >= 16 and 0 <= scores.origin <= self.n_rows and self.released <= self.n_rows
-        fits &= all(row < self.n_rows for row, _, _ in join.waiting.values())
-        fits &= stages.ring.widths == stages.widths() and len(self.codes) == len(stages.classes)
-        if not stages.regression:
-            numbers = np.r_[stages.ring.stubs.choice, stages.rule.past[USUAL]]
-            codes = np.r_[self.codes, [e[0] for e in join.early.values()], [e[3] for e in join.scheduled]]
+        fits = self.evaluator.origin <= self.n_rows and len(self.codes) == len(self.stages.classes)
+        if not self.stages.regression:
+            decided, (least, greatest) = self.store.decisions.state, self.join.label_range()
+            numbers = np.r_[decided.choice, decided.last, decided.usual, decided.key_last]
             fits &= not ((numbers < 0) | (numbers >= max(len(self.codes), 1))).any()
-            fits &= bool(((codes >= 0) & (codes < len(self.targets.labels))).all())
+            fits &= bool(decided.n_classes.max() <= len(self.codes))
+            fits &= (
+                least >= 0 and greatest < max(len(self.targets.labels), 1) and bool((self.codes >= 0).all())
+            )
         if not fits:
             raise DataError("its contents contradict each other")
 
     def configure(self, settings: Settings) -> None:
+        """Follow other settings from the next row on."""
+        policy = settings.policy(self.stages.learner.aim)
+        policy.check_classes(self.targets.labels)
         self.settle()
-        default = math.nan
-        if settings.default_label is not None:
-            encode = to_amount if self.stages.regression else self.targets.encode_one
-            default = encode(settings.default_label)
-            if default != default or (default < 0 and not self.stages.regression):
-                raise UsageError(
-                    f"the default label {settings.default_label!r} means 'no label'. Name another."
-                )
+        self._set_timing(settings)
+        self.stages.configure(settings, policy)
+        self._measure_room()
+
+    def _set_timing(self, settings: Settings) -> None:
+        default, delay = default_label_of(settings, self.targets), settings.delay
+        timeout = math.inf if settings.label_timeout is None else seconds(settings.label_timeout)
+        delays = (0, seconds(delay)) if isinstance(delay, str) else (min(delay, 2**62), math.nan)
         self.settings = settings
-        self._row_delay = 0 if isinstance(settings.delay, str) else settings.delay
-        self.timing = Timing(
-            delay=seconds(settings.delay) if isinstance(settings.delay, str) else None,
-            timeout=seconds(settings.label_timeout) if settings.label_timeout is not None else math.inf,
-            default=float(default),
-        )
-        self._aim()
-
-    def _aim(self) -> None:
-        """Point the decision rule at the positive class, once that has been delivered."""
-        settings, classes, positive = self.settings, self.stages.classes, -1
-        if settings.threshold is not None and settings.positive is not None:
-            code = self.targets.find(settings.positive)
-            positive = self.codes.tolist().index(code) if code in self.codes else -1
-        elif settings.threshold is not None:
-            positive = next((n for n, label in enumerate(classes) if sounds_positive(label)), -1)
-            if positive < 0 and len(classes) > 1:
-                raise UsageError(
-                    f"say which class the threshold is for, as in --positive {classes[1]!r} "
-                    f"or, in Python, positive={classes[1]!r}."
-                )
-        threshold = 0.5 if settings.threshold is None else float(settings.threshold)
-        self.stages.rule = Rule(*self.stages.rule[:2], positive, threshold, bool(settings.balance))
-
-    def measure_room(self) -> None:
-        """Set how many rows may wait. Called at fixed row counts, so that chunks change nothing."""
-        row_bytes = self.stages.ring.slot_bytes + ID_BYTES
-        self.join.limit = max(int(self.settings.waiting_mb * 1e6) // row_bytes, 1)
-        if self.n_rows - self.released > self.join.limit:
-            needed = math.ceil(max(self._row_delay, self.n_rows - self.released) * row_bytes / 1e6)
-            raise UsageError(
-                "so long a delay needs more room for waiting rows. "
-                f"Set the Job's waiting_mb, or add --waiting-mb {needed}."
-            )
+        self._timing = Timing(*delays, timeout, default, holds_own=not math.isnan(default))
+        self._at_once = Timing(0, math.nan, timeout, default, holds_own=False)
 
     @property
-    def tally(self) -> Tally:
-        self.scores.make_room(self.n_rows, len(self.targets.labels))
-        return self.scores.tally
+    def context(self) -> Context:
+        return Context(self.stages.policy, self.targets.labels, self.codes, self._timing.holds_own)
+
+    @property
+    def n_delayed(self) -> int:
+        """The rows since the oldest whose own label is not yet due."""
+        return self.join.n_rows - self.join.mark(m.NEXT_DELAYED)
+
+    def reset_scores(self) -> None:
+        self.settle()
+        self.evaluator = Evaluator(self.stages.regression, self.n_rows)
+        self._first_assumed = self.join.mark(m.NEXT_WAITING)
+        self.join.reset_counts()
 
     def settle(self) -> None:
-        """Bring every stage up to date."""
-        self._laid = 0
-        self.stages.drain()
+        """Bring everything up to date with `learn_one`."""
+        self._n_prepared = 0
+        if n_learned := self.n_rows - self.join.n_rows:
+            self.join.pass_over(n_learned, self._at_once)
+        self.stages.raise_events()
 
     def trim(self) -> None:
         self.settle()
-        self.stages.ring.trim(self._oldest(), self.n_rows)
+        self.join.trim()
+        self.store.trim(self._oldest(), self.n_rows)
 
     def _oldest(self) -> int:
-        waiting = self.join.oldest
-        return self.released if waiting is None else min(waiting, self.released)
+        """The first row that the buffer must keep."""
+        return max(self.store.n_spilled, self.join.oldest_needed)
+
+    def _measure_room(self) -> None:
+        self._longest_spacing = measure_room(self.join, self.store, self.settings.waiting_mb)
 
     def _spacing(self) -> tuple[int, int]:
-        """Give the rows that have been scored, and the rows between cuts there, which grow with them."""
-        rows = self.n_rows - self.scores.origin
-        return rows, min(max(1 << rows.bit_length() >> 2, _FIRST_CUT), _BLOCK_ROWS)
+        """Give the rows that have been scored, and the rows between reviews there, which grow with them."""
+        rows = self.n_rows - self.evaluator.origin
+        return rows, min(max(1 << rows.bit_length() >> 2, _FIRST_SPACING), self._longest_spacing)
 
-    def _rows_to_cut(self) -> int:
-        # One thread gains from a ring that stays in the cache, and several from long blocks.
-        n_bytes = _BLOCK_BYTES if self.stages.learner.threads == 1 else 8 * _BLOCK_BYTES
+    def _block_rows(self) -> int:
+        return max(_BLOCK_BYTES // self.store.slot_bytes, _FEWEST_ROWS)
+
+    def _next_block(self) -> int:
+        """Count the rows that may be taken together."""
         rows, spacing = self._spacing()
-        return min(spacing - rows % spacing, max(n_bytes // self.stages.ring.slot_bytes, _FEWEST_ROWS))
+        return min(spacing - rows % spacing, self._block_rows())
 
-    def _cut(self) -> None:
+    def _review_if_due(self) -> None:
         rows, spacing = self._spacing()
         if rows % spacing == 0:
-            self.measure_room()
-            if rows % self.scores.stride == 0:
-                self.scores.stop(self.n_rows, self.stages.learner.expert_weights())
+            self.settle()
+            learner = self.stages.learner
+            if rows % self.evaluator.stride == 0:
+                self.evaluator.stop(self.n_rows, learner.expert_weights())
+            self.stages.decider.follow_keys([key.columns for key in learner.keys()])  # noqa: SIM118
+            self._measure_room()
+            keep_within(self.join, self.store, self.settings.waiting_mb)
+
+    @contextmanager
+    def _recovering(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self._recover()
+            raise
+
+    def _recover(self) -> None:
+        self._n_prepared = 0
+        self.stages.recover()
 
     def adopt(self, layout: Layout) -> None:
+        """Take on the layout of the rows to come."""
         if layout is not self.stages.layout and layout != self.stages.layout:
             self.settle()
-            self.stages.reshape(layout)
-            self.measure_room()
+            with self._recovering():
+                self.stages.reshape(layout)
+            self._measure_room()
         self.stages.layout = layout  # The very object, so that `is` spots a change.
 
-    def play(self, values: Floats, given: Given, probabilities: bool | None) -> list[Answers]:
-        """Predict and learn rows. With `probabilities` None, learn every label at once and say nothing."""
-        parts, start = [], 0
-        while start < len(values):
-            stop = min(start + self._rows_to_cut(), len(values))
-            where = self._play_block(values[start:stop], given.part(start, stop), probabilities is not None)
-            if probabilities is not None:
-                parts.append(self._read(where, probabilities))
-            self._cut()
-            start = stop
+    def take(
+        self,
+        values: Floats,
+        inputs: Inputs,
+        mode: Mode,
+        fates: Ints | None = None,
+        extras: Floats | None = None,
+        probabilities: bool = False,
+    ) -> list[Answers]:
+        """Take records in order, and give the answers to the rows among them, in parts.
+
+        Parameters
+        ----------
+        values : (n_rows, n_features) the rows
+        inputs : the records, of which n_rows are rows
+        fates : (n_records,) zeros, which receive indices into `matching.FATES`
+        extras : (n_rows, n_extras) from `read_inputs`, unless the mode is "learn"
+        """
+        fates = np.zeros(len(inputs.is_row), np.int64) if fates is None else fates
+        rows, parts, start, n_taken = np.flatnonzero(inputs.is_row), [], 0, 0
+        while n_taken < len(rows):
+            block = slice(n_taken, min(n_taken + self._next_block(), len(rows)))
+            records = slice(start, rows[block.stop - 1] + 1)  # A review comes before any later label.
+            its_inputs, its_extras = part_of(inputs, records), None if extras is None else extras[block]
+            where = self._admit(block.stop - n_taken, its_extras)
+            self.store.buffer.pending.values[where] = values[block]
+            self.store.weights[where] = inputs.weights[rows[block]] * self._draw(len(rows[block]), mode)
+            first = self.n_rows
+            if mode != "learn":
+                self._note_times(values[block], inputs.times[rows[block]])
+            try:
+                self._run(its_inputs, mode, fates[records])
+                if mode != "learn":
+                    parts.append(self._read(where, probabilities))
+            finally:
+                if self.n_rows > first:
+                    self._review_if_due()
+            allow_interrupt()
+            start, n_taken = records.stop, block.stop
+        if start < len(fates) or not len(fates):
+            self.settle()
+            self._run(part_of(inputs, slice(start, None)), mode, fates[start:])
         return parts
 
-    def _admit(self, n_rows: int) -> Any:
+    def _admit(self, n_rows: int, extras: Floats | None) -> slice | Ints:
         self.settle()
-        most = self.join.limit + _BLOCK_ROWS
-        where = self.stages.ring.admit(self._oldest(), self.n_rows, self.n_rows + n_rows, most)
-        if self.stages.regression:
-            self.stages.ring.buffer.pending.answers[where] = np.nan
+        most = int(self.settings.waiting_mb * 1e6) // self.store.slot_bytes + self._longest_spacing
+        where = self.store.admit(self._oldest(), self.n_rows, self.n_rows + n_rows, most)
+        write_inputs(self.store.decisions.state, where, extras)
         return where
 
-    def _play_block(self, values: Floats, given: Given, tested: bool) -> Any:
-        first, stop, ring, join = self.n_rows, self.n_rows + len(values), self.stages.ring, self.join
-        where = self._admit(len(values))
-        ring.buffer.pending.values[where] = values
-        ring.stubs.learnable[where] = self._draw(len(values)) if tested else True
-        truth, joined = given.truth, None
-        if given.keys is not None:
-            join.newest = first - 1
-            if repeats := join.arrive(given, self.timing):
-                truth = truth.copy()
-                truth[repeats] = np.nan
-            joined = join.take_due()
-        elif join.waiting:
-            join.newest = stop - 1
-            join.expire()
-        if self.timing.delay is None or not tested:
-            ring.stubs.truth[where] = truth
-            ring.stubs.weight[where] = given.weight * (truth == truth)
-        delay = self._row_delay if tested else 0
-        rows = np.arange(self.released, stop - delay)
-        self.released += len(rows)
-        slots = rows % ring.capacity
-        own = Labels(
-            np.maximum(rows + delay, first - 1), rows, ring.stubs.truth[slots], ring.stubs.weight[slots]
-        )
-        self._fold(_interleaved(own, joined), len(values))
-        if tested:
-            rows = np.arange(first, stop)
-            self._score(_interleaved(Labels(rows, rows, truth, given.weight), joined))
-        return where
-
-    def _draw(self, n_rows: int) -> Any:
+    def _draw(self, n_rows: int, mode: Mode) -> bool | Floats:
         """Draw the next rows of `default_rng(seed).random(n) < label_fraction`."""
-        if self.settings.label_fraction == 1:
+        if self.settings.label_fraction == 1 or mode == "learn":
             return True
         bits = np.random.PCG64(self.settings.seed).advance(self.n_rows)
-        return np.random.Generator(bits).random(n_rows) < self.settings.label_fraction
+        return np.random.Generator(bits).random(n_rows) < self.settings.label_fraction  # type: ignore[return-value]
 
-    def deliver(self) -> None:
-        """Learn and score the labels that the join has matched since the last block."""
-        if labels := self.join.take_due():
-            self.settle()
-            labels.after[:] = self.n_rows - 1
-            self._fold(labels, 0)
-            self._score(labels)
+    def _note_times(self, values: Floats, times: Floats) -> None:
+        """Date the history by the rows' times, or else by a column that was found to hold times."""
 
-    def _fold(self, labels: Labels, n_arrivals: int) -> None:
-        stages, ring, first = self.stages, self.stages.ring, self.n_rows
-        learned = ring.stubs.learnable[labels.row % ring.capacity] & (labels.weight > 0)
-        after, rows, targets, weights = labels if learned.all() else labels.take(learned)
-        n_records = n_arrivals + len(rows)
-        stages.rewind(n_records)
-        records = ring.buffer.records
-        places = after + np.arange(1 - first, 1 - first + len(rows))
-        arrivals = np.ones(n_records, np.bool_)
-        arrivals[places] = False
-        records.row[:n_records][arrivals] = np.arange(first, first + n_arrivals)
-        records.row[places], records.weight[places], records.target[:n_records] = rows, weights, np.nan
-        np.remainder(records.row[:n_records], ring.capacity, out=records.slot[:n_records])
-        self.n_rows += n_arrivals
-        firsts = []
-        if not stages.regression:
-            codes = targets.astype(np.int64)
-            self.numbers = grown(self.numbers, (max(len(self.targets.labels), 1),), -1)
-            if len(unknown := np.flatnonzero(self.numbers[codes] < 0)):
-                firsts = np.sort(unknown[np.unique(codes[unknown], return_index=True)[1]]).tolist()
-                self.numbers[codes[firsts]] = np.arange(len(firsts)) + len(self.codes)
-            targets = self.numbers[codes]
-        records.target[places] = targets
-        for position in firsts:
-            stages.process(int(places[position]))
-            stages.reshape(stages.layout, [self.targets.labels[codes[position]]])
-            self.codes = np.append(self.codes, codes[position])
-            self._aim()
-        stages.process(n_records)
+        def times_at(rows: slice) -> Floats:
+            layout = enumerate(self.stages.layout)
+            dated = (at for at, feature in layout if not feature.retired and feature.kind == "time")
+            at = next(dated, None) if np.isnan(times[0]) else None
+            return times[rows] if at is None else values[rows, at]
+
+        self.evaluator.note_times(self.n_rows, self.n_rows + len(times), times_at)
+
+    def _run(self, inputs: Inputs, mode: Mode, fates: Ints) -> None:
+        timing, oldest = self._at_once if mode == "learn" else self._timing, self._oldest()
+        stop = self.n_rows + int(np.count_nonzero(inputs.is_row))
+        for steps in self.join.take(inputs, timing, fates, 2 * self._block_rows() + 2):
+            first, self.n_rows = self.n_rows, self.join.n_rows
+            slots = self.store.slots_of(steps.rows, oldest, stop)
+            with self._recovering():
+                self._process(steps, slots, first, asking=mode == "replay" and bool(self.settings.ask))
+            self._score(steps, slots, tested=mode != "learn")
+            if not steps.progress[m.FINISHED]:  # One tick of the clock may release millions of labels.
+                allow_interrupt()
+
+    def _process(self, steps: Steps, slots: Ints, first: int, asking: bool) -> None:
+        """Write the steps as records, and bring every stage through them. Rows from `first` are new."""
+        stages, arrivals = self.stages, steps.kinds == m.ARRIVAL
+        weights = steps.weights * self.store.weights[slots]
+        kept = arrivals | (weights > 0)
+        if_asked = (steps.kinds == m.OWN_LABEL) & asking
+        if asking:
+            kept &= ~if_asked | (steps.rows >= first) | self.store.decisions.state.ask[slots]
+        columns = steps.rows, slots, np.where(arrivals, np.nan, steps.labels), weights, if_asked
+        rows, slots, labels, weights, if_asked = columns if kept.all() else (each[kept] for each in columns)
+        targets, is_new = self._targets_of(labels)
+        stages.begin_log(len(rows))
+        records = self.store.buffer.records
+        for column, cells in zip(records, (rows, slots, targets, weights), strict=True):
+            column[: len(rows)] = cells
+        for at in np.flatnonzero(is_new | (if_asked & (rows >= first))).tolist():
+            stages.process(at)
+            if if_asked[at]:
+                stages.drain()
+                if not self.store.decisions.state.ask[slots[at]]:
+                    stages.pass_over()
+                    continue
+            if is_new[at]:
+                records.target[at] = self._deliver_class(int(labels[at]))
+        stages.process(len(rows))
         stages.drain()
 
-    def _score(self, labels: Labels) -> None:
-        ring, regression = self.stages.ring, self.stages.regression
-        self.scores.make_room(self.n_rows, 0 if regression else len(self.targets.labels))
-        numbers = self.numbers[:0] if regression else self.numbers
-        books = self.scores.books
-        score(ring.buffer.pinned, ring.pinned_stubs, books, labels.row, labels.truth, self.codes, numbers)
-
-    def _read(self, where: Any, probabilities: bool) -> Answers:
-        pending, stubs = self.stages.ring.buffer.pending, self.stages.ring.stubs
+    def _targets_of(self, labels: Floats) -> tuple[Floats, Bools]:
+        """Give the model's number for each label, and tell those whose class it does not know."""
         if self.stages.regression:
-            amount, lower, upper = pending.answers[where][:, :3].T.copy()
-            return Answers(amount=amount, lower=lower, upper=upper)
-        answers = Answers.decided(
-            self.stages.classes, stubs.choice[where], pending.answers[where], probabilities
-        )
-        answers.novelty, answers.novel = pending.novelty[where].copy(), pending.novel[where].copy()
-        answers.group = pending.group[where].copy()
-        self.scores.novel_rows += int(np.count_nonzero(answers.novel))
+            return labels, np.zeros(len(labels), np.bool_)
+        self._numbers = grown(self._numbers, (len(self.targets.labels),), -1)
+        targets = np.append(self._numbers, np.nan)[np.fmax(labels, -1).astype(np.int64)]
+        return targets, targets < 0
+
+    def _deliver_class(self, code: int) -> int:
+        if self._numbers[code] < 0:
+            self.stages.drain()
+            self._numbers[code], self.codes = len(self.codes), np.append(self.codes, code)
+            self.stages.reshape(self.stages.layout, [self.targets.labels[code]])
+        return self._numbers.item(code)
+
+    def _score(self, steps: Steps, slots: Ints, tested: bool) -> None:
+        evaluator, context, kinds = self.evaluator, self.context, steps.kinds
+        answers, arrivals = (self.store.buffer, self.store.decisions), kinds == m.ARRIVAL
+        if tested:
+            evaluator.count_arrivals(*answers, slots[arrivals])
+        labels = np.where((kinds == m.OWN_LABEL) | (arrivals & (not tested)), np.nan, steps.labels)
+        replacements = np.flatnonzero((kinds == m.REPLACEMENT) & (steps.rows >= self._first_assumed))
+        for turn, (start, stop) in enumerate(pairwise([0, *replacements.tolist(), len(kinds)])):
+            if turn:
+                one = slice(start, start + 1)
+                evaluator.retract(*answers, steps.rows[one], slots[one], steps.former[one], context)
+            evaluator.score(*answers, steps.rows[start:stop], slots[start:stop], labels[start:stop], context)
+        self.stages.raise_events()
+
+    def _read(self, where: slice | Ints, probabilities: bool) -> Answers:
+        pending, decisions = self.store.buffer.pending, self.store.decisions.state
+        if self.stages.regression:
+            answers = amounts_in(pending.answers[where], self.settings.quantiles)
+        else:
+            choices, shares = decisions.choice[where], pending.answers[where]
+            answers = Answers.decided(self.stages.classes, choices, shares, probabilities)
+        for name in wanted_columns(self.settings):
+            if getattr(answers, name) is None:
+                source = pending if name in pending._fields else decisions
+                setattr(answers, name, getattr(source, name)[where].copy())
         return answers
 
-    def learn_one(self, values: Floats, truth: float, weight: float) -> None:
-        """Do as `play` does, but on a log of records that is laid ahead for many rows."""
-        stages = self.stages
-        target = truth
-        if not stages.regression and truth == truth:
-            target = self.numbers[int(truth)] if truth < len(self.numbers) else -1
+    def learn_one(self, values: Floats, label: float, weight: float) -> None:
+        """Do as `take` does in the mode "learn", but on a log that is prepared for many rows."""
+        stages, store, target = self.stages, self.store, label
+        if not stages.regression and label == label:
+            target = self._numbers[int(label)] if label < len(self._numbers) else -1
             target = target if target >= 0 else math.nan
-        if target != target or (stages.folded >= self._laid and not self._lay_ahead()):
-            self.play(
-                values[None], Given(np.array([truth], np.float64), np.array([weight], np.float64)), None
-            )
+        if target != target or (stages.n_processed >= self._n_prepared and not self._prepare_log()):
+            self.take(values[None], as_inputs(np.array([label]), np.array([weight])), "learn")
             return
-        ring, record = stages.ring, stages.folded
-        buffer = ring.buffer
-        buffer.pending.values[self.n_rows % ring.capacity] = values
+        record, buffer = stages.n_processed, store.buffer
+        buffer.pending.values[self.n_rows % store.capacity] = values
         buffer.records.target[record + 1] = target
         buffer.records.weight[record + 1] = weight
-        stages.process(record + 2)
-        self.released = self.n_rows = self.n_rows + 1
-        if record + 2 == self._laid:
-            self._cut()
+        self.n_rows += 1
+        try:
+            stages.process(record + 2)
+        except BaseException:
+            self._recover()
+            raise
+        finally:
+            if record + 2 == self._n_prepared or not self._n_prepared:
+                self._review_if_due()
 
-    def _lay_ahead(self) -> bool:
-        if self._oldest() < self.n_rows:
+    def _prepare_log(self) -> bool:
+        self.settle()
+        if self.join.oldest < self.n_rows or self.join.has_scheduled:
             return False
-        n_rows = min(self._rows_to_cut(), _LAZY_ROWS, self.n_rows // 2 + 8)
-        self._admit(n_rows)
-        self.stages.rewind(2 * n_rows)
-        self._laid, ring = 2 * n_rows, self.stages.ring
-        rows, records = np.arange(self.n_rows, self.n_rows + n_rows).repeat(2), ring.buffer.records
-        records.row[: self._laid], records.slot[: self._laid] = rows, rows % ring.capacity
-        records.target[: self._laid] = np.nan
+        n_rows = min(self._next_block(), _LAZY_ROWS, self.n_rows // 2 + 8)
+        self._admit(n_rows, None)
+        self.stages.begin_log(n_records := 2 * n_rows)
+        rows, records = np.arange(self.n_rows, self.n_rows + n_rows).repeat(2), self.store.buffer.records
+        records.row[:n_records], records.slot[:n_records] = rows, rows % self.store.capacity
+        records.target[:n_records], self._n_prepared = np.nan, n_records
         return True
 
     def snapshot(self) -> Tree:
         self.settle()
-        waiting = np.fromiter((entry[0] for entry in self.join.waiting.values()), np.int64)
         return {
-            "n_rows": self.n_rows,
-            "released": self.released,
             "codes": self.codes,
+            "first_assumed": self._first_assumed,
+            "longest_spacing": self._longest_spacing,
             "stages": self.stages.snapshot(),
-            "ring": self.stages.ring.snapshot(np.union1d(waiting, np.arange(self.released, self.n_rows))),
             "join": self.join.snapshot(),
-            "scores": self.scores.snapshot(),
+            "pending": self.store.snapshot(self.join.needed(self.store.n_spilled, self.n_rows)),
+            "scores": self.evaluator.snapshot(),
         }
 
 
-def _interleaved(labels: Labels, others: Labels | None) -> Labels:
-    if others is None:
-        return labels
-    both = Labels._make(np.concatenate(pair) for pair in zip(labels, others, strict=True))
-    return both.take(np.argsort(both.after, kind="stable"))
+def amounts_in(answers: Floats, levels: tuple[float, ...]) -> Answers:
+    """Copy rows that are laid out as `PendingRows.answers`, with these quantiles."""
+    amount, lower, upper = answers[:, [PREDICTION, LOWER, UPPER]].T.copy()
+    quantiles = answers[:, AMOUNT_ANSWERS:].copy() if levels else None
+    return Answers(amount=amount, lower=lower, upper=upper, levels=levels, quantiles=quantiles)

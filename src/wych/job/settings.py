@@ -1,17 +1,20 @@
 """What a job is asked to do. Importing this loads neither NumPy nor Numba."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any, Literal
 
+from wych.decisions.policy import Policy
 from wych.errors import UsageError
 
 # There is no "m", which to some is a minute and to others a month.
 _SECONDS = {"ms": 0.001, "s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _WORDS = {"second": "s", "minute": "min", "hour": "h", "day": "d", "week": "w"}
 _SECONDS |= {word + ending: _SECONDS[unit] for word, unit in _WORDS.items() for ending in ("", "s")}
+_MOST_QUANTILES = 99
 
 
 def seconds(duration: str | timedelta) -> float:
@@ -45,13 +48,23 @@ class Settings:
     threshold: float | None = None
     balance: bool = False
     watch: bool = True
+    classes: tuple[Any, ...] | None = None
+    alerts: str | None = None
+    alert_value: str | None = None
+    ask: float | None = None
+    baseline: str | None = None
+    quantiles: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if isinstance(value, timedelta):
                 vars(self)[name] = f"{seconds(value):f}s"
-            elif hasattr(value, "item"):  # a NumPy scalar
-                vars(self)[name] = value.item()
+            elif name in ("classes", "quantiles") and value is not None:
+                self._require(name, isinstance(value, Iterable) and not isinstance(value, str), "a list")
+                vars(self)[name] = tuple(map(_plain, value))
+            else:
+                vars(self)[name] = _plain(value)
+        vars(self)["quantiles"] = self.quantiles or ()
         if isinstance(self.delay, str) and re.fullmatch(r"\s*-?\d+\s*", self.delay):
             vars(self)["delay"] = int(self.delay)
         if isinstance(self.delay, str) and not self.delay.strip()[-1:].isalpha():
@@ -69,7 +82,6 @@ class Settings:
         self._require("delay", in_rows or isinstance(self.delay, str), "0 or more rows, or a duration")
         self._require("label_timeout", isinstance(self.label_timeout, str | None), "a duration such as 30d")
         self._require("label_fraction", _is_share(self.label_fraction), "from 0 to 1")
-        self._require("threshold", self.threshold is None or _is_share(self.threshold), "from 0 to 1")
         self._require(
             "waiting_mb", isinstance(self.waiting_mb, Real) and 0 < self.waiting_mb < 1e9, "above 0"
         )
@@ -78,13 +90,27 @@ class Settings:
                 "a default label needs a label timeout, such as --label-timeout 30d "
                 "or, in Python, label_timeout='30d'."
             )
-        if self.balance and self.threshold is not None:
-            raise UsageError("balance and threshold both set the decision. Keep one of them.")
-        if self.task == "regression" and (self.balance or (self.positive, self.threshold) != (None, None)):
+        self._check_lists()
+        self.policy()
+
+    def _check_lists(self) -> None:
+        levels, regression = self.quantiles, self.task == "regression"
+        fit = all(isinstance(level, Real) and 0 < float(level) < 1 for level in levels)
+        fit = fit and len(set(levels)) == len(levels) <= _MOST_QUANTILES
+        self._require("quantiles", fit, f"up to {_MOST_QUANTILES} different levels between 0 and 1")
+        if self.classes is not None:
+            fit = all(isinstance(label, str | Real) for label in self.classes)
+            self._require("classes", fit and len(self.classes) > 0, "a list of texts or numbers")
+        if (levels and not regression) or (self.classes and regression):
+            name, task = ("classes", "classification") if regression else ("quantiles", "regression")
             raise UsageError(
-                "positive, threshold and balance choose between classes, but the task is regression. "
-                "Drop them, or add --task classification or, in Python, task='classification'."
+                f"{name} are for {task}, but the task is {self.task}. "
+                f"Drop them, or add --task {task} or, in Python, task={task!r}."
             )
+
+    def policy(self, aim: str = "mean") -> Policy:
+        """Gather the settings that bear on decisions, for a model with this aim."""
+        return Policy(aim=aim, **{f.name: getattr(self, f.name) for f in fields(Policy) if f.name != "aim"})
 
     def _require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:
@@ -92,7 +118,15 @@ class Settings:
 
     @property
     def needs_times(self) -> bool:
+        return self.waits_by_time or self.policy().needs_times
+
+    @property
+    def waits_by_time(self) -> bool:
         return isinstance(self.delay, str) or self.label_timeout is not None
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if hasattr(value, "item") else value  # a NumPy scalar
 
 
 def _is_share(value: Any) -> bool:

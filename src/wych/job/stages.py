@@ -1,7 +1,7 @@
-"""The model, the watchers and the decisions, folded over one log of records."""
+"""The model, the monitors and the decider, which work through one log of records in that order."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -10,103 +10,131 @@ import numpy as np
 from wych.core.buffer import AMOUNT_ANSWERS
 from wych.core.layout import Feature, Layout
 from wych.core.stage import Event
-from wych.core.state import Tree, class_room, grown
-from wych.job.decisions import Rule, decide
-from wych.job.ring import Ring, Widths
+from wych.core.state import Tree, class_room
+from wych.decisions.decider import Decider
+from wych.decisions.policy import Policy
+from wych.events.editing import named
+from wych.job.pending.store import PendingStore, Widths
 from wych.job.settings import Settings
 from wych.models.build import build_learner, learner_class
-from wych.monitors import make_monitors, restore_monitors, snapshot_monitors
+from wych.monitors import make_monitors, snapshot_monitors
 
 KEPT_EVENTS = 1000
 
+Speller = Callable[[str, int], str | None]
+"""Gives the category or word behind a hash in a column."""
+
 
 class Stages:
-    """The model folds each record at once. The rest may lag, until `drain` is called."""
+    """The model processes each record at once. The others may lag, until `drain` is called."""
 
-    def __init__(self, settings: Settings, tree: Tree | None = None) -> None:
+    def __init__(self, settings: Settings, spell: Speller, tree: Tree | None = None) -> None:
         self.regression = settings.task == "regression"
-        self.layout: Layout = ()
-        self.classes: list[Any] = []
-        self.rule = Rule(np.zeros(0), np.array([np.nan, np.nan, 0.0]), -1, 0.5, False)
-        self.events: deque[Event] = deque(maxlen=KEPT_EVENTS)
-        self.n_events = 0
-        self.folded = 0  # the model's place on the records
-        self._followed = 0  # everyone else's
-        if tree is None:
-            self.learner = build_learner(settings.model, settings.task, settings.seed, settings.parameters)
-            finds_novelty = self.learner.finds_novelty
-            self.watchers = (
-                make_monitors(settings.task, settings.seed, finds_novelty) if settings.watch else []
-            )
-        else:
+        self._settings, self._spell = settings, spell
+        self.layout: Layout = tuple(Feature(*feature) for feature in tree["layout"]) if tree else ()
+        self.classes: list[Any] = list(tree["classes"]) if tree else []
+        self.events: deque[Event] = deque(tree["events"] if tree else (), KEPT_EVENTS)
+        self.n_events: int = tree["n_events"] if tree else 0
+        self.n_processed = 0  # the model's place in the log
+        self._n_followed = 0  # everyone else's
+        self._new_events: list[Event] = []
+        if tree:
             self.learner = learner_class(settings.model, settings.task).restore(tree["learner"])
-            self._restore(tree)
-        self.ring = Ring(self.widths())
-        self._model_events: list[Event] = []
-        self._watchers_events: list[list[Event]] = [[] for _ in self.watchers]
+        else:
+            self.learner = build_learner(settings.model, settings.task, settings.seed, settings.parameters)
+        self.policy = settings.policy(self.learner.aim)
+        self.decider = Decider.restore(tree["decider"]) if tree else Decider(self.policy)
+        self.decider.configure(self.policy)
+        self.decider.reshape(self.layout, self.classes)
+        self.decider.check_indices()
+        self._make_monitors(tree["monitors"] if tree else ())
+        self.store = PendingStore(self._widths(), np.nan if self.regression else 0.0)
 
-    def widths(self) -> Widths:
-        # Answers widen in steps, so that hundreds of classes copy the stream buffer only a few times.
-        n_answers = AMOUNT_ANSWERS if self.regression else class_room(len(self.classes))
+    def _make_monitors(self, saved: Sequence[Tree]) -> None:
+        settings = self._settings
+        self.monitors = make_monitors(
+            settings.task,
+            finds_novelty=self.learner.finds_novelty,
+            watch=settings.watch,
+            quantiles=settings.quantiles,
+            saved=saved,
+        )
+        for monitor in self.monitors if self.layout or self.classes else ():  # Some may be new.
+            monitor.reshape(self.layout, tuple(self.classes))
+
+    def _widths(self) -> Widths:
+        # Answers widen in steps, so that hundreds of classes copy the buffer only a few times.
+        n_amounts = AMOUNT_ANSWERS + len(self._settings.quantiles)
+        n_answers = n_amounts if self.regression else class_room(len(self.classes))
         return Widths(len(self.layout), n_answers, self.learner.cache_width)
 
-    def reshape(self, layout: Layout, new_classes: Sequence[Any] = ()) -> None:
+    def configure(self, settings: Settings, policy: Policy) -> None:
         self.drain()
+        before, self._settings, self.policy = self._settings, settings, policy
+        self.decider.configure(policy)
+        if settings.quantiles != before.quantiles:
+            self._make_monitors(snapshot_monitors(self.monitors))
+            self.store.reshape(self._widths())
+            self.store.buffer.pending.answers[:, AMOUNT_ANSWERS:] = np.nan
+
+    def reshape(self, layout: Layout, new_classes: Sequence[Any] = ()) -> None:
         self.layout = layout
         self.classes += new_classes
-        self.rule = self.rule._replace(seen=grown(self.rule.seen, (len(self.classes),)))
-        for stage in (self.learner, *self.watchers):
+        for stage in (self.learner, *self.monitors):
             stage.reshape(layout, tuple(self.classes))
-        self.ring.widen(self.widths())
+        self.decider.reshape(layout, self.classes)
+        self.store.reshape(self._widths())
 
-    def rewind(self, n_records: int) -> None:
-        """Get ready for a new log of records."""
+    def begin_log(self, n_records: int) -> None:
+        """Get ready for a new log of records, which the caller writes to `store.buffer.records`."""
         self.drain()
-        self.folded = self._followed = 0
-        self.ring.lengthen_records(n_records)
+        self.n_processed = self._n_followed = 0
+        self.store.lengthen_records(n_records)
 
     def process(self, stop: int) -> None:
-        if stop <= self.folded:
-            return
-        self._model_events += self.learner.process(self.ring.buffer, self.folded, stop)
-        self.folded = stop
+        """Bring the model up to a record."""
+        if stop > self.n_processed:
+            self._new_events += self.learner.process(self.store.buffer, self.n_processed, stop)
+            self.n_processed = stop
 
-    def _follow(self, stop: int) -> None:
-        """Bring the watchers and the decisions up to a record that the model has reached."""
-        start, buffer = self._followed, self.ring.buffer
-        for watcher, events in zip(self.watchers, self._watchers_events, strict=True):
-            events += watcher.process(buffer, start, stop)
-        # Last, since a watcher may move a row's probabilities to a class that its group was just given.
-        decide(buffer.pinned, self.ring.pinned_stubs, start, stop, self.rule, self.regression)
-        self._followed = stop
+    def pass_over(self) -> None:
+        """Leave the next record out. Call `drain` first."""
+        self.n_processed = self._n_followed = self.n_processed + 1
 
     def drain(self) -> None:
-        if self._followed < self.folded:
-            self._follow(self.folded)
-        if any(lists := [self._model_events, *self._watchers_events]):
-            new = sorted(chain.from_iterable(lists), key=lambda event: event["row"])
-            self.events += new
+        """Bring the monitors and the decider up to the model."""
+        start, stop, store = self._n_followed, self.n_processed, self.store
+        if start < stop:
+            self._n_followed = stop
+            self._new_events += chain(*(each.process(store.buffer, start, stop) for each in self.monitors))
+            # Last, since a monitor may move a row's probabilities to a class that its group was just given.
+            self.decider.process(store.buffer, store.decisions, start, stop)
+
+    def raise_events(self, others: Sequence[Event] = ()) -> None:
+        """Drain, and add the stages' new events and `others` to `events`, in the order of their rows."""
+        self.drain()
+        if self._new_events or others:
+            new, self._new_events = [*self._new_events, *others], []
+            new.sort(key=lambda event: (event["row"], event["kind"], event.get("source", "")))
+            self.events += [named(event, self._spell) for event in new]
             self.n_events += len(new)
-            for events in lists:
-                events.clear()
+
+    def recover(self) -> None:
+        """After a stage has raised, drop the rest of the log, and derive all that is not saved afresh."""
+        self.n_processed = self._n_followed = 0
+        threads, self.learner = self.learner.threads, type(self.learner).restore(self.learner.snapshot())
+        self.learner.threads = threads
+        self._make_monitors(snapshot_monitors(self.monitors))
+        self.reshape(self.layout)
 
     def snapshot(self) -> Tree:
-        self.drain()
+        self.raise_events()
         return {
             "layout": [list(feature) for feature in self.layout],
-            "seen": self.rule.seen,
-            "past": self.rule.past,
+            "classes": list(self.classes),
             "events": list(self.events),
             "n_events": self.n_events,
-            "classes": list(self.classes),
             "learner": self.learner.snapshot(),
-            "watchers": snapshot_monitors(self.watchers),
+            "monitors": snapshot_monitors(self.monitors),
+            "decider": self.decider.snapshot(),
         }
-
-    def _restore(self, tree: Tree) -> None:
-        self.layout = tuple(Feature(*feature) for feature in tree["layout"])
-        self.classes, self.n_events = list(tree["classes"]), tree["n_events"]
-        self.events += tree["events"]
-        self.watchers = restore_monitors(tree["watchers"])
-        seen = np.array(tree["seen"], np.float64).reshape(len(self.classes))
-        self.rule = self.rule._replace(seen=seen, past=np.array(tree["past"], np.float64).reshape(3))

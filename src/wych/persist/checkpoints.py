@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from wych.core.state import Tree
 from wych.errors import DataError, UsageError, WychError
-from wych.persist.saving import encode, read_tree, write_atomically
+from wych.persist.saving import Encoded, encode, read_tree, write_atomically
 
 KEPT = 6
 _REST = 30  # times a checkpoint's duration, before the next one
@@ -81,7 +81,7 @@ class Checkpoints:
         started = started or time.monotonic()
         return self.add(encode(model | {"position": position}), rows, started)
 
-    def add(self, encoded: bytearray, rows: int, started: float) -> Checkpoint:
+    def add(self, encoded: Encoded, rows: int, started: float) -> Checkpoint:
         """Do the part of `save` that waits for the disk."""
         kept = list_checkpoints(self.folder)
         number = kept[-1].number + 1 if kept else 1

@@ -1,0 +1,85 @@
+"""Labels as numbers: a class's place among the job's targets, or an amount. NaN is no label."""
+
+import math
+import reprlib
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from wych.columns.targets import Classes, as_list, to_amount, to_amounts
+from wych.decisions.policy import Policy
+from wych.errors import DataError, UsageError
+from wych.job.settings import Settings
+from wych.kernels.jit import Floats
+
+
+def encode_labels(cells: Any, targets: Classes, settings: Settings, policy: Policy) -> Floats:
+    """Number a column of labels, and add new classes to `targets`. If that is refused, rewind them."""
+    if settings.task == "regression":
+        return to_amounts(cells)
+    n_known, codes = len(targets.labels), targets.encode(cells)
+    for code in range(n_known, len(targets.labels)):
+        try:
+            _check_new_class(targets, code, settings)
+        except DataError as error:
+            error.row = int(np.argmax(codes == code))
+            raise
+    if len(targets.labels) > n_known:
+        policy.check_classes(targets.labels)
+    return np.where(codes < 0, np.nan, codes)
+
+
+def encode_label(cell: Any, targets: Classes, settings: Settings, policy: Policy) -> float:
+    """Do as `encode_labels` does, for one label."""
+    if settings.task == "regression":
+        return to_amount(cell)
+    n_known, code = len(targets.labels), targets.encode_one(cell)
+    if code == n_known:
+        _check_new_class(targets, code, settings)
+        policy.check_classes(targets.labels)
+    return code if code >= 0 else math.nan
+
+
+def _check_new_class(targets: Classes, code: int, settings: Settings) -> None:
+    label = targets.labels[code]
+    if settings.classes is not None and not _is_among(label, settings.classes):
+        listed = reprlib.repr(list(settings.classes))
+        raise DataError(
+            f"the label {reprlib.repr(label)} is not one of the classes {listed}",
+            cure="Mend the label, or add it to --classes or, in Python, classes.",
+        )
+    # The default label is typed on a command line, and so says nothing of the stream's type.
+    earlier = next((known for known in targets.labels[:code] if known != settings.default_label), label)
+    if _type_of(label) != _type_of(earlier):
+        raise DataError(
+            f"the label {reprlib.repr(label)} is {_type_of(label)}, "
+            f"but the stream's labels are like {reprlib.repr(earlier)}",
+            cure="Give every label the same type.",
+        )
+
+
+def _type_of(label: Any) -> str:
+    return "a number" if isinstance(label, Number) else "text" if isinstance(label, str) else "an object"
+
+
+def _is_among(label: Any, classes: Any) -> bool:
+    (known := Classes()).encode(as_list(classes) * 2)  # Twice, or a long list would pass for rows' names.
+    return known.find(label) >= 0
+
+
+def default_label_of(settings: Settings, targets: Classes) -> float:
+    """Check the settings against the classes so far, and number the default label."""
+    default, listed = settings.default_label, settings.classes
+    for label in () if listed is None else [*targets.labels, *([] if default is None else [default])]:
+        if not _is_among(label, listed):
+            raise UsageError(f"the classes must include {label!r}, which this job uses. Add it to them.")
+    if default is None:
+        return math.nan
+    if settings.task == "regression":
+        number = to_amount(default)
+    elif (number := targets.find(default)) < 0 and (number := targets.encode_one(default)) < 0:
+        number = math.nan
+    if math.isnan(number):
+        raise UsageError(f"the default label {default!r} means 'no label'. Name another.")
+    return float(number)
