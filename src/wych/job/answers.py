@@ -104,9 +104,6 @@ class Answers:
         absent = (name for name in wanted_columns(settings) if getattr(self, name) is None)
         return replace(self, **{name: np.full(len(self), _COLUMNS[name].blank) for name in absent})  # type: ignore[arg-type]
 
-    def unwatched(self) -> "Answers":
-        return self.completed(Settings(task="regression" if self.choice is None else "classification"))
-
     def _arrays(self) -> dict[str, Any]:
         return {name: array for name, array in vars(self).items() if isinstance(array, np.ndarray)}
 

@@ -80,16 +80,6 @@ def as_times(cells: Any, n_rows: int, optional: Bools | None = None) -> Floats:
     return times
 
 
-def as_keys(ids: Any, n_rows: int | None = None) -> list[str]:
-    """Make ids into text, so that 7, 7.0, "7" and "7.0" name one row."""
-    check_list("ids", ids)
-    check_length("ids", ids, len(ids) if n_rows is None else n_rows)
-    keys = list(map(as_key, as_list(ids)))
-    if not all(keys):
-        raise DataError("the id is missing", cure="Give every row an id.", row=keys.index(""))
-    return keys
-
-
 def as_ids(cells: Any) -> Ints:
     """Give each id as 64 bits: a whole number that fits stands for itself, and any other id is hashed.
 
@@ -101,11 +91,15 @@ def as_ids(cells: Any) -> Ints:
         cells = cells if cells.null_count else np.asarray(cells)
     if type(cells) is np.ndarray and cells.ndim == 1 and cells.dtype.kind == "i":
         return cells.astype(np.int64)
-    return np.fromiter(map(id_number, as_keys(cells)), np.int64, len(cells))
+    check_list("ids", cells)
+    keys = list(map(as_key, as_list(cells)))
+    if not all(keys):
+        raise DataError("the id is missing", cure="Give every row an id.", row=keys.index(""))
+    return np.fromiter(map(id_number, keys), np.int64, len(keys))
 
 
 def as_key(cell: Any) -> str:
-    """Name a row or a stream. A missing cell gives the empty name."""
+    """Name a row or a stream, so that 7, 7.0, "7" and "7.0" are one. A missing cell gives ""."""
     if isinstance(cell, str | int):
         key = str(cell).strip()
         is_whole = key[-2:] == ".0" and key[:-2].removeprefix("-").isdigit()  # as pandas writes beside gaps

@@ -1,7 +1,7 @@
 """The job: the one object that every front feeds and reads."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict, replace
 from functools import partial
@@ -50,12 +50,7 @@ class Outcome(NamedTuple):
 
     answers: Answers  # one for each record that is a row
     events: list[Event]  # those that it raised
-    fate_numbers: Ints  # (n_records,) indices into `matching.FATES`
-
-    @property
-    def fates(self) -> list[str | None]:
-        """What became of each record's label: "learned" if it is a row's own, else as the summary counts."""
-        return list(map(matching.FATES.__getitem__, self.fate_numbers.tolist()))
+    fates: Sequence[str | None] = ()  # what became of each record's label; see `matching.FATES`
 
 
 class _Checked(NamedTuple):
@@ -388,7 +383,8 @@ class Job(Stateful):
         if resent is not None and len(resent):
             again = self._pass_by(checked.features[resent], probabilities)
             answers = Answers.gathered([answers, again], [np.flatnonzero(checked.inputs.is_row), resent])
-        return Outcome(answers, self.events_since(n_events), checked.fates)
+        fates = np.array(matching.FATES, object)[checked.fates].tolist()
+        return Outcome(answers, self.events_since(n_events), fates)
 
     @guarded
     def check(self, batch: Batch) -> None:

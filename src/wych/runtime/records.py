@@ -13,7 +13,6 @@ import numpy as np
 from wych.columns.table import Table
 from wych.columns.values import reader
 from wych.errors import DataError, UsageError
-from wych.job.answers import Answers
 from wych.job.batch import Batch, Fields, make_batch
 from wych.job.engine import Job
 from wych.kernels.jit import Bools
@@ -23,14 +22,7 @@ MAX_LABEL = 256  # characters
 FATES = ("learned", "early", "duplicate", "expired")
 _LEEWAY = 86_400  # seconds by which a time may lie in the future
 _ROWS_TO_KNOW_COLUMNS = 20
-# Where a label leaves its id, and its own fate, by where that id stood.
-_AFTER_LABEL = {
-    None: ("early", "early"),
-    "waiting": ("labelled", "learned"),
-    "early": ("early", "duplicate"),
-    "labelled": ("labelled", "duplicate"),
-    "expired": ("expired", "expired"),
-}
+_REPORTED_AS = {"joined": "learned", "replaced": "learned", "unknown": "early", "corrected": "duplicate"}
 
 Item = TypeVar("Item")
 
@@ -117,21 +109,17 @@ class RecordReader:
         self._check_labels(job, labels)
         batch = make_batch(table, labels, ids=self._ids(job, written[self.id]), fields=self._fields)
         is_row = np.ones(len(batch), np.bool_) if batch.label_only is None else ~batch.label_only
-        fates: list[str | None] = [None if label is None else "learned" for label in labels]
-        is_new = is_row if batch.ids is None else _sort_out(job, batch, is_row, fates)
         if learns:
+            is_new = is_row if batch.ids is None else is_row & ~np.array(job.knows(batch.ids), np.bool_)
             self._check_features(job, received, table, is_new & [label is not None for label in labels])
-        batch = self._weighed_and_timed(job, batch, received, is_row, is_new)
-        answers = job.process(batch, bool(probabilities)).answers
+        outcome = job.process(self._weighed_and_timed(job, batch, received), bool(probabilities), live=True)
+        answers, fates = outcome.answers, [fate and _REPORTED_AS.get(fate, fate) for fate in outcome.fates]
         self.expects_labels = self.expects_labels or any(fates)
         if is_row.any():
             self.untyped = table.untyped
         replies: list[Record | None] = [None] * len(batch)
         if probabilities is None or not is_row.any():
             return replies, fates
-        if (repeated := is_row & ~is_new).any():
-            again = job.predict(table[repeated], probabilities=probabilities).unwatched()
-            answers = Answers.gathered([answers, again], [np.flatnonzero(is_new), np.flatnonzero(repeated)])
         for at, reply in zip(np.flatnonzero(is_row).tolist(), answers.to_arrow().to_pylist(), strict=True):
             replies[at] = reply
             if batch.ids is not None:
@@ -141,7 +129,7 @@ class RecordReader:
     def predict(self, job: Job, rows: JsonRows, probabilities: bool) -> list[Record]:
         """Answer rows that are no part of the stream, and change nothing."""
         answers = job.predict(self._features(rows), probabilities=probabilities)
-        return answers.unwatched().to_arrow().to_pylist()
+        return answers.completed(job.settings).to_arrow().to_pylist()
 
     @property
     def _fields(self) -> Fields:
@@ -200,15 +188,12 @@ class RecordReader:
                 )
                 raise DataError(cause, cure=cure, row=row)
 
-    def _weighed_and_timed(
-        self, job: Job, batch: Batch, received: Received, is_row: Bools, is_new: Bools
-    ) -> Batch:
+    def _weighed_and_timed(self, job: Job, batch: Batch, received: Received) -> Batch:
         """Add the fields that only a new row needs."""
         written, weights, times = received.rows.written, None, None
-        if self.weight:  # A repeated row has its weight already.
-            cells = zip(written[self.weight], (is_row & ~is_new).tolist(), strict=True)
+        if self.weight:
             presence = reader("empty", ())
-            weights = [cell if presence[cell] == 0 and not repeated else 1 for cell, repeated in cells]
+            weights = [cell if presence[cell] == 0 else 1 for cell in written[self.weight]]
         if job.settings.needs_times:
             times = written[self.time] if self.time else np.array(received.arrivals, np.float64)
         batch = make_batch(
@@ -217,7 +202,7 @@ class RecordReader:
             weights=weights,
             ids=batch.ids,
             times=times,
-            label_only=~is_new,
+            label_only=False if batch.label_only is None else batch.label_only,
             fields=self._fields,
             starts_stream=not job.n_rows,
         )
@@ -227,23 +212,6 @@ class RecordReader:
                 "the time is over a day ahead", cure=cure, row=int(ahead.argmax()), column=self.time
             )
         return batch
-
-
-def _sort_out(job: Job, batch: Batch, is_row: Bools, fates: list[str | None]) -> Bools:
-    """Tell the new rows, and correct the fates of the labels that do not come with one."""
-    assert batch.ids is not None
-    keys = batch.ids.tolist()
-    standings = dict(zip(keys, job.standings(batch.ids), strict=True))
-    if is_row.all() and len(standings) == len(keys) and not any(standings.values()):
-        return is_row
-    is_new = is_row.tolist()
-    for at, key in enumerate(keys):
-        is_new[at] = is_new[at] and standings[key] in (None, "early")
-        if is_new[at]:
-            standings[key] = "labelled" if standings[key] else "waiting"
-        if fates[at]:
-            standings[key], fates[at] = _AFTER_LABEL[standings[key]]
-    return np.array(is_new)
 
 
 def apply_apart(
