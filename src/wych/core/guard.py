@@ -72,9 +72,11 @@ def _hold(number: int, frame: FrameType | None) -> None:
 
 def _restore_handlers() -> None:
     try:
-        for number, handler in _handlers.items():
-            _signal.signal(number, handler)
-        allow_interrupt()
+        for number in reversed(_handlers):  # Ctrl-C may act from its turn on, so it goes last.
+            if (newer := _signal.signal(number, _handlers[number])) is not _hold:
+                _signal.signal(number, newer)  # A handler has put another in its own place.
+        if _held:
+            allow_interrupt()
     finally:
         _handlers.clear()
         _held.clear()

@@ -141,17 +141,20 @@ def make_batch(
     labels = None if labels is None else _as_array(labels)
     if label_only is None and ids is not None and labels is not None:
         label_only = _are_labels_only(table.without([fields.time]), labels)
-    optional = np.broadcast_to(label_only, len(table)).astype(np.bool_) if np.any(label_only) else None  # type: ignore[arg-type]
-    batch = Batch(table, np.arange(len(table)) if lines is None else lines, source=source)
-    reader = _Reader(batch, optional, collects=faults is not None)
-    batch = replace(
-        batch,
+    optional = None if label_only is None else np.full(len(table), label_only, np.bool_)
+    optional = optional if optional is not None and optional.any() else None
+    places = Batch(table, np.arange(len(table)) if lines is None else lines, source=source)
+    reader = _Reader(places, optional, collects=faults is not None)
+    batch = Batch(
+        table,
+        places.lines,
         labels=labels,
         ids=reader.read(lambda cells, *_: checks.as_ids(cells), ids, fields.id),
         weights=reader.read(checks.as_weights, weights, fields.weight),
         times=reader.read(_as_first_times if starts_stream else checks.as_times, times, fields.time),
         label_only=optional,
         keys=None if keys is None else _as_array(list(map(checks.as_key, as_list(keys)))),
+        source=source,
         in_time_order=in_time_order,
     )
     if faults is None or not reader.faults:

@@ -1,48 +1,40 @@
 """The job: the one object that every front feeds and reads."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict, replace
 from functools import partial
-from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from wych.columns.cells import check_width
 from wych.columns.encoder import Columns
 from wych.columns.frames import as_table
 from wych.columns.options import ColumnOptions
-from wych.columns.table import Table
 from wych.columns.targets import Classes
 from wych.core.buffer import OLDEST, PREDICTION
-from wych.core.guard import allow_interrupt, guarded, locked
+from wych.core.guard import guarded, locked
 from wych.core.stage import Event
 from wych.core.state import Stateful, Tree
-from wych.decisions.inputs import read_inputs
 from wych.decisions.policy import Policy
-from wych.errors import DataError, UsageError
+from wych.errors import UsageError
 from wych.job import checks, sources
 from wych.job.answers import Answers
 from wych.job.backlog import Backlog
 from wych.job.batch import Batch, label_batch, make_batch
-from wych.job.labels import encode_label, encode_labels
-from wych.job.loop import Loop, Mode, amounts_in
+from wych.job.intake import Accepted, Intake
+from wych.job.labels import encode_label
+from wych.job.loop import Loop, Mode
 from wych.job.pending import matching
-from wych.job.pending.join import as_inputs, part_of
-from wych.job.pending.matching import Inputs
 from wych.job.settings import Settings
-from wych.kernels.jit import Bools, Floats, Ints
+from wych.kernels.jit import Bools, Floats
 from wych.metrics.evaluator import Evaluator
 from wych.metrics.result import Result
 from wych.metrics.tally import Tally
 from wych.models.protocol import Learner
-from wych.monitors import fill_quantiles
 
 _FIXED = {"task", "model", "parameters", "seed", "watch"}
-_CELLS_AT_ONCE, _ROWS_AT_ONCE = 1 << 21, 1 << 13
-_NO_ROWS = Table.of_numbers((), np.zeros((0, 0)))
 
 
 class Outcome(NamedTuple):
@@ -51,19 +43,6 @@ class Outcome(NamedTuple):
     answers: Answers  # one for each record that is a row
     events: list[Event]  # those that it raised
     fates: Sequence[str | None] = ()  # what became of each record's label; see `matching.FATES`
-
-
-class _Checked(NamedTuple):
-    """Records that the job will take. Each field has an entry for every record."""
-
-    features: Table
-    inputs: Inputs
-    extras: Floats | None  # what decisions and scores need besides
-    fates: Ints
-
-    def part(self, where: slice | Ints) -> "_Checked":
-        extras = None if self.extras is None else self.extras[where]
-        return _Checked(self.features[where], part_of(self.inputs, where), extras, self.fates[where])
 
 
 class Job(Stateful):
@@ -144,6 +123,7 @@ class Job(Stateful):
     ) -> None:
         self.columns, self.targets = columns, targets
         self._loop = Loop(settings, targets, columns.spell, tree)
+        self._intake = Intake(columns, self._loop)
         self._backlog, self._lock = Backlog(), threading.RLock()
 
     # What it holds
@@ -185,11 +165,11 @@ class Job(Stateful):
         self._loop.settle()
         return self._loop.stages.n_events
 
-    @locked
+    @guarded
     def events_since(self, n_events: int) -> list[Event]:
         """Return the events that came after the job had `n_events`."""
-        n_new = self.n_events - n_events
-        return list(self._loop.stages.events)[-n_new:] if n_new > 0 else []
+        self._loop.settle()
+        return self._loop.stages.events_since(n_events)
 
     @guarded
     def configure(self, *, threads: int | None = None, **settings: Any) -> None:
@@ -335,7 +315,7 @@ class Job(Stateful):
             label_only=False if label_only is None else label_only,
             starts_stream=not self.n_rows,
         )
-        return self.process(self._with_ids(batch) if numbered else batch, probabilities).answers
+        return self.process(self._intake.with_ids(batch) if numbered else batch, probabilities).answers
 
     @locked
     def label(self, ids: Any, y: Any, weights: Any = None, times: Any = None) -> dict[str, int]:
@@ -345,18 +325,22 @@ class Job(Stateful):
         kept until it does. With `times`, the clock moves on to each, so that earlier timeouts fall first.
         """
         before = self._loop.join.counts()
-        self.process(label_batch(ids, y, weights, times, starts_stream=not self.n_rows))
+        self._take_labels(label_batch(ids, y, weights, times, starts_stream=not self.n_rows))
         return {fate: n - before[fate] for fate, n in self._loop.join.counts().items() if n > before[fate]}
 
     @guarded
     def schedule(self, ids: Any, y: Any, times: Any, weights: Any = None) -> None:
         """Hand over labels early. Each is delivered once the clock has passed its time."""
         batch = label_batch(ids, y, weights, times, starts_stream=not self.n_rows)
-        self._loop.join.schedule(self._check(batch, "replay").inputs)
+        self._loop.join.schedule(self._intake.accept(batch, "replay").inputs)
 
     def advance(self, time: Any) -> None:
         """Move the clock on without a row, delivering the labels and timeouts before `time`."""
-        self.process(label_batch([0], None, times=checks.as_times([time], 1)))
+        self._take_labels(label_batch([0], None, times=checks.as_times([time], 1)))
+
+    @guarded
+    def _take_labels(self, batch: Batch) -> None:
+        self._intake.take(self._intake.accept(batch, "replay"), "replay")
 
     @locked
     def knows(self, ids: Any) -> list[bool]:
@@ -376,149 +360,45 @@ class Job(Stateful):
         only for its label. And every label is learned, whether or not it was asked for.
         """
         mode: Mode = "live" if live else "replay"
-        n_events, checked = self.n_events, self._check(batch, mode)
-        resent = self._mark_resent(checked.inputs) if live and batch.ids is not None else None
-        parts = self._take(checked, mode, probabilities)
-        answers = Answers.joined(parts) if parts else self._pass_by(_NO_ROWS, probabilities)
-        if resent is not None and len(resent):
-            again = self._pass_by(checked.features[resent], probabilities)
-            answers = Answers.gathered([answers, again], [np.flatnonzero(checked.inputs.is_row), resent])
-        fates = np.array(matching.FATES, object)[checked.fates].tolist()
-        return Outcome(answers, self.events_since(n_events), fates)
+        n_events, n_rows, records = self.n_events, self.n_rows, self._intake.accept(batch, mode)
+        answers = self._intake.stream(records, mode, probabilities)
+        if self.n_rows > n_rows:
+            self._backlog.restart()
+        fates = np.array(matching.FATES, object)[records.fates].tolist()
+        return Outcome(answers, self._loop.stages.events_since(n_events), fates)
 
     @guarded
     def check(self, batch: Batch) -> None:
         """Raise what `process` would, and change nothing."""
         mark = self.targets.mark()
-        self._check(batch, "replay")
+        self._intake.accept(batch, "replay")
         self.targets.rewind(mark)
-
-    def _check(self, batch: Batch, mode: Mode) -> _Checked:
-        """Refuse now whatever could be refused later. If all is well, the job knows the batch's classes."""
-        settings, policy, has_rows = self.settings, self.policy, len(batch.rows) > 0
-        if mode != "learn" and settings.waits_by_time and has_rows:
-            if batch.times is None:
-                raise UsageError("a delay or timeout that is a duration needs the rows' times.")
-            batch = self._with_ids(batch)
-        features, mark = batch.table.without([settings.baseline]), self.targets.mark()
-        try:
-            if batch.in_time_order and batch.times is not None:
-                checks.check_order(batch.times, self.clock)
-            check_width(len({*self.columns.names, *features.names}) if has_rows else 0)
-            labels = np.full(len(batch), np.nan)
-            if batch.labels is not None:
-                labels = encode_labels(batch.labels, self.targets, settings, policy)
-            tested = has_rows and mode != "learn"
-            extras = read_inputs(policy, batch.table, batch.times, labels) if tested else None
-        except BaseException as error:
-            self.targets.rewind(mark)
-            raise batch.locate(error) if isinstance(error, DataError) else error from None
-        inputs = as_inputs(labels, batch.weights, batch.ids, batch.times, batch.label_only)
-        return _Checked(features, inputs, extras, np.zeros(len(batch), np.int64))
-
-    def _with_ids(self, batch: Batch) -> Batch:
-        """Name rows that have no ids by their numbers in the stream."""
-        if batch.ids is not None:
-            return batch
-        counted = np.ones(len(batch), np.bool_) if batch.weights is None else batch.weights > 0
-        return replace(batch, ids=self.n_rows - 1 + np.cumsum(counted))
-
-    def _mark_resent(self, inputs: Inputs) -> Ints:
-        """Turn the rows whose ids are known into labels, in place, and give their positions."""
-        rows = np.flatnonzero(inputs.is_row & (inputs.weights > 0))
-        resent = np.ones(len(rows), np.bool_)
-        resent[np.unique(inputs.ids[rows], return_index=True)[1]] = False
-        rows = rows[resent | self._loop.join.knows(inputs.ids[rows])]
-        inputs.is_row[rows], inputs.weights[rows] = False, 1  # The waiting row has its weight already.
-        return rows
-
-    def _take(self, records: _Checked, mode: Mode, probabilities: bool = False) -> list[Answers]:
-        skipped = records.inputs.is_row & (records.inputs.weights == 0)
-        parts: list[Answers] = []
-        for first, end in pairwise([0, *(np.flatnonzero(np.diff(skipped)) + 1).tolist(), len(skipped)]):
-            for span in self._spans(first, end, len(records.features.names)):
-                if skipped[first]:
-                    parts.append(self._pass_by(records.features[span], probabilities))
-                else:
-                    parts += self._type_and_take(records.part(span), mode, probabilities)
-        return parts
-
-    def _type_and_take(self, records: _Checked, mode: Mode, probabilities: bool) -> list[Answers]:
-        """Type rows, and hand them to the loop in runs of one layout. A label goes with the row before it."""
-        loop, (features, inputs, extras, fates) = self._loop, records
-        rows, parts = np.flatnonzero(inputs.is_row), list[Answers]()
-        starts = np.append(rows, len(fates))
-        if starts[0]:
-            labels = slice(starts[0])
-            loop.take(np.zeros((0, 0)), part_of(inputs, labels), mode, fates[labels])
-        if not len(rows):
-            return parts
-        self._backlog.restart()
-        try:
-            n_taken = 0
-            for values, layout in self.columns.observe(
-                features if len(rows) == len(fates) else features[rows]
-            ):
-                loop.adopt(layout)
-                run, n_taken = rows[n_taken : n_taken + len(values)], n_taken + len(values)
-                where, its_extras = slice(run[0], starts[n_taken]), None if extras is None else extras[run]
-                if mode == "learn" and len(values) == 1:
-                    loop.learn_one(values[0], inputs.labels.item(run[0]), inputs.weights.item(run[0]))
-                else:
-                    parts += loop.take(
-                        values, part_of(inputs, where), mode, fates[where], its_extras, probabilities
-                    )
-        finally:
-            loop.adopt(self.columns.layout)  # After an interrupt, the columns may be ahead.
-        return parts
-
-    def _pass_by(self, features: Table, probabilities: bool) -> Answers:
-        """Answer rows that are no part of the stream."""
-        return self.predict(features, self._loop.n_delayed, probabilities).completed(self.settings)
-
-    def _spans(self, first: int, stop: int, n_columns: int) -> Iterator[slice]:
-        """Cut records into spans that take little memory and time, and act on Ctrl-C between them."""
-        width = max(n_columns, len(self.columns.layout), len(self._loop.codes), 1)
-        step = min(max(_CELLS_AT_ONCE // width, 1), _ROWS_AT_ONCE)
-        for start in range(first, stop, step):
-            allow_interrupt()
-            yield slice(start, min(start + step, stop))
 
     # Learning without scores, and predicting without learning
 
-    def _check_examples(self, rows: Any, y: Any, weights: Any) -> _Checked:
+    def _check_examples(self, rows: Any, y: Any, weights: Any) -> Accepted:
         """Drop the rows of weight 0."""
-        examples = self._check(make_batch(rows, y, weights=weights), "learn")
+        examples = self._intake.accept(make_batch(rows, y, weights=weights), "learn")
         weights = examples.inputs.weights
         return examples if weights.all() else examples.part(np.flatnonzero(weights))
 
     @guarded
     def learn(self, rows: Any, y: Any, weights: Any = None) -> None:
         """Learn labelled rows in order, with no delay and no scoring."""
-        self._take(self._check_examples(rows, y, weights), "learn")
+        examples = self._check_examples(rows, y, weights)
+        self._backlog.restart()
+        self._intake.take(examples, "learn")
 
     @guarded
     def fit(self, rows: Any, y: Any, weights: Any = None) -> None:
         """Learn a table whose order means nothing. The job must be new."""
         if self.n_rows:
             raise UsageError("only a new job can fit a table. Use learn, or make another job.")
-        examples, loop = self._check_examples(rows, y, weights), self._loop
-        n_rows, n_columns = len(examples.fates), len(examples.features.names)
-        features, inputs, *_ = examples.part(np.random.default_rng(self.settings.seed).permutation(n_rows))
-        try:
-            for span in self._spans(0, n_rows, n_columns):  # Every row is then learned with the final roles.
-                self.columns.observe(features[span])
-        finally:
-            loop.adopt(self.columns.layout)
-        self.learner.begin_table(int(np.count_nonzero(~np.isnan(inputs.labels))))
-        try:
-            for span in self._spans(0, n_rows, n_columns):
-                loop.take(self.columns.peek(features[span]), part_of(inputs, span), "learn")
-        finally:
-            self.learner.end_table()
-            loop.stages.events.clear()
-            loop.stages.n_events = 0
-            self._backlog.restart(OLDEST)
+        examples = self._check_examples(rows, y, weights)
+        self._backlog.restart(OLDEST)
+        self._intake.fit(
+            examples.part(np.random.default_rng(self.settings.seed).permutation(len(examples.fates)))
+        )
 
     @guarded
     def learn_one(self, x: Mapping[Any, Any], y: Any, weight: float = 1.0) -> None:
@@ -548,23 +428,7 @@ class Job(Stateful):
         `age` counts the rows since the newest labelled one. By default, the answers owe nothing
         to the order of the stream.
         """
-        table = as_table(rows).without([self.settings.baseline])
-        spans = self._spans(0, max(len(table), 1), len(table.names))
-        blocks = (self.learner.answer(self.columns.peek(table[span]), age) for span in spans)
-        return Answers.joined([self._decide(block, probabilities) for block in blocks])
-
-    def _decide(self, answered: Floats, probabilities: bool = False) -> Answers:
-        stages = self._loop.stages
-        if stages.regression and not self.settings.quantiles:
-            return Answers(amount=answered[:, PREDICTION].copy())
-        if stages.regression or self.settings.balance:
-            stages.drain()
-        if stages.regression:
-            answers = np.full((len(answered), stages.store.widths.answers), np.nan)
-            answers[:, : answered.shape[1]] = answered
-            fill_quantiles(stages.monitors, answers)
-            return amounts_in(answers, self.settings.quantiles)
-        return Answers.decided(stages.classes, stages.decider.choose(answered), answered, probabilities)
+        return self._intake.predict(as_table(rows), age, probabilities)
 
     def _answer_one(self, x: Mapping[Any, Any]) -> Floats:
         return self._loop.stages.learner.answer(self.columns.peek_one(x)[None], self._backlog.ask(x))
@@ -583,7 +447,7 @@ class Job(Stateful):
 
     @guarded
     def _decide_one(self, answered: Floats) -> Any:
-        return self._decide(answered).predictions[0]
+        return self._intake.decide(answered).predictions[0]
 
     def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Any, float]:
         """Give each known class its probability."""

@@ -5,8 +5,6 @@ order, the stages work through those as records, and the evaluator scores the la
 """
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import pairwise
 from typing import Literal
 
@@ -16,7 +14,7 @@ from wych.columns.targets import Classes
 from wych.core.buffer import AMOUNT_ANSWERS, LOWER, PREDICTION, UPPER
 from wych.core.guard import allow_interrupt
 from wych.core.layout import Layout
-from wych.core.state import Tree, grown
+from wych.core.state import Tree
 from wych.decisions.inputs import write_inputs
 from wych.errors import DataError
 from wych.job.answers import Answers, wanted_columns
@@ -60,8 +58,7 @@ class Loop:
         self.n_rows = self.join.n_rows
         # The targets number every class, and the model only those whose labels were delivered.
         self.codes = np.array(tree["codes"] if tree else [], np.int64)
-        self._numbers = np.full(len(targets.labels), -1)
-        self._numbers[self.codes] = np.arange(len(self.codes))
+        self._number_classes()
         self._first_assumed: int = tree["first_assumed"] if tree else 0  # in the present scores
         self._longest_spacing: int = tree["longest_spacing"] if tree else LONGEST_SPACING
         self._n_prepared = 0  # records that lie ready in the log for `learn_one`
@@ -161,14 +158,6 @@ class Loop:
             self._measure_room()
             keep_within(self.join, self.store, self.settings.waiting_mb)
 
-    @contextmanager
-    def _recovering(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:
-            self._recover()
-            raise
-
     def _recover(self) -> None:
         self._n_prepared = 0
         self.stages.recover()
@@ -177,8 +166,11 @@ class Loop:
         """Take on the layout of the rows to come."""
         if layout is not self.stages.layout and layout != self.stages.layout:
             self.settle()
-            with self._recovering():
+            try:
                 self.stages.reshape(layout)
+            except BaseException:
+                self._recover()
+                raise
             self._measure_room()
         self.stages.layout = layout  # The very object, so that `is` spots a change.
 
@@ -198,22 +190,22 @@ class Loop:
         values : (n_rows, n_features) the rows
         inputs : the records, of which n_rows are rows
         fates : (n_records,) zeros, which receive indices into `matching.FATES`
-        extras : (n_rows, n_extras) from `read_inputs`, unless the mode is "learn"
+        extras : (n_records, n_extras) from `read_inputs`, unless the mode is "learn"
         """
         fates = np.zeros(len(inputs.is_row), np.int64) if fates is None else fates
-        rows, parts, start, n_taken = np.flatnonzero(inputs.is_row), [], 0, 0
+        rows, parts, start, n_taken = inputs.is_row.nonzero()[0], [], 0, 0
         while n_taken < len(rows):
             block = slice(n_taken, min(n_taken + self._next_block(), len(rows)))
-            records = slice(start, rows[block.stop - 1] + 1)  # A review comes before any later label.
-            its_inputs, its_extras = part_of(inputs, records), None if extras is None else extras[block]
-            where = self._admit(block.stop - n_taken, its_extras)
+            records = slice(start, rows.item(block.stop - 1) + 1)  # A review comes before any later label.
+            places = records if len(rows) == len(fates) else rows[block]
+            where = self._admit(block.stop - n_taken, None if extras is None else extras[places])
             self.store.buffer.pending.values[where] = values[block]
-            self.store.weights[where] = inputs.weights[rows[block]] * self._draw(len(rows[block]), mode)
+            self.store.weights[where] = inputs.weights[places] * self._draw(block.stop - n_taken, mode)
             first = self.n_rows
             if mode != "learn":
-                self._note_times(values[block], inputs.times[rows[block]])
+                self._note_times(values[block], inputs.times[places])
             try:
-                self._run(its_inputs, mode, fates[records])
+                self._run(part_of(inputs, records), mode, fates[records])
                 if mode != "learn":
                     parts.append(self._read(where, probabilities))
             finally:
@@ -257,8 +249,11 @@ class Loop:
         for steps in self.join.take(inputs, timing, fates, 2 * self._block_rows() + 2):
             first, self.n_rows = self.n_rows, self.join.n_rows
             slots = self.store.slots_of(steps.rows, oldest, stop)
-            with self._recovering():
+            try:
                 self._process(steps, slots, first, asking=mode == "replay" and bool(self.settings.ask))
+            except BaseException:
+                self._recover()
+                raise
             self._score(steps, slots, tested=mode != "learn")
             if not steps.progress[m.FINISHED]:  # One tick of the clock may release millions of labels.
                 allow_interrupt()
@@ -278,7 +273,7 @@ class Loop:
         records = self.store.buffer.records
         for column, cells in zip(records, (rows, slots, targets, weights), strict=True):
             column[: len(rows)] = cells
-        for at in np.flatnonzero(is_new | (if_asked & (rows >= first))).tolist():
+        for at in (is_new | (if_asked & (rows >= first)) if asking else is_new).nonzero()[0].tolist():
             stages.process(at)
             if if_asked[at]:
                 stages.drain()
@@ -294,11 +289,17 @@ class Loop:
         """Give the model's number for each label, and tell those whose class it does not know."""
         if self.stages.regression:
             return labels, np.zeros(len(labels), np.bool_)
-        self._numbers = grown(self._numbers, (len(self.targets.labels),), -1)
-        targets = np.append(self._numbers, np.nan)[np.fmax(labels, -1).astype(np.int64)]
+        if len(self._numbers) <= len(self.targets.labels):
+            self._number_classes()
+        targets = self._numbers[np.fmax(labels, -1).astype(np.int64)]
         return targets, targets < 0
 
-    def _deliver_class(self, code: int) -> int:
+    def _number_classes(self) -> None:
+        """Map each of the targets to the model's number for it, or -1. The last place maps no label."""
+        self._numbers = np.append(np.full(len(self.targets.labels), -1.0), np.nan)
+        self._numbers[self.codes] = np.arange(len(self.codes))
+
+    def _deliver_class(self, code: int) -> float:
         if self._numbers[code] < 0:
             self.stages.drain()
             self._numbers[code], self.codes = len(self.codes), np.append(self.codes, code)
@@ -307,12 +308,14 @@ class Loop:
 
     def _score(self, steps: Steps, slots: Ints, tested: bool) -> None:
         evaluator, context, kinds = self.evaluator, self.context, steps.kinds
-        answers, arrivals = (self.store.buffer, self.store.decisions), kinds == m.ARRIVAL
+        answers = self.store.buffer, self.store.decisions
         if tested:
-            evaluator.count_arrivals(*answers, slots[arrivals])
-        labels = np.where((kinds == m.OWN_LABEL) | (arrivals & (not tested)), np.nan, steps.labels)
-        replacements = np.flatnonzero((kinds == m.REPLACEMENT) & (steps.rows >= self._first_assumed))
-        for turn, (start, stop) in enumerate(pairwise([0, *replacements.tolist(), len(kinds)])):
+            evaluator.count_arrivals(*answers, slots[kinds == m.ARRIVAL])
+        labels = np.where(kinds == m.OWN_LABEL if tested else kinds <= m.OWN_LABEL, np.nan, steps.labels)
+        replaced = [
+            at for at in (kinds == m.REPLACEMENT).nonzero()[0] if steps.rows[at] >= self._first_assumed
+        ]
+        for turn, (start, stop) in enumerate(pairwise([0, *replaced, len(kinds)])):
             if turn:
                 one = slice(start, start + 1)
                 evaluator.retract(*answers, steps.rows[one], slots[one], steps.former[one], context)
@@ -336,7 +339,7 @@ class Loop:
         """Do as `take` does in the mode "learn", but on a log that is prepared for many rows."""
         stages, store, target = self.stages, self.store, label
         if not stages.regression and label == label:
-            target = self._numbers[int(label)] if label < len(self._numbers) else -1
+            target = self._numbers.item(int(label)) if label < len(self._numbers) else -1
             target = target if target >= 0 else math.nan
         if target != target or (stages.n_processed >= self._n_prepared and not self._prepare_log()):
             self.take(values[None], as_inputs(np.array([label]), np.array([weight])), "learn")

@@ -119,6 +119,10 @@ class Stages:
             self.events += [named(event, self._spell) for event in new]
             self.n_events += len(new)
 
+    def events_since(self, n_events: int) -> list[Event]:
+        n_new = self.n_events - n_events
+        return list(self.events)[-n_new:] if n_new > 0 else []
+
     def recover(self) -> None:
         """After a stage has raised, drop the rest of the log, and derive all that is not saved afresh."""
         self.n_processed = self._n_followed = 0

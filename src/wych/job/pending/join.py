@@ -52,7 +52,8 @@ def as_inputs(
 
 
 def part_of(inputs: Inputs, where: slice | Ints) -> Inputs:
-    return Inputs._make([column[where] for column in inputs])
+    is_row, ids, times, labels, weights = inputs
+    return Inputs(is_row[where], ids[where], times[where], labels[where], weights[where])
 
 
 class Join(Stateful):

@@ -73,7 +73,7 @@ class PendingStore:
     def slots_of(self, rows: Ints, oldest: int, stop: int) -> Ints:
         """Find the slots of rows, recalling those on disk. The rows from `oldest` to `stop` stay."""
         slots = rows % self.capacity
-        if not self.n_spilled or not len(cold := np.flatnonzero(rows < self.n_spilled)):
+        if not self.n_spilled or not len(cold := (rows < self.n_spilled).nonzero()[0]):
             return slots
         if self.capacity + len(cold) > len(self.weights):
             self._move(oldest, stop, self.capacity, max(2 * len(cold), _SEGMENT_BYTES // self.slot_bytes))
