@@ -54,8 +54,11 @@ class SourceBatch:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def times(self, name: str) -> list[Cell]:
-        """The cells of the time column. As a feature, a date such as 20270131 stays a number."""
+    def times(self, name: str) -> list[Cell] | NDArray[np.float64]:
+        """The cells of the time column, as an array if all are numbers. Here 20270131 may be a date."""
+        names = self.table.names
+        if name in names and names.index(name) not in self.table.coded and not self.packed_times:
+            return self.table.numbers[:, names.index(name)].copy()
         cells = self.table.cells(name)
         return list(map(unpack_date, cells)) if self.packed_times else cells
 
