@@ -18,7 +18,7 @@ def test_keys_are_judged_one_by_one_and_their_incidents_are_named():
     keys = report("--target y --by shop --threads 1", "keys")
     assert "Of 2 keys, it beats the simple rules on 1," in keys and "For 1 it is too early" in keys
     changes = words(Path("report.html").read_text(encoding="utf-8"), "changes")
-    assert "c is" in changes and "For large, in its own rows: Drift from about row" in changes
+    assert "c is" in changes and "Drift for large" in changes
 
 
 def test_missing_shares_are_of_all_the_rows_that_a_loaded_model_has_seen():

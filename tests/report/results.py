@@ -10,7 +10,8 @@ import numpy as np
 import wych
 from tests.estimators.public import plain_stream
 from wych.core.layout import Feature
-from wych.events.describe import class_named_event, describe, novel_class_event
+from wych.events.describe import class_named_event, novel_class_event
+from wych.events.summaries import compare_columns
 
 MARKUP = "</svg></title><img src=x>\"'&amp;{{7*7}}"
 
@@ -31,13 +32,13 @@ def stories(n_each, column, label):
     """Make that many drift incidents and novel groups, on a number and a category."""
     layout = Feature(column, column), Feature(f"{column}2", f"{column}2", categorical=True)
     before, after = np.c_[np.arange(50.0), np.zeros(50)], np.c_[np.arange(50.0) + 99, np.ones(50)]
-    details, phrases = describe([0, 1], before, after, layout)
+    details = compare_columns([0, 1], before, after, layout)
     for n in range(n_each):
-        drift = {"row": 4 * n + 1, "onset": 4 * n, "error_before": 0.1, "error_after": 0.1 + n % 7 / 10}
-        yield drift | details | {"kind": "drift", "message": "; ".join(phrases)}
+        drift = {"row": 4 * n + 1, "onset": 4 * n, "severity": n % 7 / 10}
+        yield drift | details | {"kind": "drift", "message": f"Incident {n} began in `{column}`."}
         yield drift | {"kind": "recovered", "message": f"Incident {n} is over."}
-        yield novel_class_event(4 * n + 2, n, [4 * n + 2], after, before, layout)
-        yield class_named_event(4 * n + 3, n, label, known_class=False, size=n)
+        yield novel_class_event(4 * n + 2, n, [4 * n + 2], after, before, layout) | {"severity": 0.05}
+        yield class_named_event(4 * n + 3, n, label, known_class=False, size=n) | {"severity": 0.05}
 
 
 def _crowded():
@@ -74,7 +75,52 @@ def _amounts(scale=1.0, offset=0.0, **settings):
     return result_of(rows, scale * np.array(targets) + offset, task="regression", **settings)
 
 
+def rare_stream(n_rows, seed=0):
+    """Rows of which 2% are "fraud", and each one's true chance of that."""
+    random = np.random.default_rng(seed)
+    a, b = random.normal(size=(2, n_rows))
+    chance = 1 / (1 + np.exp(6.5 - 2.5 * a))
+    y = np.where(random.random(n_rows) < chance, "fraud", "ok")
+    return {"a": a, "b": b, "amount": random.lognormal(3, 1, n_rows)}, y, chance
+
+
+def _rare(old=None, **settings):
+    X, y, chance = rare_stream(12_000)
+    if old:
+        X["old"], settings["baseline"] = old(chance), "old"
+    return result_of(X, y, times=1.8e9 + 30.0 * np.arange(len(y)), **settings)
+
+
+def _many_classes():
+    random = np.random.default_rng(0)
+    number = random.integers(26, size=4000)
+    labels = np.array([f"topic_{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"])
+    return result_of({"x": number + random.normal(0, 0.1 + number / 50)}, labels[number], model="knn")
+
+
+def _claims(**settings):
+    """Mostly 0, whatever the columns say."""
+    random = np.random.default_rng(0)
+    claims = (random.random(6000) < 0.08) * random.gamma(2, 1000, 6000)
+    return result_of(random.normal(size=(6000, 3)), claims, task="regression", **settings)
+
+
+def _no_target():
+    stream = wych.streams.transactions(8000)
+    result = result_of(stream.X, None)
+    return replace(result, summary={"rows": 8000, "task": None})
+
+
 CASES = {
+    "rare": lambda: _rare(threshold=0.05, positive="fraud"),
+    "alerts": lambda: _rare(alerts="50/day", alert_value="amount"),
+    "good baseline": lambda: _rare(lambda chance: chance, model="majority"),
+    "poor baseline": lambda: _rare(lambda chance: np.where(np.arange(12_000) % 4, chance[::-1], np.nan)),
+    "baseline of labels": lambda: _rare(lambda chance: np.where(chance > 0.1, "fraud", "ok")),
+    "many classes": _many_classes,
+    "claims": _claims,
+    "median claims": lambda: _claims(parameters={"aim": "median"}),
+    "no target": _no_target,
     "demo": _demo,
     "no rows": lambda: wych.Job().result(),
     "no rows of amounts": lambda: wych.Job(task="regression").result(),

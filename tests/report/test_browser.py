@@ -24,6 +24,17 @@ SMALL_TEXT = """[...document.querySelectorAll("body *")]
 COLLIDING_TICKS = """[...document.querySelectorAll(".x span + span")]
     .filter(e => e.getBoundingClientRect().left < e.previousElementSibling.getBoundingClientRect().right)
     .map(e => e.innerText)"""
+BROKEN_WORDS = r"""(() => {
+    const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+    const range = new Range(), found = [];
+    while (texts.nextNode())
+    for (const word of texts.currentNode.data.matchAll(/(?<!\S)\w{2,18}(?!\S)/g)) {
+        range.setStart(texts.currentNode, word.index);
+        range.setEnd(texts.currentNode, word.index + word[0].length);
+        if (new Set([...range.getClientRects()].map(box => box.top)).size > 1) found.push(word[0]);
+    }
+    return found;
+})()"""
 BRIGHTNESS = """["color", "backgroundColor"].map(name =>
     getComputedStyle(document.body)[name].match(/\\d+/g).reduce((sum, part) => sum + part / 765, 0))"""
 
@@ -57,13 +68,24 @@ def show(browser, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["demo", "dated", "amounts", "huge amounts", "tiny amounts", "amounts far from zero", "crowded"]
+    "name",
+    [
+        "demo",
+        "dated",
+        "alerts",
+        "many classes",
+        "amounts",
+        "huge amounts",
+        "tiny amounts",
+        "amounts far from zero",
+        "crowded",
+    ],
 )
 @pytest.mark.parametrize("width", [360, 1200])
 def test_it_fits_the_screen_and_stays_legible(show, name, width):
     tab = show(render(case(name), "W" * 99), width)
     assert tab.evaluate("document.documentElement.scrollWidth") == width
-    assert tab.evaluate(SMALL_TEXT) == tab.evaluate(COLLIDING_TICKS) == []
+    assert tab.evaluate(SMALL_TEXT) == tab.evaluate(COLLIDING_TICKS) == tab.evaluate(BROKEN_WORDS) == []
     assert tab.locator("#course path.c0").bounding_box()["width"] > 0.5 * min(width, 800)
 
 

@@ -21,6 +21,10 @@ def test_any_period_gets_a_few_distinct_ticks(start, digits):
     assert_readable(calendar_axis(start, start + 10**digits))
 
 
+def test_rows_are_ticked_at_whole_numbers():
+    assert list(linear_axis(0, 2, whole=True).ticks.values()) == ["0", "1", "2"]
+
+
 def test_a_line_breaks_where_nothing_is_known():
     chart = Chart("", linear_axis(0, 4), linear_axis(0, 1))
     chart.line(range(5), [0, 1, np.nan, np.nan, 0.5], "")

@@ -4,15 +4,12 @@ import sys
 from dataclasses import replace
 from json import dumps
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from wych.cli.options import Columns, File, Labels, Reading
 from wych.errors import UsageError
 from wych.models.catalogue import CATALOGUE
 from wych.runtime.options import ModelOptions, OutputOptions, Request
-
-if TYPE_CHECKING:
-    from wych.metrics.result import Result
 
 _USUAL = ("default", "fast", "oselm", "delm", "knn")
 _PRESETS = ("fast",)
@@ -57,7 +54,8 @@ def compare(
     from wych.cli import terminal
     from wych.cli.run import write_page
     from wych.report import render_comparison
-    from wych.report.verdict import Score
+    from wych.report.page import ranked
+    from wych.report.text import comparison_lines
     from wych.runtime.compiling import announcing_compiles
     from wych.runtime.runner import Run
 
@@ -79,11 +77,11 @@ def compare(
             if running.signals.received is not None:
                 return 128 + running.signals.received
             results[name] = running.result(summary)
-    results = dict(sorted(results.items(), key=lambda item: Score(item[1].summary).rank))
+    cards = ranked(results)
     if json:
-        print(dumps({name: result.summary for name, result in results.items()}))
+        print(dumps({name: card.summary for name, card in cards.items()}))
     else:
-        terminal.show(_lines(results), sys.stdout)
+        terminal.show(comparison_lines(cards), sys.stdout)
     write_page(render_comparison, results, request)
     return 0
 
@@ -117,21 +115,3 @@ def _options_of(name: str, shared: ModelOptions) -> ModelOptions:
     if model in _PRESETS:
         model, parameters = "default", [f"preset={model}", *parameters]
     return replace(shared, model=model, set=tuple(parameters))
-
-
-def _lines(results: dict[str, "Result"]) -> list[str]:
-    from wych.cli.terminal import TITLES, figure, table
-
-    first = next(iter(results.values())).summary
-    shown = [
-        name for name in ("accuracy", "balanced_accuracy", "log_loss", "mae", "rmse", "r2") if name in first
-    ]
-    rows = [["model", *(TITLES[name] for name in shown), "scored", "rows/s"]]
-    for model, result in results.items():
-        figures = (figure(name, result.summary[name]) for name in shown)
-        rows.append([model, *figures, f"{result.scored:,}", f"{result.rows_per_second:,.0f}"])
-    for rule, known in first["baselines"].items():
-        figures = (figure(name, known[name]) if name in known else "" for name in shown)
-        rows.append([f"({rule.replace('_', ' ')})", *figures, f"{first['scored']:,}", ""])
-    heading = f"{first['task'].capitalize()} of {first['target']!r}: {first['rows']:,} rows."
-    return [heading, *table(rows), *([""] if first["notes"] else []), *first["notes"]]

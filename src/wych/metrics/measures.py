@@ -118,7 +118,7 @@ def _of_classes(tally: t.Tally, labels: Sequence[Any], policy: Policy) -> Figure
     }
     if positive := positive_class(tally, labels, policy):
         metrics["positive" if positive[1] else "negative"] = labels[positive[0]]
-        metrics |= _ranking(positive_ranks(tally, positive))
+        metrics |= _ranking(positive_ranks(tally, positive)) | _of_positives(confusion, positive)
     rules = {"no_change": t.LAST, "majority": t.USUAL}
     rules |= {"key_last": t.KEY_LAST} if tally.sums[t.KEYED] > 0 else {}
     return metrics | {
@@ -127,6 +127,16 @@ def _of_classes(tally: t.Tally, labels: Sequence[Any], policy: Policy) -> Figure
             {"label": label, "rows": round(n), "recall": _ratio(hits, n), "precision": _ratio(hits, calls)}
             for label, n, calls, hits in zip(labels, actual, answered, right, strict=False)
         ],
+    }
+
+
+def _of_positives(confusion: Floats, positive: tuple[int, bool]) -> Figures:
+    is_positive = (np.arange(len(confusion)) == positive[0]) == positive[1]
+    found, actual = confusion[np.ix_(is_positive, is_positive)].sum(), confusion[is_positive].sum()
+    return {
+        "positive_share": _ratio(actual, confusion.sum()),
+        "precision": _ratio(found, confusion[:, is_positive].sum()),
+        "recall": _ratio(found, actual),
     }
 
 
@@ -181,16 +191,40 @@ def _of_baseline(tally: t.Tally, n_classes: int, regression: bool) -> tuple[Figu
         figures = {"accuracy": _ratio(weight - tally.losses[predictor, t.ERROR], weight)}
         if n_classes == 2 and tally.sums[t.FRACTIONS] > 0:
             figures["log_loss"] = _ratio(tally.losses[predictor, t.SHARP], weight)
-        ranked = n_classes > 1 and len(tally.compared_ranks) and len(tally.ranks)
-        sides.append(figures | (_ranking(tally.compared_ranks[side]) if ranked else {}))
+        if len(ranks := tally.compared_ranks) and len(tally.ranks):
+            # Labels rank nothing, so the model flags as many rows as they do.
+            n_flagged = ranks[0, :, t.RANK_BINS // 2 :].sum()
+            figures |= _ranking(ranks[side]) if tally.sums[t.FRACTIONS] > 0 else _top(ranks[side], n_flagged)
+        sides.append(figures)
     return sides[0], sides[1]
+
+
+def _top(ranks: Floats, n_flagged: float) -> Figures:
+    """Score the flagging of the rows that rank highest."""
+    called, found = (np.r_[0, counts[::-1].cumsum()] for counts in (ranks.sum(axis=0), ranks[1]))
+    caught = float(np.interp(n_flagged, called, found))
+    return {"precision": _ratio(caught, n_flagged), "recall": _ratio(caught, found[-1])}
+
+
+def _suitable_measure(metrics: Figures, policy: Policy) -> str:
+    """Accuracy says little of a rare class, or of decisions that are not meant to be right most often."""
+    if policy.regression:
+        return "mae" if policy.aim == "median" else "rmse"
+    steered = policy.balance or (policy.threshold, policy.alerts) != (None, None)
+    if part := metrics.get("positive_share"):
+        return (
+            "average_precision" if steered or part < RARE else "log_loss" if part > 1 - RARE else "accuracy"
+        )
+    rows = [entry["rows"] for entry in metrics["classes"]]
+    return "log_loss" if steered or max(rows, default=0) > (1 - RARE) * sum(rows) else "accuracy"
 
 
 def summary_of(tally: t.Tally, labels: Sequence[Any], policy: Policy) -> Figures:
     """Add to the metrics what only a whole run has."""
     summary, sums = metrics_of(tally, labels, policy), tally.sums.tolist()
+    summary = {"measure": _suitable_measure(summary, policy)} | summary
     if policy.regression:
-        return summary | {"aim": policy.aim}
+        return summary
     summary["novel_rows"] = int(sums[t.NOVEL])
     if (n_pending := int(sums[t.ANSWERED] - sums[t.SETTLED])) > 0:
         expected = (sums[t.CONFIDENCE] - sums[t.SETTLED_CONFIDENCE]) / n_pending
@@ -200,7 +234,7 @@ def summary_of(tally: t.Tally, labels: Sequence[Any], policy: Policy) -> Figures
 
 def flattened(metrics: Mapping[str, Any]) -> Figures:
     """Give metrics as the columns of one row, such as `no_change_accuracy` and `recall_LABEL`."""
-    nested = ("baselines", "baseline", "alerts", "classes", "positive", "negative")
+    nested = ("baselines", "baseline", "alerts", "classes", "positive", "negative", "positive_share")
     flat = {name: value for name, value in metrics.items() if name not in nested}
     for group, figures in [*metrics["baselines"].items(), ("alert", metrics.get("alerts", {}))]:
         flat |= {f"{group}_{name}": value for name, value in figures.items()}

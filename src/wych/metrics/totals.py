@@ -12,7 +12,7 @@ from wych.metrics.measures import Figures, summary_of
 from wych.metrics.result import Result, result_of
 from wych.metrics.tally import Tally, empty_tally, merged, with_room
 
-_SHARED = ("task", "model", "aim", "classes")  # of a key's summary, which the whole one has instead
+_SHARED = ("task", "model", "measure", "classes")  # of a key's summary, which the whole one has instead
 _MOST_NOTES = 5
 
 

@@ -1,6 +1,6 @@
 """What changed? Events, joined into one story for each drift incident and each novel group."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from wych.core.stage import Event
 from wych.metrics.result import Result
 from wych.report.charts import linear_axis, spread
 from wych.report.timeline import Timeline
-from wych.report.words import name, number
+from wych.report.words import number
 
 _FEATURED = {"drift": 5, "novel_class": 4}  # stories of each kind that are told in full
 _SEQUELS = {"recovered": "drift", "class_named": "novel_class"}
@@ -21,10 +21,14 @@ def _kind_of(event: Event) -> str:
     return _SEQUELS.get(event["kind"]) or event["kind"]
 
 
+def severity_of(event: Mapping[str, Any]) -> float:
+    return event.get("severity", 0.0)  # Events that an earlier release saved have none.
+
+
 @dataclass
 class Story:
     events: list[Event]
-    number: int = 0  # on the chart, if it is featured
+    number: int = 0  # its place among the featured ones, the worst first
 
     @property
     def opening(self) -> Event:
@@ -37,59 +41,67 @@ class Story:
     @property
     def start(self) -> int:
         event = self.opening
-        if "key" in event:  # Its other numbers count the key's own rows.
-            return event["row"]
         return event.get("onset", min(event.get("rows") or [event["row"]]))
 
     @property
-    def weight(self) -> tuple[float, ...]:
-        """Rank drift by its cost in error and its breadth, and groups by being a new class and by size."""
-        last = self.events[-1]
-        if self.kind == "novel_class":
-            return last.get("new", True), last.get("size", len(self.opening.get("rows", ()))), self.start
-        n_columns = len(self.opening.get("columns", ()))
-        before, worst = self.opening.get("error_before"), last.get("error_worst") or last.get("error_after")
-        return 0 if before is None or worst is None else worst - before, n_columns, self.start
+    def severity(self) -> float:
+        return max(map(severity_of, self.events))
+
+    @property
+    def summaries(self) -> list[dict[str, Any]]:
+        """How its columns differ, by the newest event that says so."""
+        return next(filter(None, (event.get("summaries") for event in reversed(self.events))), [])
+
+
+def stories_of(events: Iterable[Any]) -> list[Story]:
+    """Join each event to its sequels. The worst story comes first, and of equals the newest."""
+    stories: list[Story] = []
+    newest: dict[tuple[Any, ...], Story] = {}
+    for event in events:
+        subject = _kind_of(event), event.get("key"), event.get("group"), event.get("source", "stream")
+        if event["kind"] not in _SEQUELS or subject not in newest:
+            stories.append(Story([]))
+            newest[subject] = stories[-1]
+        newest[subject].events.append(event)
+    return sorted(stories, key=lambda story: (story.severity, story.start), reverse=True)
 
 
 class Changes:
     def __init__(self, result: Result) -> None:
         self.schema = [event for event in result.events if event["kind"] == "schema"]
-        self.stories: list[Story] = []
-        newest: dict[tuple[Any, ...], Story] = {}
-        for event in result.events:
-            if event["kind"] != "schema":
-                subject = _kind_of(event), event.get("key"), event.get("group")
-                if event["kind"] not in _SEQUELS or subject not in newest:
-                    self.stories.append(Story([]))
-                    newest[subject] = self.stories[-1]
-                newest[subject].events.append(event)
-        self.stories.sort(key=lambda story: story.start)
+        self.stories = stories_of(event for event in result.events if event["kind"] != "schema")
         self.featured: list[Story] = []
-        for kind, most in _FEATURED.items():
-            whole = [story for story in self.stories if story.opening["kind"] == kind]
-            self.featured += sorted(whole, key=lambda story: story.weight)[-most:]
-        self.featured.sort(key=lambda story: story.start)
-        for place, story in enumerate(self.featured):
-            story.number = place + 1
+        room = dict(_FEATURED)
+        for story in self.stories:
+            if room.get(story.opening["kind"]):
+                room[story.kind] -= 1
+                self.featured.append(story)
+                story.number = len(self.featured)
         self._categories = {column["name"]: column.get("categories", {}) for column in result.columns}
 
     def of_kind(self, kind: str) -> list[Story]:
         return [story for story in self.stories if story.kind == kind]
 
+    def marks(self) -> list[tuple[int, float, str]]:
+        return [(story.start, story.severity, story.kind) for story in self.stories]
+
     def pins(self, timeline: Timeline) -> list[tuple[Story, float, int]]:
         """Give each featured story with its place along a chart, and a lane in which it covers no other."""
-        places = [timeline.axis.place(timeline.at(story.start)) for story in self.featured]
-        return list(zip(self.featured, places, spread(places, _PIN_WIDTH), strict=True))
+        stories = sorted(self.featured, key=lambda story: story.start)
+        places = [timeline.axis.place(timeline.at(story.start)) for story in stories]
+        return list(zip(stories, places, spread(places, _PIN_WIDTH), strict=True))
 
-    def category(self, column: str, code: int, place: int | None = None) -> str:
-        """Events hold a category's hash, and only the common ones can be named."""
-        if (text := self._categories.get(column, {}).get(str(code))) is not None:
-            return name(text)
+    def category(self, column: str, category: str | int | None, place: int | None = None) -> str:
+        """Name a category. An earlier release's events hold its hash, and a rare one's text is not kept."""
+        text = self._categories.get(column, {}).get(str(category)) if isinstance(category, int) else category
+        if text is not None:
+            return text
         return "(text)" if place is None else f"(value {ascii_uppercase[place]})"
 
     def cell(self, column: str, value: Any) -> str:
-        return self.category(column, value["category"]) if isinstance(value, dict) else number(value, 6)
+        if isinstance(value, dict):
+            return self.category(column, value["category"])
+        return value if isinstance(value, str) else number(value, 6)
 
 
 class Box(NamedTuple):

@@ -6,6 +6,7 @@ Lines are SVG, stretched to fit, and labels are HTML laid over them, so text kee
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from wych.kernels.jit import Floats
 
 _MOST_TICKS = 5
+_FEW_DAYS = 21 * 86_400
 _CALENDAR_STEPS = {
     "s": ((1, 5, 15, 30), "%H:%M:%S"),
     "m": ((1, 2, 5, 10, 15, 30), "%H:%M"),
@@ -33,8 +35,10 @@ class Axis(NamedTuple):
         return np.round(100 * (np.asarray(values, float) - self.low) / (self.high - self.low), 2)
 
 
-def linear_axis(low: float, high: float, title: str = "", *, percent: bool = False) -> Axis:
-    """Put ticks at round numbers.
+def linear_axis(
+    low: float, high: float, title: str = "", *, percent: bool = False, whole: bool = False
+) -> Axis:
+    """Put ticks at round numbers, which may have to be `whole`.
 
     >>> list(linear_axis(0, 45_312).ticks.values())
     ['0', '10k', '20k', '30k', '40k']
@@ -42,7 +46,7 @@ def linear_axis(low: float, high: float, title: str = "", *, percent: bool = Fal
     size = max(abs(low), abs(high))
     if high - low <= max(1e-12 * size, 1e-300):
         high = low + (size or 1) / 10
-    rough = (high - low) / _MOST_TICKS
+    rough = max((high - low) / _MOST_TICKS, whole)
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(multiple * power for multiple in (1, 2, 5, 10, 20) if multiple * power >= rough)
     unit, suffix = (1e6, "M") if 5e5 <= step < 1e9 else (1e3, "k") if 2e3 <= step < 1e9 else (1, "")
@@ -55,6 +59,16 @@ def linear_axis(low: float, high: float, title: str = "", *, percent: bool = Fal
     ]
     ticks = list(zip(values.tolist(), labels, strict=True))[:: 2 if max(map(len, labels)) > 6 else 1]
     return Axis(low, high, dict(ticks), f"{title}, from {origin:,.15g}" if origin else title)
+
+
+def moment_text(seconds: float, span: float) -> str:
+    """Write a time since 1970 as finely as suits a stream that spans so many seconds.
+
+    >>> moment_text(1.8e9, span=3 * 86_400), moment_text(1.8e9, span=90 * 86_400)
+    ('15 Jan 2027, 08:00', '15 Jan 2027')
+    """
+    clock = ", %H:%M:%S" if span < 1800 else ", %H:%M" if span < _FEW_DAYS else ""
+    return datetime.fromtimestamp(seconds, UTC).strftime(f"%d %b %Y{clock}").lstrip("0")
 
 
 def calendar_axis(low: float, high: float) -> Axis:
@@ -70,9 +84,8 @@ def calendar_axis(low: float, high: float) -> Axis:
             marks = np.arange(first - first % fitting[0], last + 1, fitting[0])
             moments = marks.astype(f"datetime64[{unit}]").astype("datetime64[s]")
             ticks = {float(at.astype(int)): at.item().strftime(pattern) for at in moments[moments >= ends[0]]}
-            return Axis(
-                low, high, ticks, " to ".join(dict.fromkeys(f"{at:%d %b %Y}" for at in ends.tolist()))
-            )
+            title = " to ".join(dict.fromkeys(moment_text(at, high - low) for at in (low, high)))
+            return Axis(low, high, ticks, title)
     return linear_axis(low, high, "time")
 
 
@@ -101,9 +114,9 @@ class Chart:
         )
         self.shapes.append(Shape(f"line {style}", "".join(moves), legend))
 
-    def dots(self, x: Any, y: Any, style: str) -> None:
-        """Each is drawn by itself, so that crowds look darker."""
-        self.shapes += [Shape(f"dot {style}", f"M{point}h0") for point in self._points(x, y) if point]
+    def dots(self, x: Any, y: Any, style: str, legend: str = "") -> None:
+        """Each is drawn by itself, so that crowds look darker. A legend suits a single one."""
+        self.shapes += [Shape(f"dot {style}", f"M{point}h0", legend) for point in self._points(x, y) if point]
 
     def area(self, x: Floats, low: Floats, high: Floats, style: str, legend: str = "") -> None:
         outline = self._points(np.r_[x, x[::-1]], np.r_[high, low[::-1]])

@@ -7,9 +7,8 @@ import numpy as np
 from wych.kernels.jit import Floats
 from wych.metrics.result import Result
 from wych.report.charts import Chart, linear_axis
-from wych.report.words import name
 
-_MOST_CLASSES = 40  # in the matrix
+_MOST_CLASSES = 10  # in the matrix, so that a phone has room for a figure in each cell
 _MOST_MIX_UPS = 5
 _FEWEST_IN_BIN = 20
 _N_BINS = 31
@@ -17,28 +16,35 @@ _TAIL = 0.005  # of the amounts on each side, which may lie outside a chart
 
 
 class Confusion(NamedTuple):
-    """Of the largest classes, largest first."""
+    """Of the classes in the most common mix-ups, or of all if they are few. The largest come first."""
 
-    labels: list[str]
+    labels: list[Any]
     counts: Floats
     shares: Floats  # of each true class's rows
-    mix_ups: list[tuple[str, str, int]]  # truth, prediction and rows, among all classes
+    worst_share: float  # off the diagonal, which gets the deepest colour
+    mix_ups: list[tuple[Any, Any, int, float]]  # truth, prediction, rows, and their share of the true class
     n_left_out: int
 
 
 def confusion_of(result: Result) -> Confusion | None:
-    labels = [name(entry["label"]) for entry in result.summary.get("classes", ())]
-    counts = result.confusion
+    labels, counts = [entry["label"] for entry in result.summary.get("classes", ())], result.confusion.round()
     if len(labels) < 2 or not counts.any():
         return None
     rows, wrong = counts.sum(axis=1), counts - np.diag(counts.diagonal())
-    truths, answers = np.nonzero(wrong)
-    worst = np.argsort(-wrong[truths, answers], kind="stable")[:_MOST_MIX_UPS]
-    mix_ups = [(labels[t], labels[a], int(wrong[t, a])) for t, a in np.c_[truths, answers][worst]]
-    shown = np.argsort(-rows, kind="stable")[:_MOST_CLASSES]
-    counts = counts[np.ix_(shown, shown)]
-    shares = counts / np.maximum(rows[shown, None], 1)
-    return Confusion([labels[at] for at in shown], counts, shares, mix_ups, len(labels) - len(shown))
+    pairs = np.argwhere(wrong > 0)
+    pairs = pairs[np.argsort(-wrong[wrong > 0], kind="stable")]
+    mix_ups = [
+        (labels[t], labels[a], int(wrong[t, a]), wrong[t, a] / rows[t]) for t, a in pairs[:_MOST_MIX_UPS]
+    ]
+    by_size = np.argsort(-rows, kind="stable").tolist()
+    chosen = list(dict.fromkeys([*pairs.ravel().tolist(), *by_size]))[:_MOST_CLASSES]
+    shown = [code for code in by_size if code in chosen]
+    grid, sizes = np.ix_(shown, shown), np.maximum(rows[shown, None], 1)
+    worst_share = (wrong[grid] / sizes).max() or 1
+    n_left_out = len(labels) - len(shown)
+    return Confusion(
+        [labels[at] for at in shown], counts[grid], counts[grid] / sizes, worst_share, mix_ups, n_left_out
+    )
 
 
 def by_misses(classes: list[dict[str, Any]]) -> list[dict[str, Any]]:

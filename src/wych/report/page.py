@@ -8,10 +8,10 @@ from markupsafe import Markup
 
 from wych import __version__
 from wych.metrics.result import Result
-from wych.report import changes, mistakes, words
+from wych.report import alerts, changes, mistakes, verdict, words
 from wych.report.charts import Bar
+from wych.report.scorecard import MEASURES, Scorecard
 from wych.report.timeline import timeline_of
-from wych.report.verdict import Score, verdict_on
 
 
 @cache
@@ -24,14 +24,22 @@ def _environment() -> Any:
         extensions=["jinja2.ext.do"],
         undefined=StrictUndefined,
     )
-    environment.filters.update(share=words.share, number=words.number, name=words.name, prose=words.prose)
-    environment.globals.update(
-        count=words.count, Bar=Bar, Score=Score, boxes=changes.boxes, mistakes=mistakes, version=__version__
+    environment.filters.update(
+        share=words.share, number=words.number, name=words.name, marked=words.marked, prose=words.prose
     )
+    environment.globals.update(
+        count=words.count,
+        times=words.times,
+        label_fates=words.label_fates,
+        Bar=Bar,
+        MEASURES=MEASURES,
+        version=__version__,
+    )
+    environment.globals.update(alerts=alerts, boxes=changes.boxes, mistakes=mistakes, verdicts=verdict)
     return environment
 
 
-def render(result: Result, title: str = "", refresh: int | None = None) -> str:
+def render(result: Result, title: str = "") -> str:
     """Return the report on a result, as a whole HTML page.
 
     Parameters
@@ -40,8 +48,6 @@ def render(result: Result, title: str = "", refresh: int | None = None) -> str:
         From `wych.evaluate` or `Job.result`.
     title
         The stream's name.
-    refresh
-        The seconds after which the page reloads itself.
 
     Examples
     --------
@@ -49,36 +55,41 @@ def render(result: Result, title: str = "", refresh: int | None = None) -> str:
     >>> "No rows have come yet." in render(wych.Job().result())
     True
     """
-    score = Score(result.summary)
     return (
         _environment()
         .get_template("report.html")
         .render(
             title=title,
-            refresh=refresh,
             result=result,
             summary=result.summary,
-            score=score,
-            verdict=verdict_on(result, score),
+            card=Scorecard(result.summary),
             timeline=timeline_of(result),
             changes=changes.Changes(result),
         )
     )
 
 
+def ranked(results: Mapping[str, Result]) -> dict[str, Scorecard]:
+    """Score several models' results on a stream, best first, by the measure that suits the first."""
+    measure = next(iter(results.values())).summary["measure"]
+    cards = {model: Scorecard(result.summary, measure) for model, result in results.items()}
+    return dict(sorted(cards.items(), key=lambda item: item[1].measure.badness(item[1].figure)))
+
+
 def render_comparison(results: Mapping[str, Result], title: str = "") -> str:
-    """Return a page with one table and one plot of several models' results on a stream, best first."""
-    first = next(iter(results.values()))
+    """Return a page with one table and one plot of several models' results on a stream."""
+    cards = ranked(results)
+    best = next(iter(cards))
     return (
         _environment()
         .get_template("comparison.html")
         .render(
             title=title,
-            refresh=None,
-            results=results,
-            summary=first.summary,
-            score=Score(first.summary),
-            timeline=timeline_of(first, len(results)),
+            results={model: results[model] for model in cards},
+            cards=cards,
+            summary=results[best].summary,
+            card=cards[best],
+            timeline=timeline_of(results[best], len(results)),
         )
     )
 

@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 
 from wych.kernels.jit import Floats, Ints
 from wych.metrics.result import Result
-from wych.report.charts import Chart, calendar_axis, linear_axis
-from wych.report.verdict import Score
+from wych.report.charts import Chart, calendar_axis, linear_axis, moment_text
+from wych.report.scorecard import Measure, Scorecard
+from wych.report.verdict import rule_series
 from wych.report.words import name
 
 _DATES = (1e8, 1e11)  # in seconds. Any other time is a plain number, such as seconds since the start.
 _STEADY_ROWS = 300  # scored, that a rolling mean should span
+_STEADY_POSITIVES = 20  # likewise, of a rare class
 _MOST_PARTS = 8  # as many as there are colours
 
 
@@ -26,7 +27,8 @@ class Timeline:
         width = starts[1] - starts[0] if len(starts) > 1 else result.summary["rows"]
         self.edges = np.append(starts, min(starts[0] + result.summary["rows"], starts[-1] + width))
         n_bends = 64 if n_models < 3 else 20  # Many lines must be smoother, to be told apart.
-        steady = math.ceil(_STEADY_ROWS / max(result.history["scored"].mean(), 1))
+        n_steady = max(_STEADY_ROWS, _STEADY_POSITIVES / (result.summary.get("positive_share") or 1))
+        steady = math.ceil(n_steady / max(result.history["scored"].mean(), 1))
         self._reach = max(min(steady, len(starts) // 8), len(starts) // n_bends, 1)
         self.span = int(self._reach * width)
         clock = _clock(self.edges, result.history["time"])
@@ -38,46 +40,77 @@ class Timeline:
         self.axis = (
             calendar_axis(first, last)
             if self._dated
-            else linear_axis(first, last, "time" if clock else "row")
+            else linear_axis(first, last, "time" if clock else "row", whole=not clock)
         )
 
     def at(self, rows: Any) -> Any:
         return np.interp(rows, self._known, self._places)
 
     def date(self, row: int) -> str:
-        return f"{datetime.fromtimestamp(self.at(row), UTC):%d %b %Y}".lstrip("0") if self._dated else ""
+        return moment_text(self.at(row), self.axis.high - self.axis.low) if self._dated else ""
 
-    def rolling(self, history: Mapping[str, Any], series: str) -> Floats:
+    @property
+    def pace(self) -> tuple[float, str] | None:
+        """The rows in a day, or in an hour or a week where that reads better, if the rows have dates."""
+        if not self._dated:
+            return None
+        days, n_rows = (self.axis.high - self.axis.low) / 86_400, self.edges[-1] - self.edges[0]
+        if days < 1:
+            return n_rows / days / 24, "an hour"
+        return (n_rows / days, "a day") if n_rows >= 5 * days else (7 * n_rows / days, "a week")
+
+    def rolling(self, series: Floats, weights: Ints) -> Floats:
         """Average over the `span` rows up to the end of each window, so that no change shows early."""
-        scored, taps = history["scored"], np.ones(self._reach)
+        weights, taps = weights * np.isfinite(series), np.ones(self._reach)
         total, rows = (
-            np.convolve(values, taps)[: len(scored)]
-            for values in (np.nan_to_num(history[series]) * scored, scored)
+            np.convolve(values, taps)[: len(series)] for values in (np.nan_to_num(series) * weights, weights)
         )
         means = total / np.where(rows > 0, rows, np.nan)
         means[: self._reach // 2] = np.nan  # These would rest on a handful of rows.
         return means
 
-    def errors(self, models: Mapping[str, Result]) -> Chart:
-        """Draw each model's rolling error over that of the simple rules."""
+    def losses(self, models: Mapping[str, Result], measure: Measure) -> Chart:
+        """Draw each model's rolling loss over that of the two best simple rules, and of a baseline column."""
         first = next(iter(models.values()))
-        score, x = Score(first.summary), self.at(self.edges[1:])
-        curves = [self.rolling(result.history, "error") for result in models.values()]
-        rivals = [self.rolling(first.history, series) for series in ("no_change_error", "majority_error")]
+        card, x, history = Scorecard(first.summary, measure.key), self.at(self.edges[1:]), first.history
+
+        def smooth(series: Floats, weights: Ints = history["scored"]) -> Floats:
+            return self.rolling(series, weights).clip(0) ** (0.5 if measure.key == "rmse" else 1)
+
+        curves = {
+            title: smooth(result.history[measure.series], result.history["scored"])
+            for title, result in models.items()
+        }
+        rules = {
+            title: smooth(series) for title, series in rule_series(card, history, measure.series).items()
+        }
+        baseline = card.against_baseline
+        drawn = baseline and baseline.measure.series == measure.series and "baseline_error" in history
+        others = [smooth(history[f"baseline_{measure.series}"])] if drawn else []
         # A hopeless rule may leave the chart, rather than flatten the lines that matter.
-        top = 1.15 * _height([*curves, min(rivals, key=np.nansum)])
-        top = (top or 1) if score.in_amounts else min(top or 1, 1)
-        y = linear_axis(0, top, percent=not score.in_amounts)
-        chart = Chart(f"{score.measure} over time, beside the simple rules", self.axis, y)
-        for rule, curve, style in zip(score.rules, rivals, ("rule", "rule dashed"), strict=False):
-            above = " (above the chart)" if rule.error > top else ""
-            chart.line(x, curve, style, f"{rule.title}{above}")
-        for colour, (title, curve) in reversed(list(enumerate(zip(models, curves, strict=True)))):
+        top = 1.15 * _height([*curves.values(), next(iter(rules.values())), *others]) or 1
+        is_share = measure.key == "accuracy"
+        y = linear_axis(0, min(top, 1) if is_share else top, percent=is_share)
+        chart = Chart(f"{measure.title} over time, beside the simple rules", self.axis, y)
+        for (title, curve), style in zip(rules.items(), ("rule", "rule dashed"), strict=False):
+            above = (curve > top).sum() > (curve <= top).sum()
+            chart.line(x, curve, style, f"{title}{' (above the chart)' if above else ''}")
+        if baseline and others:
+            chart.line(x, others[0], "baseline", name(baseline.rival.title))
+        for colour, (title, curve) in reversed(list(enumerate(curves.items()))):
             chart.line(x, curve, f"c{colour}", title)
         return chart
 
+    def severities(self, marks: Iterable[tuple[int, float, str]]) -> Chart:
+        """Draw a stem for each change, given its first row, its severity and its kind."""
+        chart = Chart("How severe each change was", self.axis, linear_axis(0, 1))
+        for row, severity, kind in marks:
+            chart.line([self.at(row)] * 2, [0, severity], kind)
+            chart.dots([self.at(row)], [severity], f"{kind} large")
+        return chart
+
     def coverage(self, result: Result) -> Chart:
-        covered = self.rolling(result.history, "coverage")
+        covered = self.rolling(result.history["coverage"], result.history["scored"])
         y = linear_axis(np.fmin.reduce(covered - 0.02, initial=0.7).clip(0), 1, percent=True)
         chart = Chart("Coverage over time", self.axis, y)
         chart.line([self.axis.low, self.axis.high], [0.9, 0.9], "rule dashed", "The aim, 90%")

@@ -1,73 +1,19 @@
-"""Is the model any good? The answer in words, against the simple rules."""
+"""Is the model any good? The answer in words, against the simple rules and any baseline column."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from statistics import median
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from wych.events.describe import quote
-from wych.metrics.result import Result
+from wych.events.wording import listing, quote
 from wych.report.mistakes import by_misses
+from wych.report.scorecard import MEASURES, Duel, Scorecard, Standing
 from wych.report.words import count, number, share
 
-FEWEST_ROWS = 100  # on which a verdict may rest
-_MARGIN = 0.03  # A smaller share of the error is a tie.
-_RULES = {
-    "no_change": ("No change", "repeating the newest known label"),
-    "majority": ("Majority", "always naming the most common class"),
-    "last_value": ("Last value", "repeating the newest known value"),
-    "median": ("Median", "always giving the middle value so far"),
-    "key_last": ("Key's last", "repeating the newest known label of the row's key"),
-    "mean": ("Mean", "always giving the average so far"),
-}
-
-Standing = Literal["better", "level", "worse", "unknown"]
-
-
-class Rule(NamedTuple):
-    title: str
-    method: str
-    error: float
-
-
-class Score:
-    """A summary's error beside the simple rules'. An error is a share of rows, or a mean amount."""
-
-    def __init__(self, summary: Mapping[str, Any]) -> None:
-        self.in_amounts, self.scored = "mae" in summary, summary["scored"]
-        self.model = "wych" if (model := summary.get("model", "default")) == "default" else model
-        self.error = self._error_in(summary)
-        self.rules = [
-            Rule(*_RULES[rule], self._error_in(figures)) for rule, figures in summary["baselines"].items()
-        ]
-        self.best = min(self.rules, key=lambda rule: rule.error)
-        self.measure = "Average error" if self.in_amounts else "Rows predicted wrongly"
-
-    def _error_in(self, figures: Mapping[str, Any]) -> float:
-        figure = figures["mae" if self.in_amounts else "accuracy"]
-        return math.nan if figure is None else figure if self.in_amounts else 1 - figure
-
-    def show(self, error: float) -> str:
-        return "–" if math.isnan(error) else number(error) if self.in_amounts else share(error)
-
-    def compare(self, error: float, rival: float, n_rows: int) -> Standing:
-        if n_rows < FEWEST_ROWS or math.isnan(error + rival):
-            return "unknown"
-        # Two standard errors of McNemar's test, had the two never erred on the same row.
-        chance = 0 if self.in_amounts else 2 * math.sqrt((error + rival) / n_rows)
-        if abs(error - rival) <= max(chance, _MARGIN * rival):
-            return "level"
-        return "better" if error < rival else "worse"
-
-    @property
-    def rank(self) -> float:
-        """A key that sorts the best first."""
-        return self.error if self.scored else math.inf
-
-    @property
-    def standing(self) -> Standing:
-        return self.compare(self.error, self.best.error, self.scored)
+_NAMED_KEYS = 3
 
 
 class Verdict(NamedTuple):
@@ -76,60 +22,187 @@ class Verdict(NamedTuple):
     sentences: list[str]
 
 
-def verdict_on(result: Result, score: Score) -> Verdict:
-    summary, show, best = result.summary, score.show, score.best
+def verdict_on(card: Scorecard, history: Mapping[str, Any] | None = None) -> Verdict:
+    """Judge a summary. With the `history` of its result, also say if the stream ended otherwise."""
+    summary = card.summary
     if not summary["rows"]:
         return Verdict("unknown", "No rows have come yet.", [])
-    if not score.scored:
+    if not card.scored:
         why = "A row counts once its label is known, if the model had learned from an earlier label."
-        return Verdict("unknown", "No prediction could be checked yet.", [why])
+        return Verdict("unknown", "No prediction could be checked yet.", [why, *expectation(summary)])
     if len(seen := [entry["label"] for entry in summary.get("classes", ())]) == 1:
         why = f"Every label so far is {quote(seen[0])}, so any rule is always right."
         return Verdict("unknown", "There is only one class, and nothing to tell apart.", [why])
-    own, rival = (
-        f"off by {show(error)}" if score.in_amounts else f"right on {share(1 - error)}"
-        for error in (score.error, best.error)
-    )
+    rules, baseline = card.against_rules, card.against_baseline
+    # A rare class is judged by its ranking, and then by its probabilities.
+    calibration = Scorecard(summary, "log_loss").against_rules if rules.measure.is_gain else None
+    notes = summary.get("notes", ())
+    sentences = [
+        _facts(card, rules, calibration),
+        *beside_baseline(card),
+        *(f"Take care: {note}." for note in notes if "gives the target away" in note),
+        *worst_keys(card.keys_worst_first()),
+        *_lately(card, history or {}),
+        *([] if rules.measure.is_gain else _missed(summary)),
+        *estimation(summary),
+        *expectation(summary),
+    ]
+    return Verdict(*_headline(rules, calibration, baseline), sentences)
+
+
+def _headline(rules: Duel, calibration: Duel | None, baseline: Duel | None) -> tuple[Standing, str]:
+    if rules.standing != "better":
+        return rules.standing, {
+            "level": "Not clearly. A simple rule does about as well.",
+            "worse": "No. A simple rule does better.",
+            "unknown": "It is too early to say.",
+        }[rules.standing]
+    if baseline and baseline.standing != "unknown":
+        column = quote(baseline.rival.title)
+        return {
+            "better": ("better", f"Yes. It beats {column}, and the simple rules."),
+            "level": ("level", f"It beats the simple rules. It does about as well as {column}."),
+            "worse": ("worse", f"Not good enough. It beats the simple rules, but {column} does better."),
+        }[baseline.standing]  # type: ignore[return-value]
+    if calibration and calibration.standing == "worse":
+        return "level", "Partly. It ranks the rows well, but a simple rule gives better probabilities."
+    own, rival = rules.own, rules.rival.figure
+    if rules.measure.is_gain:
+        gain = f"{number(own / rival, 2)} times" if own >= 2 * rival > 0 else "above"
+        return "better", f"Yes. Its average precision is {gain} that of the best simple rule."
+    saved = f"{math.floor(100 * (1 - own / rival) + 1e-9)}%"
+    if rules.measure.key == "accuracy":
+        return "better", f"Yes. It makes {saved} fewer mistakes than the best simple rule."
+    subject = "log loss is" if rules.measure.key == "log_loss" else "errors are"
+    return "better", f"Yes. Its {subject} {saved} smaller than the best simple rule's."
+
+
+def positives(summary: Mapping[str, Any]) -> str:
+    """Name the rows that the ranking looks for."""
+    if "negative" in summary:
+        return f"any class but {quote(summary['negative'])}"
+    return quote(summary["positive"]) if "positive" in summary else "the rarer classes"
+
+
+def _facts(card: Scorecard, rules: Duel, calibration: Duel | None) -> str:
+    measure, own, rival, _ = rules
+    rows = count(card.scored, "row")
+    if measure.key == "accuracy":
+        return (
+            f"It was right on {share(1 - own)} of {rows}. "
+            f"The best simple rule, {rival.method}, was right on {share(1 - rival.figure)}."
+        )
     facts = (
-        f"It was {own} {'on average, over' if score.in_amounts else 'of'} {count(score.scored, 'row')}. "
-        f"The best simple rule, {best.method}, was {rival}."
+        f"Its {measure.name} was {measure.show(own)}, over {rows}. "
+        f"That of the best simple rule, {rival.method}, was {measure.show(rival.figure)}."
     )
-    leaks = [f"Take care: {note}." for note in summary.get("notes", ()) if "gives the target away" in note]
-    sentences = [facts, *leaks, *_lately(result, score), *_missed(summary)]
-    return Verdict(score.standing, _headline(score), sentences)
+    if calibration is None:
+        return facts
+    return (
+        f"It is judged by how well it ranks the {share(card.summary['positive_share'])} of rows that are "
+        f"{positives(card.summary)}. {facts} Its log loss was {number(calibration.own)}, "
+        f"against {number(calibration.rival.figure)} for the best rule."
+    )
 
 
-def _headline(score: Score) -> str:
-    if score.standing == "better":
-        saved = f"{math.floor(100 * (1 - score.error / score.best.error) + 1e-9)}%"
-        if score.in_amounts:
-            return f"Yes. Its errors are {saved} smaller than those of the best simple rule."
-        return f"Yes. It makes {saved} fewer mistakes than the best simple rule."
-    return {
-        "level": "Not clearly. A simple rule does about as well.",
-        "worse": "No. A simple rule does better.",
-        "unknown": "It is too early to say.",
-    }[score.standing]
+def beside_baseline(card: Scorecard) -> list[str]:
+    if not (card.scored and (duel := card.against_baseline)):
+        return []
+    measure, own, rival, standing = duel
+    column, part = quote(rival.title), card.summary["baseline"]["share"]
+    if not part:
+        return [f"The baseline {column} had no value in any scored row."]
+    outcome = {
+        "better": f"It beats {column}",
+        "level": f"It does about as well as {column}",
+        "worse": f"It loses to {column}",
+        "unknown": f"It is too early to compare it with {column}",
+    }[standing]
+    rows = "the same rows" if part > 1 - 1e-9 else f"the {share(part)} of rows where that has a value"
+    flags = ", with as many rows flagged," if measure.key == "recall" else ""
+    figures = f"{measure.show(own)}, against {measure.show(rival.figure)}"
+    return [f"{outcome}: on {rows}{flags} its {measure.name} is {figures}."]
 
 
-def _lately(result: Result, score: Score) -> list[str]:
+def worst_keys(cards: Sequence[Scorecard]) -> list[str]:
+    """Name the keys with the highest errors, and those that lose most to a simple rule."""
+    cards = [card for card in cards if not card.is_small]
+    if len(cards) < 2:
+        return []
+    measure, usual = cards[0].measure, median(card.figure for card in cards)
+    named = [
+        f"{quote(card.summary['key'])} ({measure.show(card.figure)})"
+        for card in cards[:_NAMED_KEYS]
+        if card.figure > usual
+    ]
+    sentences = []
+    if named:
+        typical = f"{measure.show(usual)} for a typical key"
+        sentences.append(f"The {measure.name} is highest for {listing(named)}, against {typical}.")
+    duels = [(card.against_rules, card.summary["key"]) for card in cards]
+    if lost := sorted((duel.rival.figure / duel.own, key) for duel, key in duels if duel.standing == "worse"):
+        losers = listing([quote(key) for _, key in lost[:_NAMED_KEYS]], len(lost))
+        sentences.append(f"A simple rule does better for {losers}.")
+    return sentences
+
+
+def standings(cards: Sequence[Scorecard]) -> Counter[Standing]:
+    return Counter(card.against_rules.standing for card in cards)
+
+
+def expectation(summary: Mapping[str, Any]) -> list[str]:
+    """Say what accuracy to expect of the rows that have no label yet."""
+    if "expected_accuracy" not in summary:
+        return []
+    return [
+        f"For {count(summary['unlabelled_rows'], 'row')} without a label, its probabilities lead one to "
+        f"expect an accuracy of {share(summary['expected_accuracy'])}. That cannot see a changed concept, "
+        "where the same rows now have other labels."
+    ]
+
+
+def estimation(summary: Mapping[str, Any]) -> list[str]:
+    if "effective_rows" not in summary:
+        return []
+    return [
+        "The figures are estimates for all rows: each label is weighted by the inverse of the chance that it "
+        f"was asked for. They are about as precise as from {count(summary['effective_rows'], 'random row')}."
+    ]
+
+
+def _lately(card: Scorecard, history: Mapping[str, Any]) -> list[str]:
     """Speak up if the end of the stream tells another story than the whole."""
-    history = result.history
+    measure = MEASURES["log_loss"] if card.measure.is_gain else card.measure
     if not history or not len(recent := np.flatnonzero(history["scored"])):
         return []
     recent = recent[-max(len(recent) // 5, 1) :]
-    n_rows = history["scored"][recent]
-    error, *rivals = (
-        float(np.average(history[series][recent], weights=n_rows))
-        for series in ("error", "no_change_error", "majority_error")
+    weights, power = history["scored"][recent], 0.5 if measure.key == "rmse" else 1
+    own, *rivals = (
+        float(np.average(series[recent], weights=weights) ** power)
+        for series in (history[measure.series], *rule_series(card, history, measure.series).values())
     )
-    standing = score.compare(error, min(rivals), n_rows.sum())
-    if standing in (score.standing, "level", "unknown"):
+    part = weights.sum() / history["scored"].sum()
+    standing = card.compare(measure, own, min(rivals), part)
+    if standing in (card.against_rules.standing, "level", "unknown"):
         return []
     return [
-        f"Lately it has done {standing} than the simple rules: its error on the last {n_rows.sum():,} rows "
-        f"is {score.show(error)}, against {score.show(min(rivals))}."
+        f"Lately it has done {standing} than the simple rules: its {measure.name} on the last "
+        f"{count(weights.sum(), 'row')} is {measure.show(own)}, against {measure.show(min(rivals))}."
     ]
+
+
+def rule_series(card: Scorecard, history: Mapping[str, Any], series: str) -> dict[str, Any]:
+    """Give each simple rule's part of a history by its title, the best rule first."""
+    if series == "log_loss":  # Of the majority rule, this follows from how often it was wrong.
+        rule = next(rule for rule in card.rules if rule.title == "Majority")
+        figures, wrong = card.summary["baselines"][rule.key], history["majority_error"]
+        right = min(max(figures["accuracy"], 1e-9), 1 - 1e-9)
+        cost = (figures["log_loss"] + right * math.log(right)) / (1 - right)
+        return {rule.title: wrong * cost - (1 - wrong) * math.log(right)}
+    prefixes = {"last_value": "no_change", "mean": "majority"}
+    rules = sorted(card.rules, key=lambda rule: card.measure.badness(rule.figure))
+    keys = {rule.title: rule.key.removesuffix("_rule") for rule in rules}
+    return {title: history[f"{prefixes.get(key, key)}_{series}"] for title, key in keys.items()}
 
 
 def _missed(summary: Mapping[str, Any]) -> list[str]:

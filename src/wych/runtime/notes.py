@@ -5,6 +5,7 @@ from typing import Any
 
 from wych.columns.targets import Classes
 from wych.job.engine import Job
+from wych.report.words import count
 
 _NAMED = 8
 
@@ -40,17 +41,18 @@ def summary_notes(summary: dict[str, Any], positive: str | None) -> list[str]:
     if positive is not None and labels and known.find(positive) < 0:
         classes = some(list(map(repr, labels)))
         notes.append(f"No row has the --positive class {positive!r}. The classes are {classes}.")
-    if summary["rows"] and not summary["scored"]:
+    if summary["task"] and summary["rows"] and not summary["scored"]:
         notes.append("No row was scored, as no label was learned before a labelled row was predicted.")
     if counts.get("repeated_rows"):
         notes.append(
-            f"{counts['repeated_rows']:,} rows repeat an earlier id, and were not learned. "
+            f"Did not learn {count(counts['repeated_rows'], 'row')} with an earlier row's id. "
             "If that column does not name single rows, copy it with --keep instead."
         )
     if counts.get("unordered_rows"):
-        notes.append(
-            f"{counts['unordered_rows']:,} rows are older than one before them, and took that one's time."
-        )
+        rows = count(counts["unordered_rows"], "row")
+        notes.append(f"Time went backwards in {rows}. Each took the latest time so far.")
     if counts.get("expired"):
-        notes.append(f"{counts['expired']:,} labels came after their rows had expired. See --waiting-mb.")
+        notes.append(
+            f"{count(counts['expired'], 'label')} came after waiting rows had expired. See --waiting-mb."
+        )
     return notes
