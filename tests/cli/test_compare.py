@@ -33,7 +33,7 @@ def test_each_model_scores_as_it_does_in_a_run_and_the_best_comes_first():
     ("amounts", "expected"),
     [
         (False, {"default", "fast", "oselm", "delm", "knn", "(no", "(majority)"}),
-        (True, {"default", "fast", "oselm", "(last", "(mean)"}),
+        (True, {"default", "fast", "oselm", "(last", "(mean)", "(median)"}),
     ],
 )
 def test_the_usual_models_suit_the_task(amounts, expected):

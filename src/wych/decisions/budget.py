@@ -14,6 +14,7 @@ from wych.kernels.jit import Floats, kernel
 
 _BINS = 1024
 _LONGEST_GAP = 3.0  # in memories. After a longer one, the old scores still give a threshold.
+_MOST_CREDIT = 4.0  # in slacks, so that a long pause does not end in a flood
 
 RATE, MEMORY, SLACK, UNIT, ELAPSED, CREDIT = range(6)
 
@@ -44,9 +45,11 @@ def new_budget(allowance: Allowance | None, memory: float, slack: float, credit:
 @kernel()
 def elapse(budget: Budget, ticks: float) -> None:
     mass, state = budget
-    kept = np.exp(-min(ticks / state[MEMORY], _LONGEST_GAP))
-    state[ELAPSED] = kept * state[ELAPSED] + (1 - kept) * state[MEMORY]
-    state[CREDIT] = min(state[CREDIT] + state[RATE] * ticks, max(state[CREDIT], state[SLACK]))
+    # Far from the budget, the recent scores are no longer like the present ones, and are forgotten sooner.
+    memory = state[MEMORY] / (1 + (state[CREDIT] / state[SLACK]) ** 4)
+    kept = np.exp(-min(ticks / memory, _LONGEST_GAP))
+    state[ELAPSED] = kept * state[ELAPSED] + (1 - kept) * memory
+    state[CREDIT] = min(state[CREDIT] + state[RATE] * ticks, _MOST_CREDIT * state[SLACK])
     state[UNIT] /= kept
     if state[UNIT] > 1e100:
         for level in range(len(mass)):

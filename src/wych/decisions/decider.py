@@ -58,7 +58,7 @@ class State(NamedTuple):
 def _alert_budget(policy: Policy) -> Budget:
     allowance = policy.allowance
     each_period = allowance.flags if allowance and allowance.period else 0
-    return new_budget(allowance, memory=max(3 * each_period, 150), slack=max(each_period, 20))
+    return new_budget(allowance, memory=max(3 * each_period, 150), slack=max(each_period / 2, 20))
 
 
 def _ask_budget(policy: Policy) -> Budget:

@@ -13,7 +13,7 @@ from wych.metrics.history import SAMPLES_A_WINDOW, History
 from wych.metrics.tally import LEAST_PROBABILITY, Tally, rank_bin
 
 ASKED_LABELS, UNASKED_LABELS, LEAN = range(3)
-_KEEP = 0.998  # of the counts of labels, at each one
+_KEEP = 0.9995  # of the counts of labels, at each one
 
 
 class Books(NamedTuple):
@@ -62,9 +62,11 @@ def _weigh(decisions: Decisions, slot: int, habits: Floats, ask: float) -> float
     habits[UNASKED_LABELS] = _KEEP * habits[UNASKED_LABELS] + (not decisions.ask[slot])
     if not decisions.ask[slot]:
         return 1.0
-    unasked_labelled = habits[UNASKED_LABELS] * ask / (habits[ASKED_LABELS] * (1 - ask))
-    # All labels come if nearly all seem to, and then noise should not weight anything.
-    return 1.0 if unasked_labelled > 0.6 else 1 + (1 / decisions.chance[slot] - 1) * (1 - unasked_labelled)
+    # Were all rows labelled, these two would be about equal. Until they clearly differ, weight nothing.
+    asked, unasked = habits[ASKED_LABELS], habits[UNASKED_LABELS] * ask / (1 - ask)
+    if unasked + 10 > 0.6 * (asked + 10):
+        return 1.0
+    return 1 + (1 / decisions.chance[slot] - 1) * (1 - unasked / asked)
 
 
 @kernel()

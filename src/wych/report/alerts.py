@@ -41,10 +41,8 @@ def thresholds(result: Result) -> list[Threshold]:
     shares = shares[shares >= curve["precision"][-1] / 25]
     points = np.unique(np.abs(np.log(curve["share"][:, None] / shares)).argmin(axis=0))
     points = points[: np.searchsorted(curve["recall"][points], 0.99) + 1][:_MOST_THRESHOLDS]
-    return [
-        Threshold(_probability(curve["threshold"][at]), *(curve[name][at] for name in Threshold._fields[1:]))
-        for at in points
-    ]
+    columns = (curve[name][points].tolist() for name in ("threshold", "share", "precision", "recall"))
+    return [Threshold(_probability(least), *figures) for least, *figures in zip(*columns, strict=True)]
 
 
 def _probability(value: float) -> str:
