@@ -1,10 +1,10 @@
-"""Run `Columns` and compare what it gives."""
+"""Run `SchemaInferrer` and compare what it gives."""
 
 import numpy as np
 
-from wych.columns.encoder import Columns
 from wych.columns.frames import as_table
 from wych.columns.options import ColumnOptions
+from wych.columns.schema import SchemaInferrer
 
 
 def named(row, layout):
@@ -25,7 +25,7 @@ def observe(columns, table):
 
 def typed(X, **options):
     """The floats of all rows, and each column's description by name."""
-    columns = Columns(ColumnOptions(**options))
+    columns = SchemaInferrer(ColumnOptions(**options))
     rows = observe(columns, as_table(X))
     return rows, described(columns)
 

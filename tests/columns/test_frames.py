@@ -141,3 +141,46 @@ def test_odd_cells_stay_apart_and_read_alike_in_frames_and_dicts(cells):
 
 def test_a_pandas_row_is_a_record():
     assert flatten(pd.Series({"a": 0.5, "b": "red"})) == {"a": 0.5, "b": "red"}
+
+
+PAIRS = [[("b", 2.0), ("a", 1.0)], [("a", 3.0)]]
+MAPS = pa.table({"m": pa.array(PAIRS, pa.map_(pa.string(), pa.float64()))})
+
+
+@pytest.mark.parametrize("X", [MAPS, MAPS.to_pandas(), MAPS.to_pylist(), pl.from_arrow(MAPS)])
+def test_a_map_s_values_are_matched_by_key(X):
+    assert typed(X)[0] == [{"m.a": 1, "m.b": 2}, {"m.a": 3}]
+
+
+VECTORS = [
+    {"v": {"type": 0, "size": 3, "indices": [2], "values": [7.0]}},
+    {"v": {"type": 1, "size": None, "indices": None, "values": [1.0, 2.0, 3.0]}},
+]
+
+
+@pytest.mark.parametrize("make", [list, pa.Table.from_pylist, pd.DataFrame])
+def test_a_spark_vector_s_values_are_matched_by_index(make):
+    rows, _ = typed(make(VECTORS))
+    assert rows == [
+        {f"v.values.{at}": value for at, value in enumerate(row)} for row in ([0, 0, 7], [1, 2, 3])
+    ]
+
+
+@pytest.mark.parametrize("fault", [{"indices": [3]}, {"indices": [-1]}, {"size": 2**18}, {"size": None}])
+def test_a_spark_vector_that_is_broken_or_too_long_is_refused(fault):
+    with pytest.raises(DataError, match=r"do not fit|limit is"):
+        as_table([{"v": VECTORS[0]["v"] | fault}])
+
+
+def test_a_dictionary_s_long_word_is_held_once():
+    chunk = pa.DictionaryArray.from_arrays([2, None, 2, 1] * 1000, ["unused", None, "w" * 10**6])
+    table = as_table(
+        pa.table({"c": pa.chunked_array([chunk, pa.array(["x"]).dictionary_encode().cast(chunk.type)])})
+    )
+    assert [cell and cell[:2] for cell in table.cells("c")[-5:]] == ["ww", None, "ww", None, "x"]
+    assert sum(map(len, filter(None, table.words))) == 10**6 + 1
+
+
+def test_a_lazy_frame_is_told_to_collect():
+    with pytest.raises(DataError, match="collect"):
+        as_table(pl.LazyFrame({"a": [1]}))

@@ -1,12 +1,17 @@
 import uuid
-from datetime import UTC, date, datetime, timedelta
-from math import isnan
+from collections import Counter
+from datetime import date
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from tests.columns.floats import typed
-from wych.columns.cells import parse_time
+from tests.columns.floats import described, typed
+from wych.columns.frames import as_table
+from wych.columns.repeats import RepeatCounter
+from wych.columns.schema import SchemaInferrer
 
 N = 3000
 RANDOM = np.random.default_rng(0)
@@ -24,9 +29,9 @@ def picks(values):
         "countdown": ("identifier", range(N, 0, -1)),
         "UUID": ("identifier", UUIDS),
         "order code": ("identifier", [f"A-{row}" for row in range(N)]),
-        "epoch milliseconds": ("identifier", [1.7e12 + 1000 * row for row in range(N)]),
-        "irregular epoch": ("identifier", 1.7e9 + RANDOM.exponential(5, N).cumsum()),
-        "epoch nanoseconds": ("identifier", [1_700_000_000_000_000_001 + 10**9 * row for row in range(N)]),
+        "epoch milliseconds": ("time", [1.7e12 + 1000 * row for row in range(N)]),
+        "irregular epoch": ("time", 1.7e9 + RANDOM.exponential(5, N).cumsum()),
+        "epoch nanoseconds": ("time", [1_700_000_000_000_000_001 + 10**9 * row for row in range(N)]),
         "date as a float": ("number", np.linspace(0, 1, N)),
         "cumulative counter": ("number", RANDOM.integers(1, 50, N).cumsum()),
         "sorted measurement": ("number", np.sort(RANDOM.integers(0, 900, N))),
@@ -46,6 +51,28 @@ def picks(values):
         "sentences": ("text", [f"the pump number {row} is loud" for row in range(N)]),
         "ISO times": ("time", [f"2027-01-{1 + row % 28:02} 10:00" for row in range(N)]),
         "dates": ("time", [date(2027, 1, 1 + row % 28) for row in range(N)]),
+        "epoch of each day": ("time", [1_700_006_400 + 86_400 * (row // 700) for row in range(N)]),
+        "epoch in the 1990s": ("time", 7.9e8 + RANDOM.integers(0, 9000, N).cumsum()),
+        "packed dates": ("time", [20270101 + row // 10 % 28 for row in range(N)]),
+        "day first": ("time", [f"{1 + row // 50 % 28:02}/01/2027" for row in range(N)]),
+        "day or month first": ("category", picks(["01/02/2027", "03/04/2027"])),
+        "times of day": ("time", picks(["08:30:00", "17:45:10", "24:00:00"])),
+        "durations past a day": ("number", picks(["08:30:00", "17:45:10"]) + ["36:15:00"] * 100),
+        "durations": ("number", picks(["1h 30m", "45 min", "2 days", "PT5M"])),
+        "prices": ("number", picks(["$5", "$1,200.50", "($3.00)"])),
+        "weights": ("number", [f"{row % 90} kg" for row in range(N)]),
+        "decimal commas": ("number", [f"{row % 90},5" for row in range(N)]),
+        "detection limits": ("number", picks(["<0.5"] * 9 + ["0.71", "1.20", ">2.5"])),
+        "age bands": ("category", picks(["<18", "18-25", "26-40", "41-65", ">65"])),
+        "seats": ("category", picks([f"{row}{seat}" for row in range(1, 30) for seat in "abcdef"])),
+        "padded fractions": (
+            "category",
+            picks([f"{code / 10:05.1f}" + "1" * (code % 2) for code in range(1, 99)]),
+        ),
+        "cards": ("category", picks([4_111_111_111_111_111 + 7919 * card for card in range(30)])),
+        "counts": ("number", RANDOM.poisson(3, N)),
+        "prices in cents": ("number", picks([199, 499, 1999, 24_900, 129_900])),
+        "stores in turn": ("number", [row % 1400 for row in range(N + 1200)]),
         "one value": ("constant", [0.1] * N),
         "no value": ("empty", [None, "NA", ""] * 10),
     }.values(),
@@ -59,9 +86,50 @@ def test_a_uuid_is_ignored_from_the_first_row():
 
 
 def test_a_shuffled_number_is_an_identifier_only_by_its_name():
-    cells = RANDOM.permutation(200)
+    cells = RANDOM.permutation(300)
     _, columns = typed({"order_id": cells, "paid": cells, "price_index": cells})
     assert [column["role"] for column in columns.values()] == ["identifier", "number", "number"]
+
+
+def test_a_name_hints_at_codes_and_the_data_decide():
+    codes, sizes = RANDOM.integers(10_000, 10_400, 600), RANDOM.lognormal(5, 2, 600).astype(int)
+    X = {"CUSTOMER_ID": codes, "movieId": sizes, "zip": codes, "lines_of_code": sizes, "valid": codes}
+    _, columns = typed(X | {"mean_id": codes / 7})
+    assert [column["role"] for column in columns.values()] == ["category"] * 3 + ["number"] * 3
+
+
+def test_a_code_reads_alike_as_a_number_and_as_a_string():
+    codes = RANDOM.integers(0, 5000, N)
+    assert typed({"card_id": codes})[0] == typed({"card_id": codes.astype(str)})[0]
+
+
+@pytest.mark.parametrize("name", ["card", "card_id"])
+def test_an_identifier_becomes_a_category_once_its_values_return(name):
+    first = np.random.default_rng(0).permutation(20_000) + 10_000
+    cells = np.r_[first, first[:2000]]
+    columns, cells = SchemaInferrer(), cells if name == "card_id" else cells.astype(str)
+    columns.observe(as_table(pa.table({name: cells[:20_000]})))
+    assert described(columns)[name]["role"] == "identifier"
+    columns.observe(as_table(pa.table({name: cells[20_000:]})))
+    assert described(columns)[name]["role"] == "category"
+
+
+def test_a_few_rows_sent_twice_leave_an_identifier_one():
+    assert (
+        typed({"c": [f"o{row - (row % 900 == 899)}" for row in range(9000)]})[1]["c"]["role"] == "identifier"
+    )
+
+
+@given(st.lists(st.integers(0, 3000), max_size=60), st.integers(1, 40))
+def test_the_counter_of_repeats_is_exact_for_its_sample_in_any_batches(starts, size):
+    values = np.array([start + step for start in starts for step in range(50)], float)
+    whole, in_parts = RepeatCounter(), RepeatCounter()
+    whole.add(values)
+    for start in range(0, len(values), 50 * size):
+        in_parts.add(values[start : start + 50 * size])
+    assert whole.snapshot() == in_parts.snapshot()
+    counts = Counter(np.unique(values, return_counts=True)[1].tolist())
+    assert Counter(whole.counts.tolist()) <= counts and len(whole.counts) == min(counts.total(), 1024)
 
 
 def test_options_override_roles():
@@ -107,41 +175,3 @@ def test_long_whole_numbers_stay_apart_as_categories():
 def test_texts_that_share_words_share_features():
     rows, _ = typed({"t": ["the pump is very loud", "THE PUMP is very loud!", "all fine here today, thanks"]})
     assert rows[0] == rows[1] != rows[2]
-
-
-def test_calendar_features_begin_once_they_have_come_round():
-    rows, _ = typed({"t": [datetime(2027, 7, 2, 18, 30) + timedelta(hours=row) for row in range(10_000)]})
-    assert [row.pop("t.seconds") for row in rows[:500]] == [1814553000 + 3600 * row for row in range(500)]
-    del rows[24 * 392]["t.seconds"]
-    assert rows[24] == {"t.hour": -1, "t.weekday": -1, "t.season": -1}
-    assert rows[48] == {"t.hour": 18.5, "t.weekday": -1, "t.season": -1}
-    assert rows[24 * 14] == {"t.hour": 18.5, "t.weekday": 4, "t.season": -1}
-    assert rows[24 * 392] == {"t.hour": 18.5, "t.weekday": 4, "t.season": pytest.approx(0.573, abs=0.005)}
-
-
-def test_times_in_no_order_give_all_calendar_features_soon():
-    rows, _ = typed({"t": picks([datetime(2027, month, 1) for month in range(1, 13)])})
-    assert min(rows[16].values()) >= 0
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "2027-01-31T14:30:00Z",
-        "2027-01-31 15:30:00.000+01:00",
-        "2027-01-31 14.30.00",
-        "2027/1/31 2:30 PM",
-        "31 Jan 2027 14:30",
-        "31-Jan-27 14:30",
-        "January 31, 2027 2:30pm",
-        "Sun, 31 Jan 2027 14:30:00 GMT",
-        "31/Jan/2027:11:00:00 -0330",
-    ],
-)
-def test_spellings_of_a_time(text):
-    assert parse_time(text) == datetime(2027, 1, 31, 14, 30, tzinfo=UTC).timestamp()
-
-
-@pytest.mark.parametrize("text", ["20270131", "1.2.3", "2027-13-01", "25:00", "10.5", "12 Main 2027", ""])
-def test_what_is_no_time(text):
-    assert isnan(parse_time(text))

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.columns.floats import typed
-from wych.columns.encoder import Columns
 from wych.columns.frames import as_table
+from wych.columns.schema import SchemaInferrer
 from wych.columns.text import pack_texts, words_of
 from wych.kernels.tokens import unpack_tokens
 
@@ -82,7 +82,7 @@ def test_lists_of_numbers_keep_their_positions():
 
 
 def test_hashes_are_spelt_again_also_for_late_values_and_in_bounded_memory():
-    columns = Columns()
+    columns = SchemaInferrer()
     early = [
         {"shop": f"s{n % 1500 // 2}", "note": f"w{n} x{n} is all right", "tags": [f"t{n}"]}
         for n in range(6000)

@@ -96,7 +96,7 @@ def test_raw_timestamps_and_row_numbers(twin_error):
     rows = [x | {"ts": 1.7e12 + 1000 * row, "row_id": row} for row, x in enumerate(ROWS)]
     job, predictions = play(rows, AMOUNTS, task="regression")
     assert error(predictions) <= twin_error + 0.05
-    assert [column["role"] for column in job.columns.describe()] == ["number"] * 2 + ["identifier"] * 2
+    assert [column["role"] for column in job.columns.describe()] == ["number", "number", "time", "identifier"]
     predictions = play(rows, AMOUNTS, task="regression", columns=ColumnOptions(ignore=("ts", "row_id")))[1]
     assert error(predictions) == twin_error
 

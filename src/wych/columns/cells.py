@@ -1,16 +1,17 @@
-"""What one cell means: nothing, a number, a time or a word."""
+"""Cells: any Python value as a number, a word or nothing, and nested records as flat ones."""
 
 import json
 import re
 from collections.abc import Collection, Mapping, Set
-from datetime import date, datetime, time, timedelta
-from math import nan
+from datetime import date, time, timedelta
 from numbers import Number
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wych.columns.quantities import EXACT, HUGE, parse_number
+from wych.columns.times import parse_time
 from wych.errors import DataError
 
 Cell = float | int | str | None
@@ -20,11 +21,10 @@ MAX_COLUMNS = 20_000
 MAX_DEPTH = 32
 _LONGEST_PREFIX = 256
 _LONGEST_LIST = 4096  # characters that are searched for quoted tags
-TAG_STARTS = ('["', "['", "[]", "[null")
+_TAG_STARTS = ('["', "['", "[]", "[null")
 NUMBERS = frozenset({float, int, bool, type(None)})
 SCALARS = NUMBERS | {str}
-EXACT = 2**53
-HUGE = 1e300  # From here up a number is a sentinel or an overflow, not a measurement.
+VECTOR_FIELDS = frozenset({"type", "size", "indices", "values"})
 
 BLANKS = frozenset(
     {"", "?", "NaN", "nan", "NAN", "NULL", "null", "N/A", "n/a", "<NA>", "NaT", "\\N"}
@@ -32,29 +32,13 @@ BLANKS = frozenset(
 )
 """Missing in any column."""
 
-GAPS = frozenset(
+MISSING_WORDS = frozenset(
     {"na", "n.a.", "n/a", "none", "null", "nil", "missing", "-", "--", "–", "—", "."}
     | {sign + word for sign in ("", "+", "-") for word in ("nan", "inf", "infinity")}
 )
 """In any case, missing among numbers or times, but words like any other among words."""
 
-_TRUTHS = {"true": 1.0, "false": 0.0}
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_MONTH_NUMBERS = {name[:size]: number for number, name in enumerate(_MONTHS, 1) for size in (3, 4, 9)}
-_CLOCK = (
-    r"(?P<hour>\d\d?)(?::|\.(?=\d\d\.))(?P<minute>[0-5]\d)(?:[:.](?P<second>[0-5]\d(?:[.,]\d+)?))?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<zone>[+-]\d\d):?(?P<zone_minutes>\d\d)?)?"
-)
-_DAYS = (
-    r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
-    r"(?P<day>\d\d?)\.?[-/ ]?(?P<month>[a-z]{3,9})\.?[-/ ]?(?P<year>\d{4}|\d\d)",
-    r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
-)
-_TIMES = [re.compile(rf"(?:[a-z]{{3,9}}, )?{day}(?:(?:[t:]|,? +){_CLOCK})?", re.I) for day in _DAYS]
-_CTIME = rf"[a-z]{{3}} (?P<month>[a-z]{{3}}) +(?P<day>\d\d?) {_CLOCK} (?P<year>\d{{4}})"
-_TIMES += [re.compile(_CLOCK, re.I), re.compile(_CTIME, re.I)]
 _QUOTED = re.compile(r"""(['"])(.*?)\1(?:, ?| |\n ?|]$)""")
-_EPOCH = datetime(1970, 1, 1)
 
 
 def plain(cell: Any) -> Cell:
@@ -102,6 +86,8 @@ def flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict
     flat = {}
     for key, cell in record.items():
         name = f"{prefix}{key}" if prefix else key if type(key) is str else column_name(key)
+        if type(cell) not in SCALARS and hasattr(cell, "toArray"):  # PySpark's own vectors
+            cell = {"values": cell.toArray()}
         if type(cell) in SCALARS or not isinstance(cell, Mapping | list | tuple | np.ndarray | Set):
             flat[name] = cell
         elif isinstance(cell, Set):
@@ -110,9 +96,34 @@ def flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict
             flat[name] = tuple(cell)
         else:
             check_width(len(flat) + len(cell))
-            inner = cell if isinstance(cell, Mapping) else dict(enumerate(cell))
-            flat.update(flatten(inner, f"{name}.", depth + 1))
+            flat.update(flatten(_by_key(cell), f"{name}.", depth + 1))
     return flat
+
+
+def _by_key(cell: Any) -> Mapping[Any, Any]:
+    """A nested value's parts. Maps and Spark's vectors come in disguise from Parquet, pandas and Polars."""
+    if isinstance(cell, Mapping):
+        return {"values": dense_vector(**cell)} if cell.keys() == VECTOR_FIELDS else cell
+    if all(type(item) is tuple and len(item) == 2 and type(item[0]) is str for item in cell):
+        return dict(cell)
+    if all(type(item) is dict and item.keys() == {"key", "value"} for item in cell):
+        return {str(item["key"]): item["value"] for item in cell}
+    return dict(enumerate(cell))
+
+
+def dense_vector(type: Any, size: Any, indices: Any, values: Any) -> Any:
+    """The values of a Spark ML vector. Where its `type` is 0, it lists only those that are not 0."""
+    if type != 0 or indices is None:
+        return values
+    try:
+        check_width(int(size))
+        dense = np.zeros(int(size))
+        dense[np.array([*map(int, indices)], np.uintp)] = values
+    except (TypeError, IndexError, OverflowError, ValueError) as error:
+        if isinstance(error, DataError):
+            raise
+        raise DataError("a sparse vector's size, indices and values do not fit", cure="Rebuild it.") from None
+    return dense.tolist()
 
 
 def _are_tags(items: Collection[Any]) -> bool:
@@ -120,7 +131,7 @@ def _are_tags(items: Collection[Any]) -> bool:
     if not all(item is None or isinstance(item, str) for item in items):
         return False
     words = list(filter(None, items))
-    if any(parse_number(word) is None and not is_gap(word) for word in words):
+    if any(parse_number(word) is None and not means_missing(word) for word in words):
         return True
     return any(word.isdigit() for word in words) and not any("." in word for word in words)
 
@@ -131,7 +142,7 @@ def parse_tags(text: str) -> list[str] | None:
     >>> parse_tags('["a", "b c"]'), parse_tags("['a' 'b']"), parse_tags("[]"), parse_tags("[1, 2]")
     (['a', 'b c'], ['a', 'b'], [], None)
     """
-    if not text.startswith(TAG_STARTS):
+    if not text.startswith(_TAG_STARTS):
         return None
     try:
         return [str(tag) for tag in json.loads(text) if tag is not None]
@@ -158,57 +169,17 @@ def largest(numbers: NDArray[Any]) -> float:
     return max(float(high), -float(low))
 
 
-def is_gap(text: str) -> bool:
-    return text in BLANKS or text.lower() in GAPS
+def means_missing(text: str) -> bool:
+    """Whether a word stands for no value, where it lies among numbers or times."""
+    return len(text) < 12 and (text in BLANKS or text.lower() in MISSING_WORDS)
 
 
-def parse_number(text: str) -> float | None:
-    """Read a number as programs write it, and a long whole one exactly. True and false are 1 and 0.
-
-    >>> parse_number("1e3"), parse_number("9007199254740993"), parse_number("True"), parse_number("inf")
-    (1000.0, 9007199254740993, 1.0, None)
-    """
-    text = text.strip()
-    if text[-1:].isalpha() or "_" in text:
-        return _TRUTHS.get(text.lower())
-    try:
-        number = float(text)
-        return int(text) if EXACT <= abs(number) < HUGE and text[1:].isdigit() else number
-    except ValueError:
-        return None
+def tidy(cell: Cell) -> Cell:
+    """None for NaN, and an int for a whole number."""
+    if type(cell) is not float:
+        return cell
+    return int(cell) if cell.is_integer() else cell if cell == cell else None
 
 
-def parse_time(text: str) -> float:
-    """Read a date or a time of day as seconds since 1970, in UTC if it names no zone. NaN if neither.
-
-    >>> parse_time("1970-01-02T01:00:00+01:00"), parse_time("2 Jan 1970"), parse_time("1:30 pm")
-    (86400.0, 86400.0, 48600.0)
-    """
-    try:
-        if (text[4:5] == text[7:8] == "-" and text[13:14] in ("", ":")) or (text[8:9] == "T" and text[14:]):
-            moment = datetime.fromisoformat(text)
-            return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
-    except ValueError:
-        pass
-    match = next(filter(None, (pattern.fullmatch(text) for pattern in _TIMES)), None)
-    try:
-        return _seconds(match.groupdict("")) if match else nan
-    except ValueError:
-        return nan
-
-
-def full_year(year: str) -> int:
-    """Two digits mean 1969 to 2068, as in POSIX."""
-    return int(year) if len(year) > 2 else 1969 + (int(year) - 69) % 100
-
-
-def _seconds(parts: dict[str, str]) -> float:
-    hour, minute = int(parts["hour"] or 0), int(parts["minute"] or 0)
-    if parts["half"]:
-        hour = hour % 12 + 12 * (parts["half"].lower() == "pm")
-    moment = _EPOCH.replace(hour=hour, minute=minute)
-    if "year" in parts:
-        month = _MONTH_NUMBERS.get(parts["month"].lower()) or int(parts["month"])
-        moment = moment.replace(full_year(parts["year"]), month, int(parts["day"]))
-    zone = int(parts["zone"] or 0) * 60 + int(parts["zone"][:1] + (parts["zone_minutes"] or "0"))
-    return (moment - _EPOCH).total_seconds() + float(parts["second"].replace(",", ".") or 0) - 60 * zone
+is_gap = means_missing
+__all__ = ["EXACT", "HUGE", "parse_number", "parse_time"]

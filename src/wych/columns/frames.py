@@ -1,7 +1,7 @@
 """Arrays, frames and records as a `Table`."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence, Set, Sized
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wych.columns.cells import EXACT, check_width, column_name, flatten, largest
+from wych.columns.cells import VECTOR_FIELDS, check_width, column_name, flatten, largest
+from wych.columns.notation import Notation
+from wych.columns.quantities import EXACT
 from wych.columns.table import Table
 from wych.errors import DataError
 
@@ -19,6 +22,7 @@ _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _NUMBERS = {
     pa.type_for_alias(name).id for name in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "float", "double")
 }
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _STRINGS = {pa.string().id, pa.large_string().id, pa.string_view().id}
 
 
@@ -38,6 +42,8 @@ def as_table(X: Any) -> Table:
         return _of_pandas(X)
     if hasattr(X, "__arrow_c_stream__") and len(getattr(X, "shape", "??")) == 2:
         return of_arrow(pa.table(X))
+    if hasattr(X, "collect"):
+        raise DataError(f"a {type(X).__name__} holds no rows yet", cure="Call its collect() first.")
     if isinstance(X, Mapping):
         if not all(isinstance(column, Sized) and not isinstance(column, str) for column in X.values()):
             raise DataError("a dict must map names to columns", cure="Pass rows as a list of dicts.")
@@ -62,9 +68,9 @@ def of_records(records: Sequence[Mapping[str, Any]]) -> Table:
 
 
 def of_arrow(table: pa.Table) -> Table:
+    """Hold an Arrow table. Structs, maps and lists of numbers give a column for each of their parts."""
+    table = flat_arrow(table)
     kinds = table.schema.types
-    if pa.StructType in map(type, kinds):
-        return of_arrow(table.flatten())
     names = distinct_names(table.column_names)
     groups = defaultdict(list)
     for at, kind in enumerate(kinds):
@@ -96,10 +102,20 @@ def of_strings(names: tuple[str, ...], columns: Sequence[pa.ChunkedArray]) -> Ta
 
 
 def flat_arrow(table: pa.Table) -> pa.Table:
-    """Give the fields of structs dotted names."""
-    while pa.StructType in map(type, table.schema.types):
-        table = table.flatten()
+    """Give the fields of structs dotted names. Spark ML's vectors stay whole."""
+    while any(map(_is_record, table.schema.types)):
+        names, columns = [], []
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            part = pa.table([column], [name])
+            part = part.flatten() if _is_record(column.type) else part
+            names += part.column_names
+            columns += part.columns
+        table = pa.table(columns, names) if columns else table.select([])
     return table
+
+
+def _is_record(kind: pa.DataType) -> bool:
+    return type(kind) is pa.StructType and set(kind.names) != VECTOR_FIELDS
 
 
 def distinct_names(names: Sequence[str]) -> tuple[str, ...]:
@@ -125,21 +141,57 @@ def distinct_names(names: Sequence[str]) -> tuple[str, ...]:
 def _of_column(name: str, column: pa.ChunkedArray) -> Table:
     kind = column.type
     if pa.types.is_dictionary(kind):
-        if kind.value_type == pa.string_view():  # Arrow cannot decode these directly.
-            column = column.cast(pa.dictionary(kind.index_type, pa.large_string()))
-        decoded = column.cast(column.type.value_type)
-        return replace(of_arrow(pa.table({name: decoded})), declared={name: "category"})
+        return replace(_of_dictionary(name, column), declared={name: "category"})
     if pa.types.is_nested(kind):
-        return of_records([flatten({name: cell}) if cell is not None else {} for cell in column.to_pylist()])
+        return _of_nested(name, column)
     if pa.types.is_date(kind):
         column, kind = column.cast(pa.timestamp("ms")), pa.timestamp("ms")
     if pa.types.is_temporal(kind):
         ticks = column.cast(pa.int32() if kind.bit_width == 32 else pa.int64()).to_numpy()
         seconds = Table.of_numbers((name,), (ticks / _PER_SECOND[kind.unit])[:, None])
-        return seconds if pa.types.is_duration(kind) else replace(seconds, declared={name: "time"})
+        if pa.types.is_duration(kind):
+            return replace(seconds, notations={name: Notation(units=("s",))})
+        notation = Notation(zone=getattr(kind, "tz", None) or "")
+        return replace(seconds, declared={name: "time"}, notations={name: notation})
     if pa.types.is_boolean(kind) or pa.types.is_floating(kind) or pa.types.is_null(kind):
         return Table.of_numbers((name,), column.cast(pa.float64()).to_numpy()[:, None])
     return Table.of_cells((name,), column.to_pylist(), len(column))
+
+
+def _of_dictionary(name: str, column: pa.ChunkedArray) -> Table:
+    """Take the words that are in use without decoding the column, in which a long one may repeat."""
+    if column.type.value_type.id not in _STRINGS:
+        return of_arrow(pa.table({name: column.cast(column.type.value_type)}))
+    words: list[Any] = [None]
+    codes = [np.empty(0, np.int32)]
+    for chunk in column.chunks:
+        used = chunk.indices.dictionary_encode()
+        dictionary = chunk.dictionary
+        if dictionary.type == pa.string_view():  # Arrow cannot take from these.
+            dictionary = dictionary.cast(pa.large_string())
+        found = dictionary.take(used.dictionary)
+        places = np.arange(len(words), len(words) + len(found)) * found.is_valid().to_numpy(False)
+        codes.append(np.append(places, 0).astype(np.int32)[used.indices.fill_null(-1).to_numpy()])
+        words += found.to_pylist()
+    return Table(
+        (name,), np.full((len(column), 1), np.nan), np.arange(1), np.concatenate(codes)[:, None], words
+    )
+
+
+def _of_nested(name: str, column: pa.ChunkedArray) -> Table:
+    kind = column.type
+    if isinstance(kind, _LISTS) and not isinstance(kind, pa.MapType) and kind.value_type.id in _NUMBERS:
+        lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+        items = pc.list_flatten(column).to_numpy()
+        if largest(items) < EXACT:
+            check_width(width := int(lengths.max(initial=0)))
+            numbers = np.full((len(column), width), np.nan)
+            numbers[np.arange(width) < lengths[:, None]] = items
+            return Table.of_numbers(tuple(f"{name}.{at}" for at in range(width)), numbers)
+    cells = column.to_pylist()
+    if isinstance(kind, pa.MapType):  # Of a key that comes twice, the last stands.
+        cells = [cell and dict(cell) for cell in cells]
+    return of_records([flatten({name: cell}) if cell is not None else {} for cell in cells])
 
 
 def _of_pandas(frame: Any) -> Table:
@@ -154,13 +206,23 @@ def _of_pandas(frame: Any) -> Table:
         name, series = names[at], frame.iloc[:, at]
         if str(getattr(series.dtype, "categories", series).dtype).startswith(("interval", "period")):
             series = series.astype(str).where(series.notna())  # Text, as such a cell is in a dict.
-        try:
-            typed[name] = pa.array(series)
-        except (pa.ArrowException, TypeError, OverflowError):  # Mixed types, or sparse.
+        if (array := _as_arrow(series)) is not None:
+            typed[name] = array
+        else:
             parts.append(of_records([flatten({name: cell}) for cell in series.tolist()]))
     parts += [of_arrow(pa.table(typed))] if typed else []
     found = dict.fromkeys(name for part in parts for name in part.names)
     return Table.join({name: None for name in names if name in found} | found, parts, len(frame))
+
+
+def _as_arrow(series: Any) -> pa.Array | None:
+    """None for mixed or sparse cells, and where Arrow would give times one zone or sets an order."""
+    try:
+        array = pa.array(series)
+    except (pa.ArrowException, TypeError, OverflowError):
+        return None
+    has_sets = pa.types.is_list(array.type) and any(isinstance(cell, Set) for cell in series)
+    return None if has_sets or (series.dtype == object and getattr(array.type, "tz", None)) else array
 
 
 def _of_array(array: NDArray[Any]) -> Table:

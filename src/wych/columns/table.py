@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wych.columns.cells import EXACT, NUMBERS, Cell, check_width, plain
+from wych.columns.cells import NUMBERS, Cell, check_width, plain, tidy
+from wych.columns.notation import Notation
+from wych.columns.quantities import EXACT
 
 _NOTHING: NDArray[Any] = np.empty(0, np.intp)
 
@@ -22,8 +24,11 @@ class Table:
     coded: NDArray[np.intp]  # the columns that may hold words
     codes: NDArray[np.int32]  # (n_rows, len(coded)), 0 where a cell is not a word
     words: list[Cell]  # starts with None
-    declared: Mapping[str, str] = field(default_factory=dict)  # roles that the source's types fix
+    declared: Mapping[str, str] = field(
+        default_factory=dict
+    )  # what the source knows: "category", "time" or "padded"
     untyped: bool = False  # the words come from a text file, where "12" is a number
+    notations: Mapping[str, Notation] = field(default_factory=dict)  # as far as the source has settled them
 
     @classmethod
     def of_numbers(cls, names: tuple[str, ...], numbers: NDArray[np.float64]) -> "Table":
@@ -62,7 +67,12 @@ class Table:
             return parts[0]
         places = {name: at for at, name in enumerate(names)}
         joined = cls.of_numbers(names, np.empty((n_rows, len(names)), order="F"))
-        coded, codes, declared = [joined.coded], [joined.codes], dict[str, str]()
+        coded, codes, declared, notations = (
+            [joined.coded],
+            [joined.codes],
+            dict[str, str](),
+            dict[str, Notation](),
+        )
         for part in parts:
             at = np.array([places[name] for name in part.names], np.intp)
             joined.numbers[:, at] = part.numbers
@@ -70,14 +80,23 @@ class Table:
             codes.append(np.where(part.codes, part.codes + (len(joined.words) - 1), 0))
             joined.words += part.words[1:]
             declared |= part.declared
-        return replace(joined, coded=np.concatenate(coded), codes=np.hstack(codes), declared=declared)
+            notations |= part.notations
+        return replace(
+            joined,
+            coded=np.concatenate(coded),
+            codes=np.hstack(codes),
+            declared=declared,
+            notations=notations,
+        )
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Table":
         numbers, codes = self.numbers[rows], self.codes[rows]
-        return Table(self.names, numbers, self.coded, codes, self.words, self.declared, self.untyped)
+        return Table(
+            self.names, numbers, self.coded, codes, self.words, self.declared, self.untyped, self.notations
+        )
 
     def without(self, names: Collection[str | None]) -> "Table":
         if not any(name in self.names for name in names):
@@ -97,7 +116,8 @@ class Table:
         """The same columns, named by position."""
         renaming = dict(zip(self.names, names, strict=True))
         declared = {renaming[name]: role for name, role in self.declared.items() if name in renaming}
-        return replace(self, names=tuple(names), declared=declared)
+        notations = {renaming[name]: one for name, one in self.notations.items() if name in renaming}
+        return replace(self, names=tuple(names), declared=declared, notations=notations)
 
     def columns(self, places: Sequence[int]) -> list[list[Cell]]:
         """The cells of some columns, by position. NaN stands for an empty cell."""
@@ -118,6 +138,35 @@ class Table:
     def column(self, at: int) -> list[Cell]:
         return self.columns([at])[0]
 
+    def cells_at(self, at: int, rows: NDArray[np.intp]) -> list[Cell]:
+        """Some cells of one column. NaN stands for an empty cell."""
+        numbers = self.numbers[rows, at].tolist()
+        if (codes := self._codes_of(at)) is None:
+            return numbers
+        return [
+            self.words[code] if code else cell
+            for cell, code in zip(numbers, codes[rows].tolist(), strict=True)
+        ]
+
+    def words_in(self, at: int) -> tuple[Any, list[Cell], NDArray[Any]]:
+        """A coded column's rows that hold words, its distinct words, and each such row's place in those."""
+        codes: Any = self._codes_of(at)
+        rows = slice(None) if codes.all() else np.flatnonzero(codes)
+        codes = codes[rows].astype(np.intp)
+        if len(self.words) > 16 * len(codes):  # The cost must follow the rows of a slice.
+            used, inverse = np.unique(codes, return_inverse=True)
+        else:
+            places = np.zeros(len(self.words), np.intp)
+            places[codes] = 1
+            used = np.flatnonzero(places)
+            places[used] = np.arange(len(used))
+            inverse = places[codes]
+        return rows, list(map(self.words.__getitem__, used.tolist())), inverse
+
+    def _codes_of(self, at: int) -> NDArray[np.int32] | None:
+        places = np.flatnonzero(self.coded == at)
+        return self.codes[:, places[-1]] if len(places) else None
+
     def cells(self, name: str) -> list[Cell]:
         """The cells of one column, with None where empty or absent, and whole numbers as ints."""
         if name not in self.names:
@@ -127,10 +176,3 @@ class Table:
     def has_values(self) -> NDArray[np.bool_]:
         """Tell the rows that hold anything at all."""
         return np.logical_or(~np.isnan(self.numbers).all(axis=1), self.codes.any(axis=1))
-
-
-def tidy(cell: Cell) -> Cell:
-    """None for NaN, and an int for a whole number."""
-    if type(cell) is not float:
-        return cell
-    return int(cell) if cell.is_integer() else cell if cell == cell else None

@@ -13,14 +13,25 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wych.columns.cells import BLANKS, HUGE, parse_number, plain
-from wych.columns.values import reader
+from wych.columns.cells import BLANKS, Cell, plain, tidy
+from wych.columns.notation import Notation
+from wych.columns.parsers import parser_for
+from wych.columns.quantities import (
+    HUGE,
+    are_padded_codes,
+    is_zero_padded,
+    parse_duration,
+    parse_number,
+    readings,
+)
+from wych.columns.times import counted_seconds
 from wych.core.state import Stateful, Tree
 from wych.errors import DataError
 
 MAX_CLASSES = 1_000
 FEW_NUMBERS = 50  # More distinct whole numbers than this are amounts.
 _EVERY_ROW_FROM = 750  # Classes from which a new one in nearly every row is no early accident.
+_AMOUNTS = Notation(decimal="")  # With one cell to go by, 1,234 could be either.
 _MAX_SPELLINGS = 10 * MAX_CLASSES
 
 
@@ -37,6 +48,7 @@ class Classes(Stateful):
     def __init__(self, merge_spellings: bool = False) -> None:
         self.merge_spellings = merge_spellings
         self.labels: list[Any] = []
+        self._merges_padded = False  # as formats 1 and 2 did, in which 007 was the class 7
         self._n_labelled = 0
         self._by_spelling: dict[Any, int] = {}
         self._by_meaning: dict[Any, int] = {}
@@ -72,8 +84,8 @@ class Classes(Stateful):
         """The number of a known class, or -1. Text also finds the number that it spells."""
         if cell in self._by_spelling:
             return self._by_spelling[cell]
-        meaning = _meaning(cell)
-        return next((at for at, label in enumerate(self.labels) if _meaning(label) == meaning), -1)
+        meaning = self._meaning(cell)
+        return next((at for at, label in enumerate(self.labels) if self._meaning(label) == meaning), -1)
 
     def mark(self) -> tuple[int, int]:
         """A point to `rewind` to, should the rows of the next labels be refused."""
@@ -85,6 +97,7 @@ class Classes(Stateful):
     def snapshot(self) -> Tree:
         return {
             "merge_spellings": self.merge_spellings,
+            "merges_padded": self._merges_padded,
             "spellings": list(self._by_spelling),
             "labelled": self._n_labelled,
         }
@@ -92,6 +105,7 @@ class Classes(Stateful):
     @classmethod
     def restore(cls, tree: Tree) -> Self:
         self = cls(tree["merge_spellings"])
+        self._merges_padded = tree.get("merges_padded", True)
         self._replay(tree)
         return self
 
@@ -121,7 +135,7 @@ class Classes(Stateful):
             return -1
         if self.merge_spellings and type(label) not in (bool, int):
             label = plain(label)
-        meaning = _meaning(label) if self.merge_spellings else label
+        meaning = self._meaning(label) if self.merge_spellings else label
         if meaning not in self._by_meaning:
             self._check_room()
             self._by_meaning[meaning] = len(self.labels)
@@ -131,6 +145,10 @@ class Classes(Stateful):
             self._by_spelling[label] = number
         self._n_labelled += 1
         return number
+
+    def _meaning(self, label: Any) -> Any:
+        is_code = isinstance(label, str) and not self._merges_padded and is_zero_padded(label.strip())
+        return label.strip() if is_code else _meaning(label)
 
     def _check_room(self) -> None:
         cure = "If it holds amounts, use --task regression or a Regressor; if it names rows, pick another."
@@ -191,18 +209,26 @@ def to_amounts(cells: Any) -> NDArray[np.float64]:
 
 
 def to_seconds(cells: Any) -> NDArray[np.float64]:
-    """Times as seconds since 1970. Numbers stay as they are, and missing cells give NaN."""
+    """Times as seconds since 1970, with NaN for missing ones. Large numbers count a smaller unit."""
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "fiu":
-        return to_amounts(cells)
+        return counted_seconds(to_amounts(cells))
     return _convert_all(
         cells, lambda cell: _convert(cell, "time", "a time", "else write it as 2027-01-31 14:30")
     )
 
 
+def _parse_amount(cell: Cell) -> float:
+    """Also takes a price, a bound, or a duration such as 01:30:00. A bare 5m could mean too many things."""
+    amount = parser_for("number", (), _AMOUNTS)[cell]
+    if amount != amount and isinstance(cell, str) and not readings(cell)[0]:
+        return nan if (seconds := parse_duration(cell.strip())) is None else seconds
+    return amount
+
+
 def _convert(cell: Any, role: str, expected: str, other_cure: str) -> float:
     cell = plain(cell)
-    value = reader(role, ())[cell]
-    if value != value and reader("empty", ())[cell] == 0:
+    value = _parse_amount(cell) if role == "number" else parser_for(role, ())[cell]
+    if value != value and parser_for("empty", ())[cell] == 0:
         marker = shlex.quote(str(cell)[:80])
         raise DataError(
             f"expected {expected}, found {reprlib.repr(cell)}",
@@ -222,15 +248,21 @@ def _convert_all(cells: Any, convert: Callable[[Any], float]) -> NDArray[np.floa
 
 
 def choose_task(cells: Any) -> Literal["classification", "regression"]:
-    """Words and a few whole numbers are classes. Fractions and many whole numbers are amounts.
+    """Words, padded codes and a few whole numbers are classes. Other numbers are amounts.
 
     >>> choose_task([0, 1, 1]), choose_task([0.5, 1, None]), choose_task(range(100))
     ('classification', 'regression', 'regression')
     """
     present = {
-        cell: n for cell, n in Counter(map(plain, as_list(cells))).items() if reader("empty", ())[cell] == 0
+        cell: n
+        for cell, n in Counter(map(plain, as_list(cells))).items()
+        if parser_for("empty", ())[cell] == 0
     }
-    numbers = [(number, n) for cell, n in present.items() if (number := reader("number", ())[cell]) == number]
+    if are_padded_codes([str(tidy(cell)).strip() for cell in present]):
+        return "classification"
+    # A few prices, bounds or durations, such as <5 and >5, name classes.
+    parse = _parse_amount if len(present) > FEW_NUMBERS else parser_for("number", ()).__getitem__
+    numbers = [(number, n) for cell, n in present.items() if (number := parse(cell)) == number]
     distinct, n_numbers = {number for number, _ in numbers}, sum(n for _, n in numbers)
     if n_numbers <= 0.8 * sum(present.values()):
         return "classification"

@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wych.kernels.jit import Floats
 
@@ -24,31 +25,42 @@ class Vocabulary:
     def wants(self, row: int) -> bool:
         return len(self.names) < self.size or row % _EVERY == 0
 
-    def note(self, names: Mapping[int, str]) -> None:
+    def note(self, found: Mapping[int, str]) -> None:
         """Take the names in a row that it `wants`."""
-        is_full = len(self.names) >= self.size
-        for code, name in names.items():
-            self.names.setdefault(code, name[:_LONGEST])
-            if is_full:
-                self.names.move_to_end(code)
-        while len(self.names) > 2 * self.size:
-            self.names.popitem(last=False)
+        names = self.names
+        is_full = len(names) >= self.size
+        for code, name in found.items():
+            if code not in names:
+                names[code] = name[:_LONGEST]
+            elif is_full:
+                names.move_to_end(code)
+        while len(names) > 2 * self.size:
+            names.popitem(last=False)
 
-    def note_block(self, first_row: int, codes: Floats, names_in: Callable[[int], Mapping[int, str]]) -> None:
-        """`note` the rows of a block, without a look at those that hold nothing new.
+    def note_block(
+        self,
+        first_row: int,
+        n_rows: int,
+        codes: Callable[[], Floats],
+        names_in: Callable[[NDArray[np.intp]], Iterable[Mapping[int, str]]],
+    ) -> None:
+        """`note` the rows of a block, without a look at those that can change nothing.
 
-        `codes` (n_rows, n_codes) holds their hashes or NaN, and `names_in` gives those of one row.
+        `codes` gives their hashes or NaN, with shape (n_rows, n_codes). `names_in` gives some rows' names.
         """
         start = 0
         if len(self.names) < self.size:
-            new = [code for code in np.unique(codes).tolist() if code == code and code not in self.names]
-            if not new:
+            hashes = codes()
+            if all(code in self.names or code != code for code in np.unique(hashes).tolist()):
                 return
-            for row in np.flatnonzero(np.isin(codes, new).any(axis=1)).tolist():
-                if not all(code in self.names for code in codes[row].tolist() if code == code):
-                    self.note(names_in(row))
+            distinct, firsts = np.unique(hashes, return_index=True)  # This sort is far slower.
+            is_new = [code == code and code not in self.names for code in distinct.tolist()]
+            rows, start = np.unique(firsts[is_new] // hashes.shape[1])[: self.size], n_rows
+            for row, found in zip(rows.tolist(), names_in(rows), strict=True):
+                self.note(found)
                 if len(self.names) >= self.size:
+                    start = row + 1
                     break
-            start = row + 1 if len(self.names) >= self.size else len(codes)
-        for row in range(start + -(first_row + start) % _EVERY, len(codes), _EVERY):
-            self.note(names_in(row))
+        if start < n_rows:
+            for found in names_in(np.arange(start + -(first_row + start) % _EVERY, n_rows, _EVERY)):
+                self.note(found)

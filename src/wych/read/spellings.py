@@ -1,57 +1,33 @@
-"""Numbers and dates as people and spreadsheets write them."""
+"""How a text file writes its numbers and dates, settled from its first rows."""
 
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from math import isnan
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wych.columns.cells import BLANKS, Cell, full_year, is_gap, parse_number, parse_time
+from wych.columns.cells import BLANKS, Cell, means_missing, tidy
 from wych.columns.frames import of_strings
-from wych.columns.table import Table, tidy
+from wych.columns.notation import DEFAULT_NOTATION, Notation
+from wych.columns.parsers import parser_for
+from wych.columns.quantities import are_padded_codes, parse_number, parse_quantity, readings, usual_unit
+from wych.columns.table import Table
+from wych.columns.times import fitting_orders
+from wych.columns.times import unpack_date as _unpack
 from wych.errors import DataError
 
-Mark = str  # "." or ",", or "" where nothing has shown which
+__all__ = ["readings"]
+
+Mark = str
+"""A column's decimal mark: "." or ",", or "" where nothing has shown which, or `PADDED`."""
+PADDED = "padded"  # Its digits are codes with leading zeros.
 Values = dict[Mark, float]
 
-_NUMBER = re.compile(
-    r"(?P<open>\()?(?P<sign>[-+−])? ?(?P<currency>[$€£¥₹])? ?(?P<late_sign>[-−])?"
-    r"(?P<digits>[.,]?\d+(?:[.,' ’]\d+)*\.?)(?P<power>[eE][-+]?\d+)?(?P<last_sign>-)?"
-    r" ?(?P<unit>[%$€£¥₹]|°[CF]?|[^\W\d_]{1,5}(?:/[^\W\d_]{1,3})?)?(?(open)\))"
-)
 PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}+|-?[0-9]++\.[0-9]++(?:[eE][-+]?[0-9]++)?")
-_WITH_MARK = {
-    ".": re.compile(r"(\d*|[1-9]\d{0,2}(?:,\d\d)*(?:[,' ’]\d{3})+)(?:\.(\d*))?"),
-    # Four groups between points are more likely an address on a network.
-    ",": re.compile(r"(\d*|[1-9]\d{0,2}(?!(?:\.\d+){3}$)(?:[.' ’]\d{3})+)(?:,(\d*))?"),
-}
-_DATE = re.compile(r"\s*(\d\d?)([-/.])(\d\d?)\2(\d{4}|(?<!\.)\d\d)(?![\d/-])(,? .*|T.*)?")
-_SHORT_DATE = re.compile(r"\s*(0[1-9]|[12]\d|3[01])(\.)(0[1-9]|1[0-2])\.(\d\d)(,? .*)?")
-_PACKED_DATE = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:(\d\d)(\d\d)(\d\d)?)?")
-
-
-def readings(text: str) -> tuple[Values, str]:
-    """What a cell is worth under each decimal mark that fits it, and its unit.
-
-    >>> readings("1,234"), readings("(1 234,5 €)")
-    (({'.': 1234.0, ',': 1.234}, ''), ({',': -1234.5}, '€'))
-    """
-    match = _NUMBER.fullmatch(unicodedata.normalize("NFKC", text).strip()) if len(text) < 100 else None
-    if not match:
-        return {}, ""
-    negative = match["open"] or match["sign"] in ("-", "−") or match["late_sign"] or match["last_sign"]
-    values = {}
-    for mark, pattern in _WITH_MARK.items():
-        if parts := pattern.fullmatch(match["digits"]):
-            whole = "".join(filter(str.isdigit, parts[1]))
-            values[mark] = float(f"{'-' if negative else ''}{whole}.{parts[2] or 0}{match['power'] or ''}")
-    return values, match["currency"] or match["unit"] or ""
 
 
 def settle_numbers(
@@ -61,12 +37,17 @@ def settle_numbers(
 
     Where the file `likes_points`, 1.234 beside 987 is near one, unless other cells say otherwise.
     """
-    numeric, units, empty = {}, set(), []
-    read = cache(readings)
+    numeric, units, empty, padded = {}, set(), [], []
     for name, cells in columns.items():
-        if not (present := {cell: read(cell) for cell in sorted(_telling_cells(cells)) if not is_gap(cell)}):
+        distinct = set(cells) - BLANKS
+        present = {
+            cell: readings(cell) for cell in sorted(_telling_cells(distinct)) if not means_missing(cell)
+        }
+        if not present:
             empty.append(name)
-        elif (unit := _usual_unit(present)) is not None and not any(map(_is_code, present)):
+        elif are_padded_codes(distinct) and usual_unit(present) == "":
+            padded.append(name)
+        elif (unit := usual_unit(present)) is not None and not any(map(_is_code, present)):
             numeric[name] = {
                 cell: values for cell, (values, own) in present.items() if values and own == unit
             }
@@ -81,16 +62,7 @@ def settle_numbers(
     marks = dict.fromkeys(empty, usual) if usual == "," or not likes_points else {}
     for name, found in numeric.items():
         marks[name] = decimal or _only(shown[name]) or usual or _unshown_mark(name, found, likes_points)
-    return marks, sorted(units - {""})
-
-
-def _usual_unit(cells: Mapping[str, tuple[Values, str]]) -> str | None:
-    """The unit, or "" for none, with which most of the cells are numbers. None if there is no such."""
-    counts = Counter(unit for values, unit in cells.values() if values)
-    unit, count = max(counts.items(), key=lambda entry: entry[1], default=("", 0))
-    if unit.isalpha() and 10 * (counts.total() - count - counts[""]) > len(cells):
-        return None  # Seats such as 1A, 2A and 2B are no amperes.
-    return unit if 2 * count > len(cells) else None
+    return marks | dict.fromkeys(padded, PADDED), sorted(units - {""})
 
 
 def _unshown_mark(column: str, cells: Mapping[str, Values], likes_points: bool) -> Mark:
@@ -101,10 +73,9 @@ def _unshown_mark(column: str, cells: Mapping[str, Values], likes_points: bool) 
     return "." if doubts else ""
 
 
-def _telling_cells(cells: Sequence[str]) -> set[str]:
+def _telling_cells(distinct: set[str]) -> set[str]:
     """The distinct cells or, of numbers as programs write them, one that shows the point."""
-    distinct = set(cells)
-    if all(map(PLAIN_NUMBER.fullmatch, distinct - BLANKS)):
+    if all(map(PLAIN_NUMBER.fullmatch, distinct)):
         return next(({cell} for cell in distinct if len(readings(cell)[0]) == 1), distinct)
     return distinct
 
@@ -120,6 +91,8 @@ def _is_code(cell: str) -> bool:
 def read_numbers(cells: pa.Table, mark: Mark, units: Collection[str]) -> Table:
     """Read text columns as numbers. Cells that are none stay words."""
     names = tuple(cells.column_names)
+    if mark == PADDED:
+        return replace(of_strings(names, cells.columns), declared=dict.fromkeys(names, PADDED))
     text = pa.concat_arrays([chunk for column in cells.columns for chunk in column.chunks])
     point = "," if mark == "," else r"\."
     is_plain = pc.match_substring_regex(text, rf"^-?\d+({point}\d+)?([eE][-+]?\d+)?$")
@@ -127,7 +100,10 @@ def read_numbers(cells: pa.Table, mark: Mark, units: Collection[str]) -> Table:
     plain = pc.replace_substring(plain, ",", ".") if mark == "," else plain
     numbers = plain.cast(pa.float64()).to_numpy(zero_copy_only=False).reshape(len(names), -1).T
     rest = of_strings(("",), [pa.chunked_array([pc.if_else(is_plain, None, text)])])
-    values = np.array([_read_number(word, mark, units) for word in rest.words], np.float64)
+    notation = Notation(mark, tuple(units))
+    values = np.array(
+        [None, *(parse_quantity(str(word).strip(), notation) for word in rest.words[1:])], np.float64
+    )
     codes = rest.codes.reshape(len(names), -1).T
     numbers = np.where(codes, values[codes], numbers)
     codes = np.where(np.isnan(numbers), codes, 0)
@@ -135,24 +111,14 @@ def read_numbers(cells: pa.Table, mark: Mark, units: Collection[str]) -> Table:
     return Table(names, numbers, coded, codes[:, coded], rest.words)
 
 
-def _read_number(word: Cell, mark: Mark, units: Collection[str]) -> float | None:
-    values, unit = readings(word) if isinstance(word, str) else ({}, "")
-    if unit and unit not in units:
-        return None
-    if mark in values or len(set(values.values())) != 1:
-        return values.get(mark)
-    return values.popitem()[1]
-
-
 def settle_date_order(table: Table) -> str | None:
     """Tell day-first from month-first dates, or refuse if the prefix has dates that could be either."""
     orders, doubt = set(), None
-    for name, matches in _columns_of_dates(table, _DATE, share=0.5):
-        own = {order for order in ("dmy", "mdy") if all(_as_iso(match, order) for match in matches)}
-        if len(own) == 1 or (own and matches[0][2] == "."):  # Nobody puts the month first with dots.
-            orders.add(min(own))
-        elif own:
-            doubt = name, matches[0][0].strip()
+    for name, words, fitting in _columns_of_dates(table):
+        if len(fitting) > 1:
+            doubt = name, next(word for word in words if fitting_orders([word]))
+        elif fitting != ["d.m.y"]:
+            orders.update(fitting)
     if doubt and not orders:
         raise DataError(
             f"dates such as {doubt[1]!r} could have the day or the month first",
@@ -163,19 +129,70 @@ def settle_date_order(table: Table) -> str | None:
 
 
 def find_short_dates(table: Table) -> list[str]:
-    """The columns of dates such as 13.01.27. One such cell could be a time of day, but not all of them."""
-    return [name for name, _ in _columns_of_dates(table, _SHORT_DATE, share=0.9)]
+    """The columns of dates such as 13.01.27."""
+    return [name for name, _, fitting in _columns_of_dates(table) if fitting == ["d.m.y"]]
 
 
-def _columns_of_dates(
-    table: Table, date: re.Pattern[str], share: float
-) -> Iterator[tuple[str, list[re.Match[str]]]]:
-    """The columns in which over that share of the distinct words are such dates, with those dates."""
-    dates = {word: match for word in table.words if isinstance(word, str) and (match := date.fullmatch(word))}
-    for at in table.coded.tolist() if dates else []:
-        words = {cell for cell in table.column(at) if isinstance(cell, str) and not is_gap(cell.strip())}
-        if len(matches := [dates[word] for word in sorted(words) if word in dates]) > share * len(words):
-            yield table.names[at], matches
+def _columns_of_dates(table: Table) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Each column of dates such as 31/01/2027: its name, its distinct words and the orders that fit."""
+    for at in table.coded.tolist():
+        words = sorted({word.strip() for word in table.words_in(at)[1] if isinstance(word, str)})
+        words = [word for word in words if not means_missing(word)]
+        if fitting := fitting_orders(words):
+            yield table.names[at], words, fitting
+
+
+def with_notations(table: Table, dialect: Mapping[str, Any]) -> Table:
+    """Pass on what a file's dialect says of its numbers and dates, for the cells that are still words.
+
+    A model keeps it too, and so reads a later dict's "1.234" or "01/02/2027" as this file would.
+    """
+    marks, units = dialect.get("decimal_marks", {}), tuple(dialect.get("units", ()))
+    by_mark = {mark: Notation(mark, units) for mark in ("", ".", ",")}
+    notations = {name: by_mark[mark] for name, mark in marks.items() if mark in by_mark}
+    for at in table.coded.tolist():
+        name = table.names[at]
+        if order := "d.m.y" if name in dialect.get("short_dates", ()) else dialect.get("date_order"):
+            notations[name] = notations.get(name, DEFAULT_NOTATION)._replace(date_order=order)
+    return replace(table, notations=notations | dict(table.notations))
+
+
+def are_packed_dates(times: Iterable[Cell]) -> bool | None:
+    """Whether times are written like 20270131, as one count of seconds in 27 may be. None if undecided.
+
+    >>> are_packed_dates([20270131, "20270201143000"]), are_packed_dates([20270131, 20270132])
+    (True, False)
+    """
+    numbers = {parse_number(str(cell)) for cell in map(tidy, times)} - {None}
+    n_dates = sum(not isnan(_unpack(number or 0)) for number in numbers)
+    return n_dates > 0.9 * len(numbers) if numbers else None
+
+
+def read_times(table: Table, name: str, packed: bool = False) -> Any:
+    """A column's times as an array of seconds, with NaN where missing. If `packed`, 20270131 is a date.
+
+    If some cells are no times, it is a list in which those stay words, for the caller's checks to name.
+    """
+    if name not in table.names:
+        return np.full(len(table), np.nan)
+    notation, at = table.notations.get(name, DEFAULT_NOTATION), table.names.index(name)
+    parser = parser_for("time", (), notation._replace(date_order="ymd") if packed else notation)
+    seconds = parser.column_moments(table, at)[:, 0]
+    unread = np.flatnonzero(np.isnan(seconds))
+    cells = {
+        row: cell
+        for row, cell in zip(unread.tolist(), map(tidy, table.cells_at(at, unread)), strict=True)
+        if cell is not None
+    }
+    if not cells:
+        return seconds
+    words = {row: cell if isinstance(cell, str) else f"{cell} among dates" for row, cell in cells.items()}
+    return [words.get(row, second) for row, second in enumerate(seconds.tolist())]
+
+
+_DATE = re.compile(r"\s*(\d\d?)([-/.])(\d\d?)\2(\d{4}|(?<!\.)\d\d)(?![\d/-])(,? .*|T.*)?")
+_SHORT_DATE = re.compile(r"\s*(0[1-9]|[12]\d|3[01])(\.)(0[1-9]|1[0-2])\.(\d\d)(,? .*)?")
+_PACKED_DATE = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:(\d\d)(\d\d)(\d\d)?)?")
 
 
 def with_iso_dates(table: Table, order: str | None, short: Collection[str]) -> Table:
@@ -187,17 +204,6 @@ def with_iso_dates(table: Table, order: str | None, short: Collection[str]) -> T
     shift = len(table.words) * np.isin(table.names, list(short))[table.coded]
     codes = np.where(table.codes, table.codes + shift, 0).astype(table.codes.dtype)
     return replace(table, codes=codes, words=[*table.words, *_respelt(table.words, _SHORT_DATE, "dmy")])
-
-
-def are_packed_dates(times: Iterable[Cell]) -> bool | None:
-    """Whether times are written like 20270131, as one count of seconds in 27 may be. None if undecided.
-
-    >>> are_packed_dates([20270131, "20270201143000"]), are_packed_dates([20270131, 20270132])
-    (True, False)
-    """
-    numbers = {cell for cell in map(tidy, times) if parse_number(str(cell)) is not None}
-    n_dates = sum(not isnan(parse_time(str(unpack_date(cell)))) for cell in numbers)
-    return n_dates > 0.9 * len(numbers) if numbers else None
 
 
 def unpack_date(cell: Cell) -> Cell:
@@ -216,5 +222,6 @@ def _respelt(words: Iterable[Cell], date: re.Pattern[str], order: str) -> list[C
 
 def _as_iso(match: re.Match[str], order: str) -> str | None:
     day, month = (int(match[1]), int(match[3]))[:: 1 if order == "dmy" else -1]
+    year = match[4] if match[4][2:] else 1969 + (int(match[4]) - 69) % 100
     fits = 1 <= day <= 31 and 1 <= month <= 12
-    return f"{full_year(match[4])}-{month:02}-{day:02}{match[5] or ''}" if fits else None
+    return f"{year}-{month:02}-{day:02}{match[5] or ''}" if fits else None
