@@ -72,12 +72,15 @@ def test_the_command_prints_tables_and_writes_plots(
     monkeypatch.setattr(delm, "GENERATORS", delm.GENERATORS[:2])
     monkeypatch.setattr(selm, "RATES", (0.0, 0.9))
     monkeypatch.setattr(cncbm, "N_BLOCKS", 4)
+    for experiment in (delm, cncbm):
+        monkeypatch.setattr(experiment, "OPEN", dict.fromkeys(["block_size", "n_members"], (50,)))
     for name in names:
         pyarrow.csv.write_csv(wych.streams.led(500).table, tmp_path / f"{name}.csv")
     options = ["--seeds", "1", "--limit", str(limit), "--out", str(out := tmp_path / "out")]
     assert main(["reproduce", paper, *options, *["--data", str(tmp_path)] * bool(names)]) == 0
     printed = capsys.readouterr().out
     assert heading in printed
+    assert ("S-ELM, 1 round" if paper == "selm" else "| n_members = ") in printed
     assert (out / f"{paper}-tables.md").read_text(encoding="utf-8") == printed
     assert (out / f"{paper}-{plot}.png").read_bytes().startswith(b"\x89PNG")
     with (out / f"{paper}-runs.csv").open(encoding="utf-8") as file:

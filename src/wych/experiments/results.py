@@ -33,12 +33,13 @@ class Records(list[dict[str, Any]]):
         return np.array([[line.where(**cell).values(measure).mean() for cell in cells] for line in lines])
 
     def table(self, measure: str, rows: str = "set", digits: int = 3) -> str:
-        """Each method's mean ± its deviation over the seeds."""
+        """Each method's mean ± its deviation over the seeds, where there are several."""
 
         def cell(runs: Records) -> str:
             by_seed = [runs.where(seed=seed).values(measure).mean() for seed in runs.distinct("seed")]
             mean, deviation = np.mean(by_seed), np.std(by_seed)
-            return "–" if np.isnan(mean) else f"{mean:.{digits}f} ± {deviation:.{digits}f}"
+            spread = f" ± {deviation:.{digits}f}" if len(by_seed) > 1 else ""
+            return "–" if np.isnan(mean) else f"{mean:.{digits}f}{spread}"
 
         methods = self.distinct("method")
         lines = (

@@ -76,6 +76,8 @@ def filtering(train: DataSet, test: DataSet) -> Split:
 # Each method's repair of the rows, and its rounds. Without gaps, S-ELM is its own base model.
 METHODS: dict[str, tuple[Callable[[DataSet, DataSet], Split] | None, int | str]] = {
     "S-ELM": (None, "auto"),
+    "S-ELM, 1 round": (None, 1),  # The first round is a fill with the medians.
+    "S-ELM, 2 rounds": (None, 2),
     "S-ELM, 5 rounds": (None, 5),
     "deletion": (deletion, 1),
     "filtering": (filtering, 1),

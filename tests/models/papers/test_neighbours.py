@@ -122,7 +122,7 @@ def test_a_tight_blob_is_novel_if_large_and_only_until_learned(finder, size, n_e
     X, y = blobs(5000)
     for start in (2000, 4500):
         plant(X, y, np.arange(start, start + size))
-    _, events, _ = drive(finder(), X, y, delay=500)
+    _, events, _ = drive(finder(n_members=6), X, y, delay=500)  # enough to remember the first blob
     found = of_kind(events, "novel_class")
     assert len(found) == n_events
     assert all(set(range(2000, 2040)) <= set(event["rows"]) for event in found)

@@ -148,8 +148,8 @@ def test_the_literal_rule_keeps_crying_drift_on_a_steady_error():
 
 def test_a_literal_stable_block_changes_nothing():
     X, y = noisy_classes(400)
-    drive(first := DELM(mode="literal", n_hidden=20), X[:200], y[:200])
-    drive(second := DELM(mode="literal", n_hidden=20), X, y)
+    drive(first := DELM(mode="literal", n_hidden=20, block_size=200), X[:200], y[:200])
+    drive(second := DELM(mode="literal", n_hidden=20, block_size=200), X, y)
     assert second.states.tolist() == [STATES.index("stable")]
     np.testing.assert_array_equal(second.readouts, first.readouts)
 
@@ -164,7 +164,7 @@ def test_one_member_without_pca_or_resets_is_oselm():
 def test_pca_drops_the_faint_direction():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 1)) + 0.01 * rng.normal(size=(200, 2))
-    drive(model := DELM(n_hidden=10), X, X[:, 0] > 0, layout=numeric_layout(2))
+    drive(model := DELM(n_hidden=10, block_size=200), X, X[:, 0] > 0, layout=numeric_layout(2))
     assert np.linalg.matrix_rank(model.nodes[1:], tol=1e-3) == 1
 
 
@@ -172,7 +172,7 @@ def test_pca_drops_the_faint_direction():
 def test_swapped_labels_are_a_drift_and_the_next_block_recovers(mode):
     X = np.random.default_rng(0).normal(size=(1000, 2))
     y = (X[:, 0] > 0) ^ (np.arange(1000) >= 600)
-    pending, events, classes = drive(model := DELM(mode=mode, n_hidden=20), X, y)
+    pending, events, classes = drive(model := DELM(mode=mode, n_hidden=20, block_size=200), X, y)
     assert STATES[model.states[2]] == "drift"
     assert ("reset", 799) in [(event["kind"], event["row"]) for event in events]
     assert np.mean(classes[pending.answers[800:].argmax(axis=1)] == y[800:]) > 0.95

@@ -9,7 +9,7 @@ from wych.estimators.stream import StreamClassifier
 @dataclass(kw_only=True, repr=False, eq=False)
 class _Chunks(StreamClassifier):
     chunk_size: int = 500
-    n_members: int = 6
+    n_members: int = 3
     n_neighbors: int = 5
     warm_up: int = 2
     random_state: Any = 0
@@ -17,7 +17,7 @@ class _Chunks(StreamClassifier):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class _Finder(_Chunks):
-    n_clusters: int = 50
+    n_clusters: int = 100
     neighborhood: int = 20
     min_group: int = 20
     interval: int = 100
@@ -36,7 +36,7 @@ class ChunkKNNClassifier(_Chunks):
     Parameters
     ----------
     chunk_size : int, default=500
-    n_members : int, default=6
+    n_members : int, default=3
     n_neighbors : int, default=5
     warm_up : int, default=2
         Chunks that settle the scaling.
@@ -65,7 +65,7 @@ class MineClassClassifier(_Finder):
     ----------
     chunk_size, n_members, n_neighbors, warm_up, random_state
         As in `ChunkKNNClassifier`.
-    n_clusters : int, default=50
+    n_clusters : int, default=100
         Balls that sum up a chunk. A row outside the balls of every member is an outlier.
     neighborhood : int, default=20
         Neighbours over which cohesion and separation are measured.

@@ -128,8 +128,10 @@ class DELMClassifier(StreamClassifier, _Boosted):
 
     Parameters
     ----------
-    n_members, n_hidden, alpha, nodes, block_size, random_state
+    n_members, n_hidden, nodes, random_state
         As in `CWEOSELMClassifier`.
+    block_size, alpha : optional
+        As there. By default they are 100 and 0.01 in the robust mode, and 1,000 and 0.1 in the literal.
     variance : float, default=0.999
         The share of variance that PCA keeps. 1 turns PCA off.
     mode : {"robust", "literal"}, default="robust"
@@ -140,13 +142,15 @@ class DELMClassifier(StreamClassifier, _Boosted):
 
     Examples
     --------
-    >>> X = [[row % 100] for row in range(800)]
-    >>> y = [(x < 50) == (row < 600) for row, (x,) in enumerate(X)]  # The labels swap at row 600.
+    >>> X = [[row % 100] for row in range(400)]
+    >>> y = [(x < 50) == (row < 300) for row, (x,) in enumerate(X)]  # The labels swap at row 300.
     >>> DELMClassifier().partial_fit(X, y).states_
     ['stable', 'stable', 'drift']
     """
 
     _model_name = "delm"
+    block_size: int | None = None  # type: ignore[assignment]
+    alpha: float | None = None  # type: ignore[assignment]
     variance: float = 0.999
     mode: Literal["robust", "literal"] = "robust"
     threshold: float | None = None

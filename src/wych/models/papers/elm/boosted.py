@@ -123,9 +123,22 @@ class DELM(Boosted):
     saved = (*Boosted.saved, "reference", "states")
 
     def __init__(
-        self, *, variance: float = 0.999, mode: str = "robust", threshold: float | None = None, **others: Any
+        self,
+        *,
+        block_size: int | None = None,
+        alpha: float | None = None,
+        variance: float = 0.999,
+        mode: str = "robust",
+        threshold: float | None = None,
+        **others: Any,
     ) -> None:
-        super().__init__(**others)
+        # A literal model learns from few of its blocks, so it needs longer ones and a firmer ridge.
+        usual_block, usual_alpha = (1000, 0.1) if mode == "literal" else (100, 0.01)
+        super().__init__(
+            block_size=usual_block if block_size is None else block_size,
+            alpha=usual_alpha if alpha is None else alpha,
+            **others,
+        )
         self.settings.update(
             variance=number("variance", variance, high=1, above=True),
             mode=choice("mode", mode, "robust", "literal"),

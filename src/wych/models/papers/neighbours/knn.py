@@ -74,7 +74,7 @@ class ChunkEnsemble(BlockLearner):
         self,
         *,
         chunk_size: int = 500,
-        n_members: int = 6,
+        n_members: int = 3,
         n_neighbors: int = 5,
         warm_up: int = 2,
         **others: Any,

@@ -36,7 +36,7 @@ class NoveltyFinder(ChunkEnsemble):
     def __init__(
         self,
         *,
-        n_clusters: int = 50,
+        n_clusters: int = 100,
         neighborhood: int = 20,
         min_group: int = 20,
         interval: int = 100,
