@@ -16,8 +16,9 @@ from tests.connect.spark_session import start
 pytestmark = pytest.mark.xdist_group("spark")
 
 N_ROWS = 2400
-ANSWERS = ["prediction", "confidence", "novelty", "novel", "group"]
+ANSWERS = ["prediction", "confidence", "novelty", "novel", "group", "alert", "ask"]
 BY_KEY = {"key": "shop", "target": "status", "order_by": "paid.at", "delay": 3}
+BY_KEY |= {"positive": 1, "alerts": "5%", "ask": 0.5, "parameters": {"keys": ["merchant"]}}
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +56,8 @@ def command(folder, table, *options):
 @pytest.fixture(scope="module")
 def keyed_run(payments, tmp_path_factory):
     folder = tmp_path_factory.mktemp("command")
-    answers = command(folder, payments, "--target", "status", "--delay", "3", "--save", "shops.wych")
+    options = "--target status --delay 3 --positive 1 --alerts 5% --ask 0.5 --keys merchant --save shops.wych"
+    answers = command(folder, payments, *options.split())
     return answers.select(ANSWERS).to_pydict(), folder / "shops.wych"
 
 
@@ -74,9 +76,12 @@ def test_a_batch_equals_the_command(spark, payments, keyed_run):
 
 
 def test_amounts_equal_the_command(spark, payments, tmp_path):
-    expected = command(tmp_path, payments, "--target", "amount").select(["prediction", "lower", "upper"])
+    options = "--target amount --quantiles 0.1,0.9 --time paid.at --delay 1h"
+    expected = command(tmp_path, payments, *options.split()).drop_columns(["row", "shop"])
+    assert expected.column_names == ["prediction", "lower", "upper", "quantile_0.1", "quantile_0.9"]
+    settings = {"quantiles": (0.1, 0.9), "time": "paid.at", "delay": "1h"}
     answered = wych.spark.run_by_key(
-        spark.createDataFrame(payments), key="shop", target="amount", order_by="paid.at"
+        spark.createDataFrame(payments), key="shop", target="amount", order_by="paid.at", **settings
     )
     assert (
         answered.orderBy("`paid.at`").toArrow().select(expected.column_names).to_pydict()
@@ -150,6 +155,7 @@ def test_mistakes_are_refused_on_the_driver(spark, payments):
     for message, call in {
         "no column 'staus'.*'status'": lambda: wych.spark.run_by_key(frame, **BY_KEY | {"target": "staus"}),
         "delay must be": lambda: wych.spark.run_by_key(frame, **BY_KEY | {"delay": -1}),
+        "needs time=": lambda: wych.spark.run_by_key(frame, **BY_KEY | {"alerts": "10/day"}),
         "name of an output": lambda: wych.spark.run_by_key(
             frame.withColumnRenamed("channel", "novel"), **BY_KEY
         ),

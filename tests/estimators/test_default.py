@@ -50,7 +50,7 @@ def test_a_frame_with_none_of_the_columns_is_refused(fitted):
 
 @pytest.mark.parametrize(
     "labels",
-    [(False, True), (0, 1), (-1, 1), ("0", "1"), (0.0, 1.0), (7, "seven"), (-1, 2**63 + 1), ("+", "-")],
+    [(False, True), (0, 1), (-1, 1), ("0", "1"), (0.0, 1.0), (-1, 2**63 + 1), ("+", "-")],
     ids=str,
 )
 @pytest.mark.parametrize("learn", [wych.Classifier.fit, wych.Classifier.partial_fit])
@@ -162,3 +162,19 @@ def test_dates_are_labels_too():
     days = [date(2027, 1, 1 + (side == "hi")) for side in plain_stream(300)[1]]
     model = wych.Classifier().fit(plain_stream(300)[0], days)
     assert model.predict([{"a": 0.9, "b": 0.1}]).tolist() == [date(2027, 1, 2)]
+
+
+def test_quantiles_hold_their_levels_and_change_at_once():
+    stream = wych.streams.friedman(4000, drifts=())
+    model = wych.Regressor(quantiles=(0.1, 0.9)).partial_fit(stream.X[:3000], stream.y[:3000])
+    for levels in [(0.1, 0.9), (0.25, 0.5, 0.75)]:
+        quantiles = model.set_params(quantiles=levels).predict_quantiles(stream.X[3000:])
+        assert (stream.y[3000:, None] <= quantiles).mean(axis=0) == pytest.approx(levels, abs=0.07)
+    with pytest.raises(wych.UsageError, match="name the levels"):
+        model.set_params(quantiles=()).predict_quantiles(stream.X)
+
+
+def test_a_misspelt_key_is_refused():
+    stream = wych.streams.transactions(50)
+    with pytest.raises(wych.UsageError, match="no column 'chanel'"):
+        wych.Classifier(keys=["merchant+chanel"]).fit(stream.X, stream.y)

@@ -71,3 +71,21 @@ def test_a_second_evaluation_goes_on_from_the_first_and_scores_only_its_own_rows
 def test_other_libraries_models_are_refused():
     with pytest.raises(wych.UsageError, match=r"such as wych\.Classifier"):
         wych.evaluate(SGDClassifier(), [[1.0]], [0])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"alerts": "2%", "alert_value": "amount", "positive": "fraud"},
+        {"ask": 0.1},
+        {"baseline": "old"},
+    ],
+)
+def test_the_settings_of_a_run_act_as_a_jobs_do_and_last_for_one_evaluation(settings):
+    stream, model = wych.streams.transactions(2000), wych.Classifier()
+    rows = stream.table.append_column("old", [np.roll(stream.y, 1)])
+    result, job = wych.evaluate(model, rows, "status", **settings), wych.Job(**settings)
+    assert result.answers.to_arrow() == job.replay(rows, "status").to_arrow()
+    assert job.summary().items() <= result.summary.items()
+    later = wych.evaluate(model, stream.table, "status")
+    assert later.answers.alert is later.answers.ask is None and "old" not in later.baselines

@@ -104,7 +104,7 @@ def test_memory_stays_level(monkeypatch):
     for n_batches in (5, 5, 50):
         rows = pa.RecordBatchReader.from_batches(batch.schema, [batch] * n_batches)
         tracemalloc.start()
-        answers = sources.collect(sources.map_blocks(job.replay, rows, "y"))
+        answers = job.replay(rows, "y")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert len(answers) == 250_000

@@ -1,4 +1,4 @@
-"""River's faces of the default model and of the drift detector."""
+"""The default model and the drift detector as River estimators."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ base: Any = import_extra("river.base", "river")
 Row = dict[Any, Any]
 
 
-class _Face:
+class _Adapter:
     _job: Job
     _n_early = 0
 
@@ -33,7 +33,7 @@ class _Face:
         return self._job.events
 
 
-class Classifier(_Face, base.Classifier):
+class Classifier(_Adapter, base.Classifier):
     """`wych.Classifier` for River. It needs no scaler, encoder or imputer before it.
 
     Parameters
@@ -44,6 +44,8 @@ class Classifier(_Face, base.Classifier):
         Decide as if all classes were equally common.
     seed
         The same as `wych run --seed`.
+    keys
+        The columns for whose values the model keeps a history. By default it chooses them.
 
     Examples
     --------
@@ -52,9 +54,11 @@ class Classifier(_Face, base.Classifier):
     True
     """
 
-    def __init__(self, preset: str = "default", balance: bool = False, seed: int = 0) -> None:
-        self.preset, self.balance, self.seed = preset, balance, seed
-        self._job = Job(parameters={"preset": preset}, balance=balance, seed=seed)
+    def __init__(
+        self, preset: str = "default", balance: bool = False, seed: int = 0, keys: list[str] | None = None
+    ) -> None:
+        self.preset, self.balance, self.seed, self.keys = preset, balance, seed, keys
+        self._job = Job(parameters={"preset": preset, "keys": keys}, balance=balance, seed=seed)
 
     @property
     def _multiclass(self) -> bool:
@@ -69,7 +73,7 @@ class Classifier(_Face, base.Classifier):
         return self._job.predict_proba_one(self._counted(x))
 
 
-class Regressor(_Face, base.Regressor):
+class Regressor(_Adapter, base.Regressor):
     """`wych.Regressor` for River. It needs no scaler, encoder or imputer before it.
 
     Parameters
@@ -78,11 +82,17 @@ class Regressor(_Face, base.Regressor):
         "default" or "fast".
     seed
         The same as `wych run --seed`.
+    keys
+        The columns for whose values the model keeps a history. By default it chooses them.
+    aim
+        Predict the "mean" or the "median".
     """
 
-    def __init__(self, preset: str = "default", seed: int = 0) -> None:
-        self.preset, self.seed = preset, seed
-        self._job = Job(task="regression", parameters={"preset": preset}, seed=seed)
+    def __init__(
+        self, preset: str = "default", seed: int = 0, keys: list[str] | None = None, aim: str = "mean"
+    ) -> None:
+        self.preset, self.seed, self.keys, self.aim = preset, seed, keys, aim
+        self._job = Job(task="regression", parameters={"preset": preset, "keys": keys, "aim": aim}, seed=seed)
 
     def predict_one(self, x: Row) -> float:
         """Predict an amount. River wants a float even before the first target, and gets 0."""

@@ -26,12 +26,14 @@ class _DefaultModel(StreamEstimator):
         self,
         *,
         preset: Preset = "default",
+        keys: Names | None = None,
         categorical: Names = (),
         ignore: Names = (),
         threads: int = 1,
         random_state: Any = 0,
     ) -> None:
         self.preset = preset
+        self.keys = keys
         self.categorical = categorical
         self.ignore = ignore
         self.threads = threads
@@ -50,7 +52,7 @@ class _DefaultModel(StreamEstimator):
         return np.array([shares.get(name, 0) for name in self._names()], np.float64)
 
     def _apply_params(self, changed: Set[str]) -> None:
-        if changed & {"threads", "class_weight"}:
+        if changed & {"threads", "class_weight", "quantiles"}:
             self._job.configure(**self._live_settings())
 
     def _live_settings(self) -> dict[str, Any]:
@@ -60,7 +62,10 @@ class _DefaultModel(StreamEstimator):
         columns = ColumnOptions(
             categorical=_column_names(self.categorical), ignore=_column_names(self.ignore)
         )
-        return {"parameters": {"preset": self.preset}, "columns": columns, **self._live_settings()}
+        return {"parameters": self._model_parameters(), "columns": columns, **self._live_settings()}
+
+    def _model_parameters(self) -> dict[str, Any]:
+        return {"preset": self.preset} | ({} if self.keys is None else {"keys": [*_column_names(self.keys)]})
 
     def _restore_fitted(self, tree: Any) -> None:
         super()._restore_fitted(tree)
@@ -82,6 +87,9 @@ class Classifier(_DefaultModel, StreamClassifier):
     ----------
     preset : {"default", "fast"}, default="default"
         Trades speed against error.
+    keys : sequence of str, optional
+        The columns for whose values the model keeps a history, such as `["card", "store+item"]`,
+        where "+" joins columns into one key. By default it chooses them, and `[]` keeps none.
     class_weight : "balanced" or dict, optional
         "balanced" decides as if all classes were equally common, and leaves the probabilities
         calibrated. A dict multiplies the weight of each class's rows.
@@ -117,6 +125,7 @@ class Classifier(_DefaultModel, StreamClassifier):
         self,
         *,
         preset: Preset = "default",
+        keys: Names | None = None,
         class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
         categorical: Names = (),
         ignore: Names = (),
@@ -124,7 +133,12 @@ class Classifier(_DefaultModel, StreamClassifier):
         random_state: Any = 0,
     ) -> None:
         super().__init__(
-            preset=preset, categorical=categorical, ignore=ignore, threads=threads, random_state=random_state
+            preset=preset,
+            keys=keys,
+            categorical=categorical,
+            ignore=ignore,
+            threads=threads,
+            random_state=random_state,
         )
         self.class_weight = class_weight
 
@@ -163,6 +177,14 @@ class Regressor(_DefaultModel, StreamRegressor):
     It takes the same data as `Classifier`, and has its parameters and attributes but for those
     about classes. The target's units and offset do not matter.
 
+    Parameters
+    ----------
+    aim : {"mean", "median"}, default="mean"
+        What `predict` estimates. Means add up, and have the least squared error. Medians have the
+        least absolute error.
+    quantiles : sequence of float, default=()
+        The levels that `predict_quantiles` and `wych.evaluate` give, such as `(0.1, 0.5, 0.9)`.
+
     Examples
     --------
     >>> import wych
@@ -170,3 +192,38 @@ class Regressor(_DefaultModel, StreamRegressor):
     >>> wych.evaluate(Regressor(), stream.X, stream.y).r2 > 0.5
     True
     """
+
+    def __init__(
+        self,
+        *,
+        preset: Preset = "default",
+        aim: Literal["mean", "median"] = "mean",
+        quantiles: Sequence[float] = (),
+        keys: Names | None = None,
+        categorical: Names = (),
+        ignore: Names = (),
+        threads: int = 1,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            preset=preset,
+            keys=keys,
+            categorical=categorical,
+            ignore=ignore,
+            threads=threads,
+            random_state=random_state,
+        )
+        self.aim = aim
+        self.quantiles = quantiles
+
+    def predict_quantiles(self, X: Any) -> Floats:
+        """Predict each row on its own at each level of `quantiles`, as an array (n_rows, n_levels)."""
+        if (quantiles := self._answer(X).quantiles) is None:
+            raise UsageError("name the levels first, as in set_params(quantiles=(0.1, 0.5, 0.9)).")
+        return quantiles
+
+    def _model_parameters(self) -> dict[str, Any]:
+        return {**super()._model_parameters(), "aim": self.aim}
+
+    def _live_settings(self) -> dict[str, Any]:
+        return {**super()._live_settings(), "quantiles": self.quantiles}

@@ -6,6 +6,8 @@ from typing import Any
 from wych.errors import UsageError
 from wych.estimators.stream import StreamEstimator, require_named_columns
 from wych.job.answers import Answers
+from wych.job.batch import Batch, make_batch
+from wych.job.engine import Job
 from wych.job.sources import collect, map_blocks
 from wych.metrics.result import Result
 
@@ -19,6 +21,11 @@ def evaluate(
     label_fraction: float = 1.0,
     sample_weight: Any = None,
     times: Any = None,
+    positive: Any = None,
+    alerts: str | None = None,
+    alert_value: str | None = None,
+    ask: float | None = None,
+    baseline: str | None = None,
 ) -> Result:
     """Predict each row and then learn from it, as `wych run` does and at its speed.
 
@@ -39,6 +46,16 @@ def evaluate(
         Learn only this seeded share of the labels. All rows are still scored.
     sample_weight, times : array-like or str, optional
         Each row's weight and when it happened, or the names of their columns.
+    positive : optional
+        The class that alerts, precision and recall are about. By default it is told from the labels.
+    alerts : str, optional
+        Mark the rows most likely to be positive, within a budget such as "1%" or, with `times`, "100/day".
+    alert_value : str, optional
+        A column of amounts. Alerts then rank by probability times that amount.
+    ask : float, optional
+        Learn only the labels that the model asks for, which are about this share. All rows are still scored.
+    baseline : str, optional
+        A column of another model's predictions or probabilities. It is scored too, and is no feature.
 
     Returns
     -------
@@ -58,17 +75,19 @@ def evaluate(
         raise UsageError(
             f"evaluate needs a wych estimator with partial_fit, such as wych.Classifier(), not {model!r}."
         )
+    settings = {"delay": delay, "label_fraction": label_fraction, "positive": positive, "ask": ask}
+    settings |= {"alerts": alerts, "alert_value": alert_value, "baseline": baseline}
     start, begun = perf_counter(), False
 
     def replay(rows: Any, targets: Any, weights: Any, _ids: None, times: Any) -> Answers:
         nonlocal begun
         job, header, table, targets, weights = model._prepare(rows, targets, weights)
+        batch = make_batch(table, targets, weights=weights, times=times, starts_stream=not job.n_rows)
         if not begun:
             if not job.n_rows:
                 require_named_columns(job, header)
-            job.configure(delay=delay, label_fraction=label_fraction)
-            job.reset_scores()
-        begun, answers = True, job.replay(table, targets, weights, times=times)
+            _begin(job, settings, batch)
+        begun, answers = True, job.process(batch).answers
         model._adopt(header, _job=job)
         return answers
 
@@ -80,3 +99,15 @@ def evaluate(
         result.summary["target"] = name
     result.answers = answers
     return result
+
+
+def _begin(job: Job, settings: dict[str, Any], batch: Batch) -> None:
+    """Take on the evaluation's settings and start its scores, unless its first batch is refused."""
+    earlier = {name: getattr(job.settings, name) for name in settings}
+    job.configure(**settings)
+    try:
+        job.check(batch)
+    except BaseException:
+        job.configure(**earlier)
+        raise
+    job.reset_scores()

@@ -37,7 +37,9 @@ Row = Mapping[Any, Any]
 
 def require_named_columns(job: Job, header: Header) -> None:
     """Check the job's column options against a whole table, where no column is still to come."""
-    require_columns([*job.columns.options.ignore, *job.columns.options.categorical], header.names)
+    keys = job.settings.parameters.get("keys") or ()
+    parts = [name for key in keys if key not in header.names for name in key.split("+")]
+    require_columns([*job.columns.options.ignore, *job.columns.options.categorical, *parts], header.names)
 
 
 class StreamEstimator(Estimator):

@@ -178,9 +178,8 @@ class Workers(Executor):
             self._send()
         if sent.outcome is None:
             sent.outcome = self._gather(sent)
-        whole = sent.outcome.answers
-        answers = replace(whole, **{name: array[rows] for name, array in whole._arrays().items()})
-        return Outcome(answers, sent.outcome.events if number == len(sent.batches) - 1 else [])
+        is_last = number == len(sent.batches) - 1
+        return Outcome(sent.outcome.answers[rows], sent.outcome.events if is_last else [])
 
     def _gather(self, sent: _Round) -> Outcome:
         try:

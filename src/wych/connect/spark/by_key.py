@@ -12,18 +12,22 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
+from pyspark.sql.pandas.types import from_arrow_type
 
 from wych.columns.targets import FEW_NUMBERS, choose_task
 from wych.connect.spark.frames import Tables, column, map_tables, widened, widened_schema
 from wych.core.stage import Task
 from wych.errors import DataError, UsageError, require_columns
+from wych.job.answers import answer_schema
 from wych.job.engine import Job
+from wych.job.settings import Settings
 from wych.persist.saving import from_bytes, to_bytes
 from wych.read.reader import PREFIX_ROWS
 
 _KEY = "_wych_key"
 _PARCEL_ROWS = 10_000
 _USUAL_PARTITIONS = 200  # Spark's default, for platforms on which the setting is "auto"
+_OUTPUT_SETTINGS = ("alerts", "alert_value", "ask", "quantiles")
 _SETTLE = 'Add task="classification" or task="regression".'
 
 
@@ -35,6 +39,7 @@ def run_by_key(
     order_by: str,
     task: Task | None = None,
     weight: str | None = None,
+    time: str | None = None,
     **settings: Any,
 ) -> DataFrame:
     """Predict each row and then learn from it, with one model for each key, as `wych run --by` does.
@@ -52,23 +57,27 @@ def run_by_key(
         text, booleans and integers are classes, and other numbers need `task`.
     weight : str, optional
         A column of row weights.
+    time : str, optional
+        The column of times on which a delay such as "3d", or a budget such as "100/day", is counted.
     **settings
-        Keywords of `wych.Job`, such as `seed`, `delay`, `model` and `columns`.
+        Keywords of `wych.Job`, such as `seed`, `delay`, `quantiles`, `alerts` and `parameters`.
 
     Returns
     -------
     DataFrame
-        The rows in no particular order, with `prediction` and either `confidence`, `novelty`,
-        `novel` and `group`, or `lower` and `upper`.
+        The rows in no particular order, with the columns that `wych run --predictions` writes.
     """
-    require_columns([key, target, order_by, *([weight] if weight else [])], df.columns)
+    require_columns([key, target, order_by, *filter(None, [weight, time])], df.columns)
     settings = {"task": task or _choose_task(df, target, order_by), "merge_spellings": True, **settings}
-    Job(**settings)  # Refuses bad settings here, and not on an executor.
+    checked = Job(**settings).settings  # Bad settings are refused here, and not on an executor.
+    require_columns(filter(None, [checked.alert_value, checked.baseline]), df.columns)
+    if checked.needs_times and not time:
+        raise UsageError("a duration, or a budget such as 100/day, needs time= to name the column of times.")
     label = df.schema[target].dataType
     work = _Work(
-        key, target, order_by, weight, settings, in_doubt=not task and isinstance(label, T.NumericType)
+        key, target, order_by, weight, time, settings, in_doubt=not task and isinstance(label, T.NumericType)
     )
-    schema = widened_schema(df, _answer_types(settings["task"], label))
+    schema = widened_schema(df, _answer_types(checked, label))
     # As in the command, keys are text without padding, and rows that have none share one model.
     df = df.withColumn(_KEY, F.btrim(F.coalesce(column(key).cast("string"), F.lit("")), F.lit(whitespace)))
     if not df.isStreaming:
@@ -104,16 +113,9 @@ def _choose_task(df: DataFrame, target: str, order_by: str) -> Task:
     return choose_task([row[0] for row in first.collect()])
 
 
-def _answer_types(task: Task, label: T.DataType) -> dict[str, T.DataType]:
-    if task == "regression":
-        return dict.fromkeys(["prediction", "lower", "upper"], T.DoubleType())
-    return {
-        "prediction": label,
-        "confidence": T.DoubleType(),
-        "novelty": T.FloatType(),
-        "novel": T.BooleanType(),
-        "group": T.LongType(),
-    }
+def _answer_types(settings: Settings, label: T.DataType) -> dict[str, T.DataType]:
+    types = {field.name: from_arrow_type(field.type) for field in answer_schema(settings, pa.null())}
+    return types | ({"prediction": label} if settings.task == "classification" else {})
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,7 @@ class _Work:
     target: str
     order_by: str
     weight: str | None
+    time: str | None
     settings: dict[str, Any]
     in_doubt: bool  # The task is a guess about numbers.
 
@@ -138,7 +141,13 @@ class _Work:
     def run_micro_batch(self, _key: Any, frames: Iterator[Any], state: Any) -> Iterator[Any]:
         import pandas as pd
 
-        job = from_bytes(bytes(state.get[0])) if state.exists else Job(**self.settings)
+        job = Job(**self.settings)
+        if state.exists:  # The query may have been restarted with other columns.
+            wanted = {name: getattr(job.settings, name) for name in _OUTPUT_SETTINGS}
+            job = from_bytes(bytes(state.get[0]))
+            job.configure(
+                **{name: value for name, value in wanted.items() if value != getattr(job.settings, name)}
+            )
         rows = _opened(parcel for frame in frames for parcel in frame["rows"])
         order = pc.array_sort_indices(rows[self.order_by], null_placement="at_start")  # As Spark sorts.
         for batch in rows.take(order).to_batches(_PARCEL_ROWS):
@@ -146,9 +155,8 @@ class _Work:
         state.update((to_bytes(job),))
 
     def _answer(self, job: Job, rows: pa.Table) -> pa.Table:
-        features = rows.drop_columns([name for name in {self.key, self.target, self.weight} if name])
-        weights = rows[self.weight] if self.weight else None
-        answers = job.replay(features, rows[self.target], weights, probabilities=False).to_arrow()
+        own = rows.drop_columns(self.key)
+        answers = job.replay(own, self.target, self.weight, times=self.time, probabilities=False).to_arrow()
         if self.in_doubt and len(job.targets.labels) > FEW_NUMBERS:
             cause = f"its numbers were taken for classes, but one key has more than {FEW_NUMBERS} of them"
             raise DataError(cause, column=self.target, cure=_SETTLE)
