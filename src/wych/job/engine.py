@@ -237,7 +237,10 @@ class Job(Stateful):
         counts = join.counts() | {"waiting_rows": join.mark(matching.N_WAITING)}
         counts["held_labels"] = join.mark(matching.N_HELD)
         if any(counts.values()):
-            summary["labels"] = counts | {"waiting_limit": join.mark(matching.LIMIT)}
+            limit = (
+                {"waiting_limit": join.mark(matching.LIMIT)} if self.settings.default_label is None else {}
+            )
+            summary["labels"] = counts | limit
         return summary
 
     @guarded

@@ -7,7 +7,7 @@ import os
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -43,8 +43,8 @@ _database_of = cache(_Database)  # A forked child gets its own.
 class Blob:
     """A leaf of a `Tree`, which is saved as an array of bytes and never held in memory for long.
 
-    >>> Blob(b"pending").read([(0, 3), (6, 1)])
-    b'peng'
+    >>> Blob(b"pending").read(1, 4)
+    b'end'
     """
 
     def __init__(self, data: bytes | memoryview) -> None:
@@ -56,13 +56,13 @@ class Blob:
             self._key: Any = connection.execute("INSERT INTO blobs VALUES (?)", [data]).lastrowid
         weakref.finalize(self, database.unused.append, (self._key,)).atexit = False
 
-    def read(self, spans: Iterable[tuple[int, int]]) -> bytes:
-        """Put the bytes at each (offset, size) end to end."""
+    def read(self, start: int, stop: int) -> bytes:
         with self._database.using() as connection, connection.blobopen("blobs", "data", self._key) as blob:
-            return b"".join([blob[offset : offset + size] for offset, size in spans])  # type: ignore[misc]
+            blob.seek(start)
+            return blob.read(stop - start)
 
     def __bytes__(self) -> bytes:
-        return self.read([(0, self.nbytes)])
+        return self.read(0, self.nbytes)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Blob) and bytes(self) == bytes(other)

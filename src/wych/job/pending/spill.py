@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from wych.core.state import Stateful, Tree
@@ -14,19 +15,50 @@ from wych.persist.blobs import Blob
 SEGMENT_ROWS = 1 << 13
 """The most rows from a segment's first to its last."""
 
+_PAGE_BYTES = 1 << 15
+
 Columns = Mapping[str, NDArray[Any]]
 """Arrays by name, each of shape (n_slots,) or (n_slots, width)."""
 
 
 class _Segment(NamedTuple):
+    """Rows as records, in pages that are compressed apart, so that one row is quick to read."""
+
     first: int
     offsets: NDArray[np.uint16]  # (n_rows,) of its rows from `first`, rising
     fields: list[list[Any]]  # each column's name, type and shape in a row, as they were then
+    page_rows: int
+    page_edges: Ints  # (n_pages + 1,) in the blob
     blob: Blob
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype([(name, kind, tuple(shape)) for name, kind, shape in self.fields])
+    @classmethod
+    def write(cls, rows: Ints, columns: Columns, slots: Ints) -> "_Segment":
+        fields = [[name, array.dtype.str, list(array.shape[1:])] for name, array in columns.items()]
+        records = np.empty(len(rows), _dtype(fields))
+        for name, array in columns.items():
+            records[name] = array[slots]
+        raw, step = records.view(np.uint8).reshape(len(rows), -1), max(_PAGE_BYTES // records.itemsize, 1)
+        # A page is stored by its records' first bytes, then their second, and so on, which compresses better.
+        pages = [pa.compress(raw[at : at + step].T.tobytes(), "zstd") for at in range(0, len(rows), step)]
+        offsets, edges = (rows - rows[0]).astype(np.uint16), np.cumsum([0, *map(len, pages)])
+        offsets.flags.writeable = False
+        return cls(int(rows[0]), offsets, fields, step, edges, Blob(b"".join(pages)))
+
+    def read(self, places: Ints) -> NDArray[Any]:
+        """Give the records at these places among `offsets`, which are sorted."""
+        dtype, (pages, within) = _dtype(self.fields), np.divmod(places, self.page_rows)
+        raw = np.empty((len(places), dtype.itemsize), np.uint8)
+        for start, stop in pairwise([*np.flatnonzero(np.diff(pages, prepend=-1)).tolist(), len(places)]):
+            page = pages.item(start)
+            n_rows = min(self.page_rows, len(self.offsets) - page * self.page_rows)
+            packed = self.blob.read(*self.page_edges[page : page + 2].tolist())
+            data = np.frombuffer(pa.decompress(packed, n_rows * dtype.itemsize, "zstd"), np.uint8)
+            raw[start:stop] = data.reshape(-1, n_rows).T[within[start:stop]]
+        return raw.reshape(-1).view(dtype)
+
+
+def _dtype(fields: list[list[Any]]) -> np.dtype[Any]:
+    return np.dtype([(name, kind, tuple(shape)) for name, kind, shape in fields])
 
 
 def copy_rows(saved: Any, names: Any, columns: Columns, slots: Ints) -> None:
@@ -46,13 +78,7 @@ class SpilledRows(Stateful):
     def add(self, rows: Ints, columns: Columns, slots: Ints) -> None:
         """Write the `slots` (n_rows,) of the columns, as `rows` (n_rows,)."""
         if len(rows):
-            fields = [[name, array.dtype.str, list(array.shape[1:])] for name, array in columns.items()]
-            segment = _Segment(int(rows[0]), (rows - rows[0]).astype(np.uint16), fields, None)  # type: ignore[arg-type]
-            records = np.empty(len(rows), segment.dtype)
-            for name, array in columns.items():
-                records[name] = array[slots]
-            segment.offsets.flags.writeable = False
-            self._segments.append(segment._replace(blob=Blob(records.tobytes())))
+            self._segments.append(_Segment.write(rows, columns, slots))
 
     def read(self, rows: Ints, columns: Columns, slots: Ints) -> None:
         """Fill the `slots` of those among `rows` that are here. The rows are sorted."""
@@ -60,14 +86,11 @@ class SpilledRows(Stateful):
         for segment, (start, stop) in zip(self._segments, pairwise([*edges, len(rows)]), strict=True):
             if start == stop:
                 continue
-            offsets, dtype = rows[start:stop] - segment.first, segment.dtype
+            offsets = rows[start:stop] - segment.first
             places = np.searchsorted(segment.offsets, offsets).clip(max=len(segment.offsets) - 1)
             found = segment.offsets[places] == offsets
-            places = places[found]
-            runs = np.flatnonzero(np.diff(places, prepend=-2) != 1)
-            spans = np.column_stack([places[runs], np.diff(runs, append=len(places))]) * dtype.itemsize
-            records = np.frombuffer(segment.blob.read(spans.tolist()), dtype)
-            copy_rows(records, dtype.names, columns, slots[start:stop][found])
+            records = segment.read(places[found])
+            copy_rows(records, records.dtype.names, columns, slots[start:stop][found])
 
     def keep(self, first: int, stop: int) -> None:
         """Drop the segments that hold no row from `first` to `stop`."""
