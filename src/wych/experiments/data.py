@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wych.columns.encoder import Columns
 from wych.columns.frames import as_table
+from wych.columns.schema import SchemaInferrer
 from wych.columns.table import Table
 from wych.columns.targets import Classes, to_amounts
 from wych.errors import UsageError
@@ -43,7 +43,7 @@ class DataSet:
 
 
 def _typed(name: str, batches: Iterable[tuple[Table, Any]], regression: bool) -> DataSet:
-    columns, classes, tables, targets = Columns(), Classes(), [], []
+    columns, classes, tables, targets = SchemaInferrer(), Classes(), [], []
     for table, cells in batches:
         columns.observe(table)
         tables.append(table)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from wych.columns.encoder import Columns
+from wych.columns.schema import SchemaInferrer
 from wych.columns.table import Table
 from wych.core.guard import locked
 from wych.core.state import Tree
@@ -32,7 +32,7 @@ class TableEstimator(Estimator):
     """Fits `_model_class`, whose keywords are this estimator's parameters."""
 
     _model_class: ClassVar[type[TableModel]]
-    _columns: Columns
+    _columns: SchemaInferrer
     _model: Any
     _labels: list[Any]
 
@@ -51,7 +51,7 @@ class TableEstimator(Estimator):
         weights = check_fit_weights(weights, len(table))
         labels, targets = self._check_targets(y, len(table), classes)
         # In a table's own order, a sorted column would look like a row number.
-        columns, order = Columns(), np.random.default_rng(0).permutation(np.flatnonzero(weights))
+        columns, order = SchemaInferrer(), np.random.default_rng(0).permutation(np.flatnonzero(weights))
         for piece in pieces(len(order), PIECE):
             columns.observe(table[order[piece]])
         examples = examples_of(columns, table, targets, weights, labels)
@@ -77,12 +77,12 @@ class TableEstimator(Estimator):
         return {"columns": self._columns.snapshot(), "model": self._model.snapshot(), "labels": self._labels}
 
     def _restore_fitted(self, tree: Tree) -> None:
-        self._columns, self._labels = Columns.restore(tree["columns"]), list(tree["labels"])
+        self._columns, self._labels = SchemaInferrer.restore(tree["columns"]), list(tree["labels"])
         self._model = self._model_class.restore(tree["model"])
 
 
 def examples_of(
-    columns: Columns, table: Table, targets: Floats, weights: Floats, labels: list[Any]
+    columns: SchemaInferrer, table: Table, targets: Floats, weights: Floats, labels: list[Any]
 ) -> Examples:
     if not weights.all():
         table, targets, weights = table[weights > 0], targets[weights > 0], weights[weights > 0]
