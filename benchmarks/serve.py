@@ -1,15 +1,25 @@
-"""Time `wych serve` at its defaults, from the same machine. The argument `memory` measures that."""
+"""Time `wych serve` at its defaults, from the same machine.
+
+The argument `pauses` measures its longest pause while it learns a million rows. `waiting` measures its memory
+and pauses with 5 million waiting rows, across a kill. Either may be followed by another number of rows, and
+by options for the service.
+"""
 
 import json
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Event
 
 import numpy as np
+import pyarrow.parquet as pq
 
 from benchmarks.live import records, request, run_speed, send, serving, summary
-from benchmarks.timed_command import print_table
+from benchmarks.timed_command import print_table, stream
 
 
 def timed(requests, connections, n_rows):
@@ -45,28 +55,88 @@ def speeds():
         yield f"batches of 1,000 of {name}, one connection, as a share of `wych run`", figure, "≥ 0.4"
 
 
-def memory():
-    """Five million rows with ids and no labels. The stream buffer and the window of ids fill early on."""
-    rows = records("elec2")
-    tails = [json.dumps(row | {"target": None})[1:].encode() for row in rows[5000:10_000]]
+@contextmanager
+def probed(port):
+    """Ask for /health every 10 ms meanwhile, and give the list of the replies' durations."""
+    durations, done = [], Event()
 
-    def batch(first):
-        return request(
-            "/predict", b"[%b]" % b",".join(b'{"id":%d,%b' % pair for pair in enumerate(tails, first))
-        )
+    def probe():
+        with closing(HTTPConnection("127.0.0.1", port)) as connection:
+            while not done.wait(0.01):
+                began = time.perf_counter()
+                connection.request("GET", "/health")
+                connection.getresponse().read()
+                durations.append(time.perf_counter() - began)
 
-    with TemporaryDirectory() as folder, serving(folder) as server:
-        send(server.port, [request("/learn", rows[:5000])])
-        for million in range(5):
-            for first in range(million * 10**6, (million + 1) * 10**6, len(tails)):
-                assert send(server.port, [batch(first)])
-            peak = int(Path(f"/proc/{server.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
-            yield (
-                f"peak memory after {million + 1} million rows without labels",
-                f"{peak / 1e6:,.0f} MB",
-                "flat",
-            )
+    with ThreadPoolExecutor() as pool:
+        probing = pool.submit(probe)
+        try:
+            yield durations
+        finally:
+            done.set()
+            probing.result()
+
+
+def peak_megabytes(process):
+    return int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+
+def pauses(n_rows=1_000_000, *options):
+    rows = pq.read_table(stream("fraud_handbook"))[: int(n_rows)]
+    batches = (
+        request("/learn", json.dumps(batch.to_pylist(), default=str).encode())
+        for batch in rows.to_batches(500)
+    )
+    with (
+        TemporaryDirectory() as folder,
+        serving(folder, *options) as server,
+        probed(server.port) as durations,
+    ):
+        send(server.port, batches)
+        assert summary(server.port)["rows"] == len(rows)
+    yield f"longest pause while it learns {len(rows):,} rows", f"{max(durations) * 1e3:,.0f} ms", "≤ 250 ms"
+
+
+def waiting(n_rows=5_000_000, *options):
+    """Rows of 10 columns wait 30 days. Then time moves on at the same pace, and each gets its label."""
+    n_rows, draw = int(n_rows), np.random.default_rng(0)
+    tails = [
+        json.dumps(dict(zip("abcdefghij", row, strict=True)))[1:]
+        for row in draw.random((1000, 10)).round(4).tolist()
+    ]
+    step = 29 * 86_400 / n_rows
+
+    def batches(span):
+        for first in span:
+            records = (f'{{"id":"T{n}","at":{n * step:.2f},{tail}' for n, tail in enumerate(tails, first))
+            yield request("/predict", f"[{','.join(records)}]".encode())
+
+    def later():
+        for first in range(0, n_rows, 1000):
+            at = 30 * 86_400 + (first + 1000) * step
+            yield request("/learn", {"id": f"T{min(first + 1000, n_rows - 1)}", "at": at, "target": "fraud"})
+
+    options = "--time", "at", "--label-timeout", "30d", "--default-label", "ok", *options
+    half = n_rows // 2000 * 1000
+    lives = {
+        "the first half": batches(range(0, half, 1000)),
+        "the second half, after a kill": batches(range(half, n_rows, 1000)),
+        "their labels, after another kill": later(),
+    }
+    with TemporaryDirectory() as folder:
+        for title, requests in lives.items():
+            began = time.perf_counter()
+            with serving(folder, *options) as server:
+                title, start = f"{n_rows:,} waiting rows, {title}", time.perf_counter() - began
+                with probed(server.port) as durations:
+                    send(server.port, requests)
+                    counts = summary(server.port)["labels"]
+                yield f"{title}: start", f"{start:.1f} s", ""
+                yield f"{title}: peak memory", f"{peak_megabytes(server):,.0f} MB", "< 1,000 MB"
+                yield f"{title}: longest pause", f"{max(durations) * 1e3:,.0f} ms", "≤ 250 ms"
+    yield "rows left without a label", str(n_rows - counts["joined"] - counts["defaulted"]), "0"
 
 
 if __name__ == "__main__":
-    print_table(memory() if sys.argv[1:] == ["memory"] else speeds())
+    measure, *arguments = sys.argv[1:] or ["speeds"]
+    print_table({"speeds": speeds, "pauses": pauses, "waiting": waiting}[measure](*arguments))

@@ -168,6 +168,10 @@ def test_a_failed_run_keeps_the_earlier_output_and_leaves_a_partial_one(name):
         ("run empty.csv --target y", "empty.csv"),
         ("run s.csv --target yy", "Did you mean 'y'"),
         ("run --target y", "name a file"),
+        ("run s.csv --target y --baseline theirs", "no column 'theirs'"),
+        ("run s.csv --target y --baseline y", "--baseline and --target both name 'y'"),
+        ("run s.csv --target y --alerts 1% --alert-value a --weight a", "--alert-value and --weight"),
+        ("run s.csv --target a --quantiles low", "--quantiles takes levels"),
         (f"{QUICK} --predictions s.csv", "also an input"),
         (f"{QUICK} --predictions link.csv", "also an input"),
         (f"{QUICK} --save ./s.csv", "also an input"),
@@ -194,6 +198,19 @@ def test_a_mistake_gets_one_clear_line_and_destroys_nothing(line, message):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert message in refusal(line)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_the_options_for_decisions_reach_the_job_and_are_saved():
+    write("s.csv", [r | {"y": int(r["a"] > 0.9), "theirs": r["a"]} for r in plain_records(1000)])
+    options = "--alerts 5% --alert-value b --ask 0.5 --baseline theirs --classes 0,1"
+    wych(f"run s.csv --target y {options} --save m.wych")
+    figures = summary("run s.csv --load m.wych --predictions p.parquet")
+    assert (
+        figures["alerts"]["rows"] == sum(column("p.parquet", "alert")) > 0 < sum(column("p.parquet", "ask"))
+    )
+    assert figures["baselines"]["theirs"]["roc_auc"] > 0.99 and "theirs" not in str(figures["notes"])
+    wych("run s.csv --target y --quantiles 0.1,0.9 --predictions q.parquet")
+    assert read("q.parquet")[-1]["quantile_0.1"] <= read("q.parquet")[-1]["quantile_0.9"]
 
 
 def test_without_a_target_the_columns_are_watched():

@@ -298,6 +298,48 @@ def test_every_refusal_has_one_form():
             assert (response.status_code, response.json()["error"]["cure"]) == (status, "See /docs.")
 
 
+def scrape(client):
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+
+
+def test_recent_scores_show_a_change_that_the_totals_hide():
+    steady = [{"a": n % 7, "y": int(n % 4 == 0)} for n in range(500)]
+    with inside(model={"model": "majority"}) as client:
+        for _ in range(12):
+            learn(client, steady)
+        for _ in range(2):
+            learn(client, [record | {"y": 1} for record in steady])
+        samples = scrape(client)
+    assert samples["wych_recent_scored_rows",] == 1000
+    assert samples["wych_recent_score", "accuracy", "wych"] == 0
+    assert samples["wych_score", "accuracy", "wych"] == pytest.approx(0.75 * 6 / 7, abs=0.01)
+    assert ("wych_score", "average_precision", "wych") in samples
+    assert 0.6 < samples["wych_expected_accuracy",] < 0.8
+
+
+def test_alerts_are_decided_for_rows_without_ids_too_and_survive_a_kill():
+    records = [r | {"y": int(r["a"] > 0.9), "theirs": r["a"]} for r in plain_records(3000)]
+    with inside(model={"alerts": "5%", "baseline": "theirs"}, kill=True) as client:
+        learn(client, records[:2000])
+        answers = post(client, "/predict", records[2000:])
+        before = client.get("/summary").json()
+    flagged = [record["y"] for record, answer in zip(records[2000:], answers, strict=True) if answer["alert"]]
+    assert 30 < len(flagged) < 70 and all(flagged)
+    with inside() as client:
+        assert client.get("/summary").json() == before and "theirs" not in client.batcher.job.columns.names
+        assert scrape(client)["wych_score", "roc_auc", "theirs"] > 0.99
+
+
+@pytest.mark.parametrize(("classes", "stray"), [((), "fraud"), (("0,1",), 2)])
+def test_a_stray_label_is_refused(classes, stray):
+    records = [record | {"y": int(record["y"] == "hi")} for record in plain_records(100)]
+    with inside(model={"model": "majority", "classes": classes}) as client:
+        learn(client, records)
+        assert post(client, "/learn", [records[0], records[1] | {"y": stray}], status=422)["row"] == 1
+        assert post(client, "/predict", {"a": 1})["prediction"] in (0, 1)
+
+
 def test_events_metrics_and_pages():
     records = plain_records()
     swapped = [record | {"y": {"hi": "lo", "lo": "<b>hi"}[record["y"]]} for record in records[1000:]]
@@ -310,8 +352,7 @@ def test_events_metrics_and_pages():
         assert "drift" in [event["kind"] for event in listed["events"]]
         assert [event["number"] for event in listed["events"]] == list(range(1, listed["last"] + 1))
         assert client.get("/events", params={"after": listed["last"]}).json()["events"] == []
-        families = text_string_to_metric_families(client.get("/metrics").text)
-        samples = {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+        samples = scrape(client)
         assert samples["wych_rows_total",] == 2001
         assert samples["wych_score", "accuracy", "wych"] == client.batcher.job.summary()["accuracy"]
         assert samples["wych_request_seconds_count", "/learn", "200"] == 1

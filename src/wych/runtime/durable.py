@@ -100,6 +100,7 @@ class DurableJob(ABC):
             self.job = Job(**startup.new_keywords(model, LabelOptions(), task, columns))
         self.job.configure(threads=model.threads, **self.options.waiting())
         self.reader = RecordReader(**fields | self.options.fields())
+        self.reader.check_names(self.job)
         self.resumed = False
         self.save()
 
@@ -121,19 +122,26 @@ class DurableJob(ABC):
         """Apply the options that were given to a resumed job. The others stay as they were saved."""
         model, columns = self.options.model, self.options.columns
         startup.columns_to_read(self.job.columns.options, columns)
-        given, saved = startup.decisions(model) | self.options.waiting(), asdict(self.job.settings)
+        saved = asdict(self.job.settings)
+        given = startup.changed_settings(model, saved) | self.options.waiting()
         try:
             self.job.configure(**{name: value for name, value in given.items() if value != saved[name]})
         except UsageError as error:
             raise UsageError(f"{error} To start afresh, use a new checkpoint folder.") from None
         self.reader = replace(self.reader, **self.options.fields())
+        self.reader.check_names(self.job)
         self.reader.sure_of_task |= bool(model.task)
         self.reader.expects_labels |= bool(model.task or self.options.target)
 
     def _warm_up(self) -> None:
         """Load the kernels on a throwaway job, so that no record waits for them."""
         settings = self.job.settings
-        job = Job(task=settings.task, model=settings.model, parameters=settings.parameters)
+        job = Job(
+            task=settings.task,
+            model=settings.model,
+            parameters=settings.parameters,
+            quantiles=settings.quantiles,
+        )
         rows = np.random.default_rng(0).random((1100, 3))
         job.replay(rows, rows[:, 0].round()).to_arrow()
         job.predict(rows[:2])

@@ -5,6 +5,7 @@ An option that has the name of a field of `Settings` reaches the job with no fur
 
 import json
 from dataclasses import dataclass, field, fields, replace
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
@@ -29,6 +30,13 @@ def is_given(value: Any) -> bool:
 def split_commas(lists: tuple[str, ...]) -> list[str]:
     """Flatten an option that may be repeated, and that takes lists such as "a, b"."""
     return [item.strip() for text in lists for item in text.split(",") if item.strip()]
+
+
+def check_apart(own: dict[str, str | None], others: dict[str, str | None]) -> None:
+    """Refuse an option of `own` that names the same column as one of `others`."""
+    for (option, name), (other, other_name) in product(own.items(), others.items()):
+        if name is not None and name == other_name:
+            raise UsageError(f"{flag(option)} and {flag(other)} both name {name!r}. Choose another column.")
 
 
 def _given_settings(options: Any) -> dict[str, Any]:
@@ -57,12 +65,26 @@ class ModelOptions:
         another reads text files ahead.
     load
         Go on from a saved model.
+    classes
+        The only labels to accept, separated by commas. By default a new class may come at any row.
     positive
-        The class that --threshold and the average precision are about.
+        The class that --threshold, --alerts and the average precision are about.
     threshold
         Decide for the positive class from this probability up.
     balance
         Decide as if all classes were equally common.
+    alerts
+        Add the column alert, for the rows most likely to be positive: a share such as 1%, or a rate such
+        as 100/day.
+    alert_value
+        Rank alerts by probability times this column's amount.
+    ask
+        Add the column ask, for about this share of rows: those whose label would teach most. A run over a
+        file then learns only those labels.
+    quantiles
+        For amounts, add a column for each of these levels, such as 0.1,0.5,0.9.
+    baseline
+        A column with another model's predictions or probabilities, to score beside wych's. It is no feature.
     exact_labels
         Keep labels such as "Yes" and "yes " apart.
     """
@@ -74,17 +96,39 @@ class ModelOptions:
     seed: int | None = None
     threads: int | None = None
     load: Path | None = None
+    classes: tuple[str, ...] = ()
     positive: str | None = None
     threshold: float | None = None
     balance: bool = False
+    alerts: str | None = None
+    alert_value: str | None = None
+    ask: float | None = None
+    quantiles: tuple[str, ...] = ()
+    baseline: str | None = None
     exact_labels: bool = False
+
+    def __post_init__(self) -> None:
+        if self.task is None and (self.classes or self.alerts or self.quantiles):
+            vars(self)["task"] = "regression" if self.quantiles else "classification"
 
     def settings(self) -> dict[str, Any]:
         """Return the keywords of `Job` that the user gave."""
         parameters = dict(map(_parameter, self.set)) | ({"preset": self.preset} if self.preset else {})
         if "seed" in parameters:
             raise UsageError("give the seed with --seed, not with --set.")
-        return _given_settings(self) | ({"parameters": parameters} if parameters else {})
+        parsed = {
+            "parameters": parameters,
+            "classes": tuple(split_commas(self.classes)),
+            "quantiles": tuple(map(_level, split_commas(self.quantiles))),
+        }
+        return _given_settings(self) | {name: value for name, value in parsed.items() if value}
+
+
+def _level(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise UsageError(f"--quantiles takes levels such as 0.1,0.5,0.9, not {text!r}.") from None
 
 
 def _parameter(assignment: str) -> tuple[str, Any]:
@@ -119,7 +163,7 @@ class RecordOptions:
     default_label
         What a row is learned as after the timeout.
     waiting_mb
-        Memory for rows that wait for a label. The default is 256.
+        Memory for rows that wait for a label. Past it, they move to disk. The default is 256.
     """
 
     id: str | None = None

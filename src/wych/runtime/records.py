@@ -17,6 +17,7 @@ from wych.job.batch import Batch, Fields, make_batch
 from wych.job.engine import Job
 from wych.kernels.jit import Bools
 from wych.read.json import JsonRows, Record, has_lost_types
+from wych.runtime.options import check_apart
 
 MAX_LABEL = 256  # characters
 FATES = ("learned", "early", "duplicate", "expired")
@@ -71,6 +72,11 @@ class RecordReader:
     @property
     def names(self) -> list[str]:
         return [name for name in (self.target, self.id, self.time, self.weight) if name]
+
+    def check_names(self, job: Job) -> None:
+        """Refuse a job that needs a field among the features which this takes out of them."""
+        needed = {"alert_value": job.settings.alert_value, "baseline": job.settings.baseline}
+        check_apart(needed, {"target": self.target, "id": self.id, "weight": self.weight})
 
     def labels(self, job: Job, cells: Sequence[Any]) -> list[Any]:
         """Put None for each cell that means "no label"."""
@@ -189,7 +195,7 @@ class RecordReader:
                 raise DataError(cause, cure=cure, row=row)
 
     def _weighed_and_timed(self, job: Job, batch: Batch, received: Received) -> Batch:
-        """Add the fields that only a new row needs."""
+        """Add the weights and the times, where the job uses them."""
         written, weights, times = received.rows.written, None, None
         if self.weight:
             presence = reader("empty", ())

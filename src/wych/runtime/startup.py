@@ -17,7 +17,16 @@ from wych.persist.saving import checking, read_tree
 from wych.read.source import Source
 from wych.runtime.executor import Executor, JobExecutor
 from wych.runtime.label_file import LabelFile
-from wych.runtime.options import FIELDS, LabelOptions, ModelOptions, Request, flag, is_given, parse_value
+from wych.runtime.options import (
+    FIELDS,
+    LabelOptions,
+    ModelOptions,
+    Request,
+    check_apart,
+    flag,
+    is_given,
+    parse_value,
+)
 
 _TYPED = ("parquet", "arrow", "jsonl")  # formats in which the label 0 is not the text "0"
 
@@ -68,17 +77,19 @@ def new_keywords(
     return model.settings() | labels.settings() | chosen
 
 
-def decisions(model: ModelOptions) -> dict[str, Any]:
-    """A saved job keeps its decision rule unless given another."""
-    settings = model.settings()
-    replaced = "balance" in settings or "threshold" in settings
-    return {"balance": False, "threshold": None} | settings if replaced else settings
+def changed_settings(model: ModelOptions, saved: dict[str, Any]) -> dict[str, Any]:
+    """Give the settings with which to configure a saved job. It keeps all that the user did not give."""
+    given = model.settings()
+    if "parameters" in given:  # Some of them may be repeated.
+        given["parameters"] = saved.get("parameters", {}) | given["parameters"]
+    replaces_rule = "balance" in given or "threshold" in given
+    return {"balance": False, "threshold": None} | given if replaces_rule else given
 
 
-def _changes(model: ModelOptions, labels: LabelOptions) -> dict[str, Any]:
+def _settings_after_load(tree: Tree, model: ModelOptions, labels: LabelOptions) -> dict[str, Any]:
     """A loaded job takes its labels as this run says."""
     defaults = {name: value for name, value in asdict(Settings()).items() if name in vars(labels)}
-    return decisions(model) | defaults | labels.settings()
+    return changed_settings(model, saved_keywords(tree)[0]) | defaults | labels.settings()
 
 
 def loaded_job(tree: Tree, model: ModelOptions, labels: LabelOptions) -> Job:
@@ -93,7 +104,7 @@ def loaded_job(tree: Tree, model: ModelOptions, labels: LabelOptions) -> Job:
         ):
             state = state | {"targets": merging}
         job = Job.restore(state)
-    job.configure(**_changes(model, labels))
+    job.configure(**_settings_after_load(tree, model, labels))
     job.reset_scores()
     return job
 
@@ -144,13 +155,17 @@ def _difference(name: str, earlier: Any, now: Any) -> str:
 
 
 def open_inputs(request: Request, saved: Tree | None, position: Tree) -> tuple[Source, LabelFile | None]:
-    options, columns = request.labels, request.columns
-    task: str | None = request.model.task
+    """Open the rows and the labels, after `position` and as a `saved` job would have them read."""
+    options, columns, model = request.labels, request.columns, request.model
+    task: str | None = model.task
+    baseline = model.baseline
     if saved:
         settings, kept = saved_keywords(saved)
         task, columns = settings["task"], columns_to_read(kept, columns)
+        baseline = baseline or settings.get("baseline")
         request = replace(request, target=request.target or saved.get("target"))
     labels = LabelFile(request, task, position.get("labels")) if options.labels else None
+    needed = filter(None, (options.time, options.weight, model.alert_value, model.baseline))
     source = Source(
         request.files,
         request.reading,
@@ -158,23 +173,18 @@ def open_inputs(request: Request, saved: Tree | None, position: Tree) -> tuple[S
         target=labels.source.target if labels else request.target,
         needs_target=not labels and (request.target is not None or request.uses_labels),
         task=labels.source.task if labels else task,
-        written=dict.fromkeys([*request.copied, *filter(None, (options.time, options.weight))]),
+        written=dict.fromkeys([*request.copied, *needed]),
         time=options.time,
-        not_features=filter(None, (options.id, options.weight, request.by)),
+        not_features=filter(None, (options.id, options.weight, request.by, baseline)),
         resume=position.get("input"),
         growing=request.outputs.checkpoint is not None,
         skip_bad=request.outputs.bad_rows is not None,
         long_batches=request.by is not None,  # Each batch costs a call for each of its keys.
         threads=request.model.threads,
     )
-    for option, name in (
-        ("by", request.by),
-        ("id", options.id),
-        ("weight", options.weight),
-        ("time", options.time),
-    ):
-        if name is not None and name == source.target:
-            raise UsageError(f"--{option} and --target both name {name!r}. Choose another column.")
+    apart = {"by": request.by, "id": options.id, "weight": options.weight}
+    check_apart(apart | {"time": options.time}, {"target": source.target})
+    check_apart({"alert_value": model.alert_value, "baseline": baseline}, apart | {"target": source.target})
     # A new name for the same thing is fine. Another column beside it would spoil the model.
     for option, name in ("target", source.target), ("by", request.by):
         if saved and name and (earlier := saved.get(option)) in source.names and earlier != name:
@@ -192,6 +202,7 @@ def make_executor(
     resumed: bool,
     stack: ExitStack,
 ) -> Executor:
+    """Make, load or (if `resumed`) restore the run's job or jobs. `stack` ends any worker processes."""
     model, outputs = request.model, request.outputs
     if saved and (saved["kind"] == "KeyedJobs") != bool(request.by):
         raise UsageError(
@@ -204,7 +215,7 @@ def make_executor(
         from wych.runtime.workers import Workers, count_cores
 
         tree = saved["state"] if saved else KeyedJobs(**keywords).snapshot()
-        changes = _changes(model, request.labels) if saved and not resumed else None
+        changes = _settings_after_load(saved, model, request.labels) if saved and not resumed else None
         workers = Workers(tree, model.threads or count_cores(), changes, outputs.probabilities)
         stack.callback(workers.close)
         return workers

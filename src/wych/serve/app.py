@@ -87,7 +87,7 @@ def make_app(batcher: RequestBatcher, token: bytes | None) -> ASGIApp:
             response = refuse(error)
         except ClientDisconnect:
             response = Response(status_code=400)
-        metrics.requests.labels(path, response.status_code).observe(time.perf_counter() - started)
+        metrics.record(path, response.status_code, time.perf_counter() - started)
         return response
 
     @app.post("/predict")

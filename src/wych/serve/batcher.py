@@ -76,7 +76,7 @@ class RequestBatcher(DurableJob):
     @property
     def observes_every_row(self) -> bool:
         """Whether a row without an id joins the stream too, where it would else change nothing."""
-        return not self.reader.expects_labels
+        return bool(self.job.settings.alerts or self.job.settings.ask or not self.reader.expects_labels)
 
     def _front_state(self) -> tuple[Tree, Tree]:
         return {"retries": self._retries.snapshot()}, {}
