@@ -79,7 +79,7 @@ def test_a_row_of_weight_zero_is_answered_and_leaves_no_trace():
         ({"ids": 7}, "ids come as a list"),
         ({"times": [1, None]}, "row 1: the time is missing"),
         ({"y": ["new", ["two", "labels"]]}, "row 1: a label must be one value"),
-        ({"y": ["new", 1]}, "row 1: the label 1 is a number, but the stream's labels are like 'a'"),
+        ({"y": ["new", 1]}, "row 1: the label 1 is a number, but the stream's are like 'a'"),
         ({"rows": [{f"x{n}": 1 for n in range(30_000)}, {}]}, "columns"),
     ],
 )
@@ -152,6 +152,16 @@ def test_a_stray_label_is_refused_one_row_at_a_time_too():
     with pytest.raises(wych.UsageError, match="must include 1"):
         job.configure(classes=[0, 2], threads=2)
     assert (to_bytes(job), job.learner.threads) == (before, 1)
+
+
+def test_numbers_that_a_file_wrote_as_text_are_still_numbers_to_a_service():
+    job = wych.Job(model="majority", merge_spellings=True)
+    job.replay(numbered(0, 2), ["0", "1"])
+    job.process(make_batch(numbered(0, 3), [1, 2, "3"]), live=True)
+    with pytest.raises(wych.DataError, match="'fraud' is a word"):
+        job.process(make_batch(numbered(0, 1), ["fraud"]), live=True)
+    job.replay(numbered(0, 1), ["4+"])
+    assert job.classes == ["0", "1", 2, "3", "4+"]
 
 
 @pytest.mark.parametrize("delay", [0, 30, 700])

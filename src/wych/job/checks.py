@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from wych.columns.cells import plain
-from wych.columns.table import tidy
+from wych.columns.cells import plain, tidy
 from wych.columns.targets import as_list, to_amounts, to_seconds
 from wych.core.ids import id_number
 from wych.errors import DataError
@@ -17,7 +16,6 @@ from wych.read.spellings import are_packed_dates
 
 MAX_WEIGHT = 1e30
 _DISORDER = 86_400  # seconds
-_LATEST = 1e11  # seconds, in the year 5138. A larger number counts a smaller unit.
 
 
 def check_list(what: str, cells: Any) -> None:
@@ -72,9 +70,7 @@ def check_first_time(cells: Any) -> None:
 def as_times(cells: Any, n_rows: int, optional: Bools | None = None) -> Floats:
     """Read times as seconds. Where `optional`, a missing one is NaN."""
     check_length("times", cells, n_rows)
-    times = to_amounts(cells) if getattr(cells, "dtype", None) is np.dtype(float) else to_seconds(cells)
-    for _ in ("ns", "µs", "ms"):
-        times = np.where(times >= _LATEST, times / 1000, times)
+    times = to_seconds(cells)
     if (missing := np.isnan(times) if optional is None else np.isnan(times) & ~optional).any():
         raise DataError("the time is missing", cure="Give every row a time.", row=int(missing.argmax()))
     return times

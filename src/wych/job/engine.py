@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from wych.columns.encoder import Columns
 from wych.columns.frames import as_table
 from wych.columns.options import ColumnOptions
+from wych.columns.schema import SchemaInferrer
 from wych.columns.targets import Classes
 from wych.core.buffer import OLDEST, PREDICTION
 from wych.core.guard import guarded, locked
@@ -115,11 +115,13 @@ class Job(Stateful):
         threads: int = 1,
         **settings: Any,
     ) -> None:
-        self._assemble(Settings(**settings), Columns(columns or ColumnOptions()), Classes(merge_spellings))
+        self._assemble(
+            Settings(**settings), SchemaInferrer(columns or ColumnOptions()), Classes(merge_spellings)
+        )
         self.configure(threads=threads)
 
     def _assemble(
-        self, settings: Settings, columns: Columns, targets: Classes, tree: Tree | None = None
+        self, settings: Settings, columns: SchemaInferrer, targets: Classes, tree: Tree | None = None
     ) -> None:
         self.columns, self.targets = columns, targets
         self._loop = Loop(settings, targets, columns.spell, tree)
@@ -197,7 +199,9 @@ class Job(Stateful):
     @classmethod
     def restore(cls, tree: Tree) -> Self:
         job, settings = cls.__new__(cls), Settings(**tree["settings"])
-        job._assemble(settings, Columns.restore(tree["columns"]), Classes.restore(tree["targets"]), tree)
+        job._assemble(
+            settings, SchemaInferrer.restore(tree["columns"]), Classes.restore(tree["targets"]), tree
+        )
         return job
 
     @locked

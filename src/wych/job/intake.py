@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.columns.cells import check_width
-from wych.columns.encoder import Columns
+from wych.columns.schema import SchemaInferrer
 from wych.columns.table import Table
 from wych.core.buffer import PREDICTION
 from wych.core.guard import allow_interrupt
@@ -46,7 +46,7 @@ class Accepted(NamedTuple):
 class Intake:
     """Stands between a job's public calls and its loop. It holds no state of its own."""
 
-    def __init__(self, columns: Columns, loop: Loop) -> None:
+    def __init__(self, columns: SchemaInferrer, loop: Loop) -> None:
         self._columns, self._loop = columns, loop
 
     def accept(self, batch: Batch, mode: Mode) -> Accepted:
@@ -69,7 +69,7 @@ class Intake:
             if batch.labels is None:
                 labels = np.full(len(batch), np.nan)
             else:
-                labels = encode_labels(batch.labels, loop.targets, settings, policy)
+                labels = encode_labels(batch.labels, loop.targets, settings, policy, live=mode == "live")
             extras = read_inputs(policy, batch.table, batch.times, labels) if tested else None
         except BaseException as error:
             loop.targets.rewind(mark)

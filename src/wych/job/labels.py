@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from wych.columns.quantities import parse_number
 from wych.columns.targets import Classes, as_list, to_amount, to_amounts
 from wych.decisions.policy import Policy
 from wych.errors import DataError, UsageError
@@ -14,14 +15,17 @@ from wych.job.settings import Settings
 from wych.kernels.jit import Floats
 
 
-def encode_labels(cells: Any, targets: Classes, settings: Settings, policy: Policy) -> Floats:
-    """Number a column of labels, and add new classes to `targets`. If that is refused, rewind them."""
+def encode_labels(cells: Any, targets: Classes, settings: Settings, policy: Policy, live: bool) -> Floats:
+    """Number a column of labels, and add new classes to `targets`. If that is refused, rewind them.
+
+    In a `live` stream, a word is also refused where all labels so far are numbers written as text.
+    """
     if settings.task == "regression":
         return to_amounts(cells)
     n_known, codes = len(targets.labels), targets.encode(cells)
     for code in range(n_known, len(targets.labels)):
         try:
-            _check_new_class(targets, code, settings)
+            _check_new_class(targets, code, settings, live)
         except DataError as error:
             error.row = int(np.argmax(codes == code))
             raise
@@ -36,12 +40,12 @@ def encode_label(cell: Any, targets: Classes, settings: Settings, policy: Policy
         return to_amount(cell)
     n_known, code = len(targets.labels), targets.encode_one(cell)
     if code == n_known:
-        _check_new_class(targets, code, settings)
+        _check_new_class(targets, code, settings, live=False)
         policy.check_classes(targets.labels)
     return code if code >= 0 else math.nan
 
 
-def _check_new_class(targets: Classes, code: int, settings: Settings) -> None:
+def _check_new_class(targets: Classes, code: int, settings: Settings, live: bool) -> None:
     label = targets.labels[code]
     if settings.classes is not None and not _is_among(label, settings.classes):
         listed = reprlib.repr(list(settings.classes))
@@ -50,13 +54,25 @@ def _check_new_class(targets: Classes, code: int, settings: Settings) -> None:
             cure="Mend the label, or add it to --classes or, in Python, classes.",
         )
     # The default label is typed on a command line, and so says nothing of the stream's type.
-    earlier = next((known for known in targets.labels[:code] if known != settings.default_label), label)
-    if _type_of(label) != _type_of(earlier):
+    earlier = [known for known in targets.labels[:code] if known != settings.default_label] or [label]
+    found, cure = _type_of(label), "Give every label the same type."
+    fits = found == _type_of(earlier[0])
+    if (
+        isinstance(earlier[0], str) and targets.merge_spellings and _spells_number(earlier[0])
+    ):  # as CSV has them
+        fits = fits or found == "a number"
+        if live and len(earlier) > 1 and settings.classes is None and not _spells_number(label):
+            fits, found = not all(map(_spells_number, earlier)), "a word"
+            cure = "Mend the label or, if it is a class, list them all with --classes."
+    if not fits:
+        like = reprlib.repr(earlier[0])
         raise DataError(
-            f"the label {reprlib.repr(label)} is {_type_of(label)}, "
-            f"but the stream's labels are like {reprlib.repr(earlier)}",
-            cure="Give every label the same type.",
+            f"the label {reprlib.repr(label)} is {found}, but the stream's are like {like}", cure=cure
         )
+
+
+def _spells_number(label: Any) -> bool:
+    return isinstance(label, Number) or parse_number(str(label).strip()) is not None
 
 
 def _type_of(label: Any) -> str:
