@@ -217,7 +217,7 @@ def test_without_a_target_the_columns_are_watched():
     write("s.csv", [r | {"a": r["a"] + 5 * (n >= 1500)} for n, r in enumerate(plain_records(3000))])
     for limit in (1000, 3000):
         figures = summary(f"run s.csv --events e.jsonl --report r.html --checkpoint ck --limit {limit}")
-    assert (figures["rows"], figures["target"], figures["scored"]) == (3000, None, 0)
+    assert (figures["rows"], figures["target"], figures["task"]) == (3000, None, None)
     assert read("e.jsonl")[0]["columns"] == ["a"]
     assert "name the column to predict with --target" in refusal("run s.csv --delay 5")
 

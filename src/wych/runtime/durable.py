@@ -176,6 +176,10 @@ class DurableJob(ABC):
 
         return write
 
+    def summary(self) -> dict[str, Any]:
+        """Give the job's summary, which names no task while only the columns are watched."""
+        return self.job.summary() | ({} if self.reader.expects_labels else {"task": None})
+
     def events_since(self, n_events: int) -> list[dict[str, Any]]:
         """Number the events from 1."""
         events = self.job.events_since(n_events)

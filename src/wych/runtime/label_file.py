@@ -13,9 +13,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wych.columns.cells import parse_time
 from wych.columns.options import ColumnOptions
+from wych.columns.table import Table
 from wych.columns.targets import as_list
+from wych.columns.times import parse_time
 from wych.core.state import Tree
 from wych.errors import DataError, UsageError
 from wych.job import checks
@@ -25,7 +26,7 @@ from wych.kernels.jit import Ints
 from wych.read.names import some
 from wych.read.reader import BadRow
 from wych.read.source import Source, SourceBatch
-from wych.read.spellings import are_packed_dates, unpack_date
+from wych.read.spellings import are_packed_dates, read_times
 from wych.runtime.options import Request
 
 
@@ -84,13 +85,7 @@ class LabelFile:
     def _find_times(self, batch: SourceBatch, id_name: str, rows_time: str) -> str | None:
         """Find times under another name. Without them, each label would be learned before it was known."""
         table = batch.table[:100].without([id_name])
-        names = [
-            name
-            for name in table.names
-            if table.declared.get(name) == "time"
-            or are_packed_dates(table.cells(name))
-            or any(type(cell) is str and not math.isnan(parse_time(cell)) for cell in table.cells(name))
-        ]
+        names = [name for name in table.names if _holds_times(table, name)]
         if len(names) > 1:
             cure = f"Name the one that says when each label came {rows_time!r}."
             raise DataError(f"{some(names)} all hold times", cure=cure, source=batch.source)
@@ -105,13 +100,14 @@ class LabelFile:
             self.bad += read.bad
             cells = _shared(as_list(read.target))
             given = np.flatnonzero([cell is not None and cell == cell for cell in cells.tolist()])
-            moments = read.table[given].cells(time_name) if time_name else None
-            packed = are_packed_dates(moments) if packed is None and moments else packed
+            table = read.table[given]
+            if time_name and packed is None:
+                packed = are_packed_dates(table.cells(time_name))
             self._written_ids.append(read.written[id_name].take(given))
             batch = make_batch(
-                read.table[given],
+                table,
                 ids=self._written_ids[-1],
-                times=list(map(unpack_date, moments)) if packed and moments else moments,
+                times=read_times(table, time_name, bool(packed)) if time_name else None,
                 fields=fields,
                 lines=read.lines[given],
                 source=read.source,
@@ -190,6 +186,12 @@ class LabelFile:
     def position(self) -> Tree:
         fed_until = np.array([self._fed_until])  # JSON has no infinity.
         return {"known": len(self._ids), "fed_until": fed_until, "attached": self._attached, "crc": self._crc}
+
+
+def _holds_times(table: Table, name: str) -> bool:
+    cells, order = table.cells(name), table.notations[name].date_order if name in table.notations else ""
+    spelled = any(type(cell) is str and not math.isnan(parse_time(cell, order)) for cell in cells)
+    return spelled or table.declared.get(name) == "time" or bool(are_packed_dates(cells))
 
 
 def _shared(labels: list[Any]) -> NDArray[Any]:

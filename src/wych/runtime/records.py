@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
+from wych.columns.parsers import parser_for
 from wych.columns.table import Table
-from wych.columns.values import reader
 from wych.errors import DataError, UsageError
 from wych.job.batch import Batch, Fields, make_batch
 from wych.job.engine import Job
@@ -81,7 +81,7 @@ class RecordReader:
     def labels(self, job: Job, cells: Sequence[Any]) -> list[Any]:
         """Put None for each cell that means "no label"."""
         role = "empty" if job.settings.task == "regression" else "identifier"
-        presence = reader(role, job.columns.options.missing)
+        presence = parser_for(role, job.columns.options.missing)
         return [cell if presence[cell] == 0 else None for cell in cells]
 
     def require_labels(self, job: Job, cells: Sequence[Any], cure: str = "") -> None:
@@ -163,7 +163,7 @@ class RecordReader:
             if type(label) is str and len(label) > MAX_LABEL:
                 cause, cure = f"the label is over {MAX_LABEL} characters", "Shorten it."
                 raise DataError(cause, cure=cure, row=labels.index(label), column=self.target)
-            number = 0 if self.sure_of_task else reader("number", ())[label]
+            number = 0 if self.sure_of_task else parser_for("number", ())[label]
             if number == number and number not in (-1, 0, 1):
                 cause = f"the label {reprlib.repr(label)} may be a class or an amount"
                 cure = "Start again with --task classification or --task regression."
@@ -198,7 +198,7 @@ class RecordReader:
         """Add the weights and the times, where the job uses them."""
         written, weights, times = received.rows.written, None, None
         if self.weight:
-            presence = reader("empty", ())
+            presence = parser_for("empty", ())
             weights = [cell if presence[cell] == 0 else 1 for cell in written[self.weight]]
         if job.settings.needs_times:
             times = written[self.time] if self.time else np.array(received.arrivals, np.float64)

@@ -224,6 +224,8 @@ class Run:
             "events": self.n_events,
             "bad_rows": self.n_bad_rows,
         }
+        if summary["target"] is None:
+            summary["task"] = None
         notes = [*self.source.notes, *self._outputs.notes, *summary.pop("notes")]
         if self._labels:
             summary["labels"] = summary.get("labels", {}) | self._labels.counts()

@@ -115,7 +115,7 @@ def make_app(batcher: RequestBatcher, token: bytes | None) -> ASGIApp:
     @app.get("/summary")
     async def summary() -> Response:
         """Give the metrics and counts."""
-        return reply(batcher.job.summary())
+        return reply(batcher.summary())
 
     @app.get("/metrics", response_class=PlainTextResponse)
     async def prometheus() -> Response:

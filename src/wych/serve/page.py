@@ -48,12 +48,9 @@ class LivePage:
 
     async def respond(self) -> Response:
         if self._rendering is None or time.monotonic() > self._stale_at:
-            job, reader = self._batcher.job, self._batcher.reader
-            result = job.result()
-            result.summary |= {
-                "target": reader.target if reader.expects_labels else None,
-                "notes": job_notes(job),
-            }
+            batcher, result = self._batcher, self._batcher.job.result()
+            target = batcher.reader.target if batcher.reader.expects_labels else None
+            result.summary |= batcher.summary() | {"target": target, "notes": job_notes(batcher.job)}
             self._rendering = asyncio.create_task(asyncio.to_thread(render, result, "wych serve"))
             self._stale_at = time.monotonic() + _FRESH_SECONDS
         text = (await asyncio.shield(self._rendering)).replace(
