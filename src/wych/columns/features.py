@@ -23,7 +23,7 @@ _CYCLES = [
     ("the time of year", "a year"),
 ]
 _PHRASES = {
-    TIME: "places the row in time, for the history of keys",
+    TIME: "the time itself, in UTC",
     f"{WORDS}0": f"its first {2 * TEXT_FLOATS} words, in order",
     f"{TAGS}0": f"up to {2 * TAG_FLOATS} tags, in any order",
     ".words0": "the hashed buckets that its words fall in",

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wych.core.stage import Event
+from wych.events.describe import reset_event
 from wych.kernels.jit import Bools, Floats, Ints, Singles
 from wych.models.papers.blocks import Block
 from wych.models.papers.elm.online import Committee
@@ -174,10 +175,7 @@ class DELM(Boosted):
         self.states = np.append(self.states[1 - MAX_STATES :], np.uint8(state))
         if state == DRIFT:
             self._restart(block)
-            message = (
-                f"DELM erred on {wrong.mean():.0%} of its latest block, so it started afresh from those rows."
-            )
-            return [{"kind": "reset", "row": self.newest_row, "message": message}]
+            return [reset_event(self.newest_row, wrong.mean())]
         if state == WARNING or self.settings["mode"] == "robust":
             self._learn_first(hidden, targets, block.weights)
         return ()
