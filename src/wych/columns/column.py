@@ -66,6 +66,11 @@ class Column:
         self._adopt(verdict)
         self._forget_strays(as_values=self.role not in ("number", "time"))
 
+    def fix(self, verdict: Verdict) -> None:
+        """Take a role for good."""
+        self.fixed, self.sampling, self.sample = True, "none", []
+        self._adopt(verdict)
+
     def take(self, cells: Sequence[Cell], untyped: bool) -> None:
         """Add cells that are not missing to the sample."""
         if self.sampling == "all":

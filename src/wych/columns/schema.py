@@ -1,17 +1,16 @@
 """The one typing step, which learns each column's role as rows go by."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
 
-from wych.columns.ages import choose_ages
 from wych.columns.cells import Cell, check_width, flatten, parents, plain
 from wych.columns.column import Column
-from wych.columns.features import AGE, explain_parts, features_of
+from wych.columns.features import explain_parts, with_new_ages, with_new_roles
 from wych.columns.frames import of_records
 from wych.columns.matching import NameMatcher
 from wych.columns.notation import DEFAULT_NOTATION
@@ -20,12 +19,11 @@ from wych.columns.parsers import parser_for
 from wych.columns.plan import Plan, names_in, parser_of
 from wych.columns.roles import PADDED, Role, Verdict
 from wych.columns.table import Table
-from wych.core.layout import TIME, Feature, Layout
+from wych.core.layout import Feature, Layout
 from wych.core.state import Stateful, Tree
 from wych.errors import DataError
 from wych.kernels.jit import Floats
 
-MAX_TOKEN_COLUMNS = 32
 _FIRST_REVIEW = 4
 _FIRST_AGES = 16
 _LONGEST_WAIT = 1024
@@ -286,7 +284,7 @@ class SchemaInferrer(Stateful):
             role = next((told[named] for named in (name, *outer) if named in told), typed)
             column.begin(self.n_rows, cells[name], table.untyped, role and Verdict(*role, column.notation))
             self._matcher.add(name)
-        self._lay_out(cells)
+        self.layout = with_new_roles(self.layout, self._columns, cells)
         # Each new layout costs the model time in its width, so where they never stop they are spaced out.
         self._n_births += 1
         self._next_birth = self.n_rows + (len(self.layout) // 8 if self._n_births >= _PROMPT_BIRTHS else 0)
@@ -321,60 +319,21 @@ class SchemaInferrer(Stateful):
                 changed.append(column.name)
         self._last_review, self._next_review = self.n_rows, self.n_rows + min(self.n_rows, _LONGEST_WAIT)
         self._watched, self._n_crowded = None, 0 if self.n_rows >= _LONGEST_WAIT else self._n_crowded
+        layout = self.layout
         if changed:
-            self._lay_out(changed)
-        if is_outdated := self._review_ages() or is_outdated or bool(changed):
+            self.layout = with_new_roles(self.layout, self._columns, changed)
+        if self._are_ages_due():
+            self.layout = with_new_ages(self.layout, self._columns)
+        if is_outdated := is_outdated or bool(changed) or self.layout is not layout:
             self._drop_plans()
         return is_outdated
 
-    def _review_ages(self) -> bool:
-        """Choose ages while a column of times is young, and then each time that the stream has doubled."""
-        times = [column for column in self._columns.values() if column.role == "time"]
-        is_due = self.n_rows.bit_count() == 1 or any(
-            self.n_rows - one.born <= 2 * _LONGEST_WAIT for one in times
-        )
-        if not (times and is_due and self.n_rows >= _FIRST_AGES):
+    def _are_ages_due(self) -> bool:
+        """Ages are chosen while a column of times is young, and then each time that the stream has doubled."""
+        births = [column.born for column in self._columns.values() if column.role == "time"]
+        if not births or self.n_rows < _FIRST_AGES:
             return False
-        in_seconds = {
-            feature.column for feature in self.layout if feature.part == TIME and not feature.retired
-        }
-        ages = choose_ages(sorted((one for one in times if one.name in in_seconds), key=lambda one: one.name))
-        changed = {name: when for name, when in ages.items() if when != self._columns[name].age_at}
-        for name, when in changed.items():
-            self._columns[name].age_at = when
-        added = [Feature(name + AGE, name) for name, when in changed.items() if when is not None]
-        self._replace_features(lambda old: old.column in changed and old.part == AGE, added)
-        return bool(changed)
-
-    def _lay_out(self, changed: Iterable[str]) -> None:
-        """Retire the features of columns whose role changed, and append their new ones."""
-        names, added = set(changed), []
-        columns = self._columns.values()
-        room = MAX_TOKEN_COLUMNS - sum(
-            one.role in ("text", "tags") and one.name not in names for one in columns
-        )
-        for column in map(self._columns.__getitem__, sorted(names)):
-            if column.role in ("text", "tags") and (room := room - 1) < 0:
-                reason = f"only {MAX_TOKEN_COLUMNS} columns can be read as text or tags"
-                column.begin(column.born, None, False, Verdict("category", reason))
-            added += features_of(column.name, column.role)
-        orphans = {column.name for column in columns if column.age_at in names}
-        for name in orphans:
-            self._columns[name].age_at = None
-        self._replace_features(
-            lambda old: old.column in names or (old.column in orphans and old.part == AGE), added
-        )
-
-    def _replace_features(self, is_outdated: Callable[[Feature], bool], added: Iterable[Feature]) -> None:
-        layout = [old._replace(retired=True) if is_outdated(old) else old for old in self.layout]
-        taken = {feature.name for feature in layout}
-        for feature in added:
-            while feature.name in taken:
-                feature = feature._replace(name=feature.name + "'")
-            taken.add(feature.name)
-            layout.append(feature)
-        if tuple(layout) != self.layout:
-            self.layout = tuple(layout)
+        return self.n_rows.bit_count() == 1 or self.n_rows - max(births) <= 2 * _LONGEST_WAIT
 
     def _watch(self, plan: Plan, table: Table, raw: Floats) -> None:
         """Sample and count a block that ends at or before the next review."""
