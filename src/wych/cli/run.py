@@ -27,8 +27,8 @@ def run(
     files
         Files or folders to read in order, or - for standard input.
     target
-        The column to predict: its name, or its position (-1 is the last). Without one, the columns are
-        only watched for changes.
+        The column to predict: its name, or its position (-1 is the last).
+        Without one, the columns are only watched for changes.
     limit
         Stop after this many rows.
     by

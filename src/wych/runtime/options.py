@@ -61,8 +61,8 @@ class ModelOptions:
     seed
         Seeds every random draw. The default is 0.
     threads
-        Cores to use, which never changes a result. By default the model has one (all with --by), and
-        another reads text files ahead.
+        Cores to use, which never changes a result.
+        By default the model has one (all with --by), and another reads text files ahead.
     load
         Go on from a saved model.
     classes
@@ -74,13 +74,13 @@ class ModelOptions:
     balance
         Decide as if all classes were equally common.
     alerts
-        Add the column alert, for the rows most likely to be positive: a share such as 1%, or a rate such
-        as 100/day.
+        Add the column alert, for the rows most likely to be positive.
+        Give a share such as 1%, or a rate such as 100/day.
     alert_value
         Rank alerts by probability times this column's amount.
     ask
-        Add the column ask, for about this share of rows: those whose label would teach most. A run over a
-        file then learns only those labels.
+        Add the column ask, for about this share of rows: those whose label would teach most.
+        A run over a file then learns only those labels.
     quantiles
         For amounts, add a column for each of these levels, such as 0.1,0.5,0.9.
     baseline
@@ -312,8 +312,8 @@ class LiveOptions:
     checkpoint
         The folder in which the job lives. The same command resumes it.
     target
-        The field with the label. The default is that of the --load model, or else "label". The field of
-        --id likewise defaults to the model's, or else "id".
+        The field with the label. The default is that of the --load model, or else "label".
+        The field of --id likewise defaults to the model's, or else "id".
     checkpoint_every
         The least seconds between checkpoints. The default is 5.
     probabilities

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import hashlib
+import re
 import time
 
 from starlette.responses import Response
@@ -15,20 +16,16 @@ _FRESH_SECONDS = 5
 
 # Reloading would fold shut what the reader has opened. So swap the body, and carry each fold's state over.
 _SCRIPT = """
-const folds = page => new Map([...page.querySelectorAll("details")].map(
-  fold => [fold.id || fold.querySelector("summary").textContent, fold]));
 setInterval(async () => {
   if (document.hidden || !getSelection().isCollapsed) return;
   const reply = await fetch(location.origin + location.pathname).catch(() => null);
   if (!reply?.ok) return;
-  const page = new DOMParser().parseFromString(await reply.text(), "text/html"), fresh = folds(page);
-  let focused;
-  for (const [name, fold] of folds(document)) {
-    if (fresh.has(name)) fresh.get(name).open = fold.open;
-    if (document.activeElement.parentElement === fold) focused = fresh.get(name);
-  }
+  const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  const focused = document.activeElement.closest("details")?.id;
+  for (const fold of page.querySelectorAll("details[id]"))
+    fold.open = (document.getElementById(fold.id) ?? fold).open;
   document.body.replaceWith(page.body);
-  focused?.querySelector("summary").focus({preventScroll: true});
+  document.getElementById(focused)?.querySelector("summary").focus({preventScroll: true});
 }, 10000);
 """
 
@@ -53,8 +50,10 @@ class LivePage:
             result.summary |= batcher.summary() | {"target": target, "notes": job_notes(batcher.job)}
             self._rendering = asyncio.create_task(asyncio.to_thread(render, result, "wych serve"))
             self._stale_at = time.monotonic() + _FRESH_SECONDS
-        text = (await asyncio.shield(self._rendering)).replace(
-            "</head>", f"<script>{_SCRIPT}</script></head>", 1
+        # The report's own policy forbids every script. The header takes its place, and allows this one.
+        page = await asyncio.shield(self._rendering)
+        text = re.sub(
+            '<meta http-equiv="Content-Security-Policy".*?>', f"<script>{_SCRIPT}</script>", page, count=1
         )
         headers = {"Content-Security-Policy": self._policy}
         return Response(text.encode(errors="replace"), headers=headers, media_type="text/html")
