@@ -273,15 +273,18 @@ class Loop:
         records = self.store.buffer.records
         for column, cells in zip(records, (rows, slots, targets, weights), strict=True):
             column[: len(rows)] = cells
-        for at in (is_new | (if_asked & (rows >= first)) if asking else is_new).nonzero()[0].tolist():
+        stops = (is_new | (if_asked & (rows >= first)) if asking else is_new).nonzero()[0]
+        if len(stops) > 1 and not asking:  # Then only the first label of each new class needs a stop.
+            stops = np.sort(stops[np.unique(labels[stops], return_index=True)[1]])
+        for at in stops.tolist():
             stages.process(at)
             if if_asked[at]:
                 stages.drain()
                 if not self.store.decisions.state.ask[slots[at]]:
                     stages.pass_over()
                     continue
-            if is_new[at]:
-                records.target[at] = self._deliver_class(int(labels[at]))
+            if records.target[at] < 0 and not stages.regression:
+                records.target[: len(rows)][labels == labels[at]] = self._deliver_class(int(labels[at]))
         stages.process(len(rows))
         stages.drain()
 
@@ -300,10 +303,9 @@ class Loop:
         self._numbers[self.codes] = np.arange(len(self.codes))
 
     def _deliver_class(self, code: int) -> float:
-        if self._numbers[code] < 0:
-            self.stages.drain()
-            self._numbers[code], self.codes = len(self.codes), np.append(self.codes, code)
-            self.stages.reshape(self.stages.layout, [self.targets.labels[code]])
+        self.stages.drain()
+        self._numbers[code], self.codes = len(self.codes), np.append(self.codes, code)
+        self.stages.reshape(self.stages.layout, [self.targets.labels[code]])
         return self._numbers.item(code)
 
     def _score(self, steps: Steps, slots: Ints, tested: bool) -> None:

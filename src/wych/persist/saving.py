@@ -24,11 +24,14 @@ from wych.persist.migrations import FORMAT, migrate
 _NO_CHECKSUM = b"0" * 64
 _CHECKSUM_KEY = b'"sha256":"'
 _ARRAY, _BLOB, _PAIRS = "$array", "$blob", "$pairs"
+_SCALARS = {str, int, float, bool, type(None)}
 _LONGEST_HEADER = 100_000_000  # safetensors' own limit
 
 
 def _flatten(node: Any, path: str, tensors: dict[str, Any]) -> Any:
     """Move a tree's arrays and blobs into `tensors`, leaving JSON that refers to them."""
+    if type(node) in _SCALARS:
+        return node
     if isinstance(node, Blob):
         tensors[name := f"{len(tensors)}{path}"] = node
         return {_BLOB: name}
@@ -43,7 +46,7 @@ def _flatten(node: Any, path: str, tensors: dict[str, Any]) -> Any:
             }
         return {_PAIRS: _flatten(list(node.items()), path, tensors)}
     if isinstance(node, list | tuple):
-        return [item if type(item) is str else _flatten(item, path, tensors) for item in node]
+        return [item if type(item) in _SCALARS else _flatten(item, path, tensors) for item in node]
     return node.item() if isinstance(node, np.generic) else node
 
 
