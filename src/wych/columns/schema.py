@@ -329,7 +329,7 @@ class SchemaInferrer(Stateful):
         return is_outdated
 
     def _are_ages_due(self) -> bool:
-        """Ages are chosen while a column of times is young, and then each time that the stream has doubled."""
+        """Ages are chosen while a column of times is young, and then whenever the stream has doubled."""
         births = [column.born for column in self._columns.values() if column.role == "time"]
         if not births or self.n_rows < _FIRST_AGES:
             return False
