@@ -5,7 +5,7 @@ import pytest
 
 import wych as library
 from tests.cli.command import column, plain_records, read, refusal, summary, write, wych
-from wych.job import cache
+from wych.job import cache, grouping
 from wych.runtime import key_rows, workers
 
 
@@ -72,7 +72,7 @@ def test_rounds_of_any_size_over_many_files_give_the_same_result(records, monkey
         write(f"days/{day}.csv", [record | {"till": f"till {day + row % 3}"} for row, record in rows])
     line, outcomes = "run days --target y --by site --threads 1 --predictions p.csv --events e.jsonl", []
     for rows_a_key in (1, 300, 10_000):
-        monkeypatch.setattr(workers, "_ROWS_A_KEY", rows_a_key)
+        monkeypatch.setattr(grouping, "_ROWS_A_KEY", rows_a_key)
         outcomes.append((summary(line), read("p.csv"), read("e.jsonl")))
     assert outcomes[0] == outcomes[1] == outcomes[2]
 

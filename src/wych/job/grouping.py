@@ -1,16 +1,21 @@
-"""Join batches, and sort their records by key."""
+"""Gather batches into rounds, and sort their records by key."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import fields, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wych.columns.table import Table
+from wych.errors import DataError
 from wych.job.batch import Batch
 from wych.kernels.jit import Ints
+
+_ROWS_A_KEY = 256  # enough to be worth a call of the key's job, and its unpacking
+_ROUND_BYTES = 160_000_000
+_OBJECT_BYTES = 64  # for a word, or a record's key and label
 
 
 def group(keys: Iterable[Any]) -> dict[Any, Ints]:
@@ -36,18 +41,61 @@ def pick_records(batch: Batch, positions: Ints) -> Batch:
     return replace(batch[positions], table=pick_rows(batch.table, positions))
 
 
-def can_concat(first: Batch, second: Batch) -> bool:
-    """Tell whether two batches have the same columns, typed in the same way."""
+@dataclass
+class Round:
+    """Batches that are taken together, so that each key's job gets many rows at once."""
 
-    def shape(batch: Batch) -> tuple[Any, ...]:
-        table, arrays = batch.table, _arrays(batch).keys() - {"label_only"}
-        return table.names, dict(table.declared), table.untyped, arrays, batch.in_time_order
+    batches: list[Batch] = field(default_factory=list)
+    rows: list[slice] = field(default_factory=list)  # each batch's place among the rows
+    n_rows: int = 0
+    n_bytes: int = 0
 
-    return shape(first) == shape(second)
+    def fits(self, batch: Batch) -> bool:
+        """Tell whether a batch has the columns of the others, typed in the same way."""
+        return not self.batches or _shape(self.batches[0]) == _shape(batch)
+
+    def add(self, batch: Batch) -> None:
+        table, start = batch.table, self.n_rows
+        self.n_rows += len(batch.rows)
+        self.n_bytes += table.numbers.nbytes + table.codes.nbytes
+        self.n_bytes += _OBJECT_BYTES * (len(batch) + len(table.words))
+        self.batches.append(batch)
+        self.rows.append(slice(start, self.n_rows))
+
+    def is_full(self, n_keys: int) -> bool:
+        return self.n_rows >= _ROWS_A_KEY * n_keys or self.n_bytes >= _ROUND_BYTES
+
+    def locate(self, error: DataError) -> DataError:
+        """Turn an error's position among all the records into its source and line."""
+        for batch in self.batches[:-1]:
+            if error.row is None or error.row < len(batch):
+                return batch.locate(error)
+            error.row -= len(batch)
+        return self.batches[-1].locate(error)
+
+
+def in_rounds(batches: Iterable[Batch], n_keys: int) -> Iterator[Round]:
+    """Gather batches into rounds that are long enough for so many keys."""
+    filling = Round()
+    for batch in batches:
+        if not filling.fits(batch):
+            yield filling
+            filling = Round()
+        filling.add(batch)
+        if filling.is_full(n_keys):
+            yield filling
+            filling = Round()
+    if filling.batches:
+        yield filling
+
+
+def _shape(batch: Batch) -> tuple[Any, ...]:
+    table, arrays = batch.table, _arrays(batch).keys() - {"label_only"}
+    return table.names, dict(table.declared), table.untyped, arrays, batch.in_time_order
 
 
 def concat(batches: Sequence[Batch]) -> Batch:
-    """Put batches end to end. Each pair must pass `can_concat`."""
+    """Put the batches of one round end to end."""
     if len(batches) == 1:
         return batches[0]
     if any(batch.label_only is not None for batch in batches):

@@ -1,5 +1,6 @@
 """One job for each key, such as a device or a customer."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -9,10 +10,10 @@ from wych.columns.options import ColumnOptions
 from wych.core.state import Stateful, Tree
 from wych.errors import DataError
 from wych.job.answers import Answers
-from wych.job.batch import make_batch
+from wych.job.batch import Batch, make_batch
 from wych.job.cache import JobCache
 from wych.job.engine import Job
-from wych.job.grouping import group, pick_rows
+from wych.job.grouping import concat, group, in_rounds, pick_rows
 from wych.job.sources import read_whole
 
 
@@ -35,8 +36,17 @@ class KeyedJobs(Stateful):
         """Answer each row with its key's job, changing nothing. An unknown key gets no prediction."""
         if keys is None:
             raise DataError("the rows have no keys", cure="Give one for each row.")
-        batch, parts = make_batch(read_whole(rows), keys=keys), []
+        return self._predict(make_batch(read_whole(rows), keys=keys), probabilities)
+
+    def predict_batches(self, batches: Iterable[Batch], probabilities: bool = True) -> Iterator[Answers]:
+        """Answer each of many batches that have keys. This reads ahead, to unpack each job less often."""
+        for together in in_rounds(batches, len(self.jobs)):
+            answers = self._predict(concat(together.batches), probabilities)
+            yield from (answers[rows] for rows in together.rows)
+
+    def _predict(self, batch: Batch, probabilities: bool) -> Answers:
         assert batch.keys is not None
+        parts = []
         groups = group(batch.keys.tolist()) or {"": np.arange(0)}
         for key, positions in groups.items():
             job = self.jobs.read(key) if key in self.jobs else self.blank

@@ -21,8 +21,8 @@ Outcome = TypeVar("Outcome")
 _BLOCK_BYTES = 1 << 22
 _HELD_ROWS = 1 << 18  # The answers to more rows than this go to a temporary file.
 
-# How an Arrow dataset, its scanner, DuckDB, ADBC and a Polars LazyFrame hand over their streams.
-_OPENERS = ("scanner", "to_reader", "to_arrow_reader", "fetch_record_batch", "collect_batches")
+# How an Arrow dataset's scanner, DuckDB, ADBC and a Polars LazyFrame hand over their streams.
+_OPENERS = ("to_reader", "to_arrow_reader", "fetch_record_batch", "collect_batches")
 
 
 def is_stream(rows: Any) -> bool:
@@ -30,7 +30,7 @@ def is_stream(rows: Any) -> bool:
     kind = type(rows)  # A frame or a query would answer to the names of its columns too.
     if isinstance(rows, pa.Table | pa.RecordBatch) or hasattr(kind, "iloc") or hasattr(kind, "to_numpy"):
         return False
-    return any(hasattr(kind, name) for name in ("__arrow_c_stream__", *_OPENERS))
+    return any(hasattr(kind, name) for name in ("__arrow_c_stream__", "scanner", *_OPENERS))
 
 
 def read_whole(rows: Any) -> Any:
@@ -78,6 +78,8 @@ def map_blocks(
 
 def _blocks(source: Any) -> Iterator[pa.Table]:
     """Read a stream in tables of bounded size. One without rows gives an empty table."""
+    if hasattr(type(source), "scanner"):
+        source = _scanner(source)
     for name in _OPENERS:
         if hasattr(type(source), name):
             source = getattr(source, name)()
@@ -93,6 +95,17 @@ def _blocks(source: Any) -> Iterator[pa.Table]:
         yield from (pa.table(batch.slice(start, step)) for start in range(0, len(batch), step))
     if empty:
         yield source.schema.empty_table()
+
+
+def _scanner(dataset: Any) -> Any:
+    """Scan an Arrow dataset in step with its reader. By default, Arrow would hold up to 1 GB of it."""
+    from pyarrow.dataset import ParquetFragmentScanOptions as Options
+
+    given = getattr(getattr(dataset, "format", None), "default_fragment_scan_options", None)
+    options = Options(pre_buffer=False) if isinstance(given, Options) and given == Options() else None
+    return dataset.scanner(
+        use_threads=False, batch_readahead=0, fragment_readahead=0, fragment_scan_options=options
+    )
 
 
 def _column(rows: Any, name: str) -> Any:

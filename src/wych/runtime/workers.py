@@ -19,7 +19,7 @@ from wych.errors import DataError, WychError
 from wych.job.answers import Answers
 from wych.job.batch import Batch
 from wych.job.engine import Outcome
-from wych.job.grouping import can_concat, pick_records
+from wych.job.grouping import Round, pick_records
 from wych.job.keyed import KeyedJobs
 from wych.kernels.jit import Ints
 from wych.metrics.result import Result
@@ -29,39 +29,14 @@ from wych.runtime.executor import Executor
 from wych.runtime.worker import Done, Worker, call, enter_process
 
 MAX_KEYS = 50_000
-_ROWS_A_KEY = 256  # enough to be worth a call of the key's job, and its unpacking
-_ROUND_BYTES = 160_000_000
-_RECORD_BYTES = _WORD_BYTES = 64  # what a record takes beside its cells, and a word
 
 
 @dataclass
-class _Round:
-    """Batches that the workers get together, so that each key has many rows at once."""
-
-    first_row: int
-    batches: list[Batch] = field(default_factory=list)
-    n_rows: int = 0
-    n_bytes: int = 0
+class _Round(Round):
+    first_row: int = 0
     shares: list[tuple[Ints, Future]] = field(default_factory=list)  # each worker's rows, once it has them
     outcome: Outcome | None = None
     refusal: DataError | None = None
-
-    def add(self, batch: Batch) -> slice:
-        """Return the batch's place among the rows."""
-        table, start = batch.table, self.n_rows
-        self.batches.append(batch)
-        self.n_rows += len(batch.rows)
-        self.n_bytes += table.numbers.nbytes + table.codes.nbytes
-        self.n_bytes += _RECORD_BYTES * len(batch) + _WORD_BYTES * len(table.words)
-        return slice(start, self.n_rows)
-
-    def locate(self, error: DataError) -> DataError:
-        """Turn an error's position among all the records into its source and line."""
-        for batch in self.batches[:-1]:
-            if error.row is None or error.row < len(batch):
-                return batch.locate(error)
-            error.row -= len(batch)
-        return self.batches[-1].locate(error)
 
 
 class Workers(Executor):
@@ -79,7 +54,7 @@ class Workers(Executor):
         self._pools = [
             ProcessPoolExecutor(1, spawn, enter_process, (n == 0,)) for n in range(n_workers) if n_workers > 1
         ]
-        self._round, self._n_batches_out = _Round(0), 0
+        self._round, self._n_batches_out = _Round(), 0
         self._unstarted: tuple[Tree, dict[str, Any] | None] | None = tree, changes
         if tree["jobs"]:  # Otherwise they can wait until the input has been found fit.
             self._start()
@@ -129,12 +104,13 @@ class Workers(Executor):
         except DataError as error:
             self._round.refusal = error  # It would take a minute to make the jobs of a run that has failed.
             raise batch.locate(error) from None
-        if self._round.batches and not can_concat(self._round.batches[0], batch):
+        if not self._round.fits(batch):
             self._send()
         if not self._round.batches:
             self._round.first_row = first_row
-        wait = partial(self._outcome_of, self._round, len(self._round.batches), self._round.add(batch))
-        if self._round.n_rows >= _ROWS_A_KEY * len(self._owners) or self._round.n_bytes >= _ROUND_BYTES:
+        wait = partial(self._outcome_of, self._round, len(self._round.batches))
+        self._round.add(batch)
+        if self._round.is_full(len(self._owners)):
             self._send()
         return wait
 
@@ -153,7 +129,7 @@ class Workers(Executor):
         began = time.perf_counter()
         self._start()
         self.compiling += time.perf_counter() - began if self._pools else 0
-        sent, self._round, self._n_batches_out = self._round, _Round(0), len(self._round.batches)
+        sent, self._round, self._n_batches_out = self._round, _Round(), len(self._round.batches)
         pieces: list[list[Batch]] = [[] for _ in self._loads]
         is_row, start = np.zeros(sum(map(len, sent.batches)), np.bool_), 0
         for batch in sent.batches:
@@ -170,7 +146,7 @@ class Workers(Executor):
                 future = self._ask(worker, "process", batches, input_rows[places], self._probabilities)
                 sent.shares.append((places[is_row[places]], future))
 
-    def _outcome_of(self, sent: _Round, number: int, rows: slice) -> Outcome:
+    def _outcome_of(self, sent: _Round, number: int) -> Outcome:
         """Wait for the round of a batch. Its last batch has all the events."""
         if sent.refusal:
             raise sent.refusal
@@ -179,7 +155,7 @@ class Workers(Executor):
         if sent.outcome is None:
             sent.outcome = self._gather(sent)
         is_last = number == len(sent.batches) - 1
-        return Outcome(sent.outcome.answers[rows], sent.outcome.events if is_last else [])
+        return Outcome(sent.outcome.answers[sent.rows[number]], sent.outcome.events if is_last else [])
 
     def _gather(self, sent: _Round) -> Outcome:
         try:

@@ -1,8 +1,9 @@
 """One model for a whole frame: fit it from every partition's sums, or score with it."""
 
 import os
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, tee
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from wych.columns.targets import MAX_CLASSES, as_list
 from wych.connect.spark.frames import Tables, column, map_tables, widened, widened_schema
 from wych.errors import DataError, UsageError, require_columns, require_overlap
 from wych.job.answers import Answers
+from wych.job.batch import make_batch
 from wych.job.engine import Job
 from wych.job.keyed import KeyedJobs
 from wych.persist.saving import from_bytes, revive, to_bytes
@@ -113,12 +115,12 @@ def predict(model: Any, df: DataFrame, *, key: str | None = None, probabilities:
         )
     require_columns([key] if key else [], df.columns)
     model = getattr(model, "_job", model)  # A stream estimator answers as its job does.
-    saved, answer_schema = to_bytes(model), _answer_schema(model, df, probabilities)
+    saved, answer_schema = to_bytes(model), _answer_schema(model, df, key, probabilities)
 
     def score(tables: Tables) -> Tables:
-        scorer = _load(saved)
-        for rows in tables:
-            answers = _answer(scorer, rows, rows[key] if key else None, probabilities).to_arrow()
+        tables, asked = tee(tables)
+        for rows, answered in zip(tables, _answer(_load(saved), asked, key, probabilities), strict=True):
+            answers = answered.to_arrow()
             absent = pa.repeat(0.0, len(rows))  # A class that none of this batch's keys has seen.
             columns = [
                 answers[name] if name in answers.schema.names else absent for name in answer_schema.names
@@ -134,25 +136,27 @@ def _load(saved: bytes) -> Any:
     return from_bytes(saved)
 
 
-def _answer(model: Any, rows: Any, keys: Any, probabilities: bool) -> Answers:
-    if isinstance(model, KeyedJobs):
-        return model.predict(rows, keys, probabilities)
+def _answer(
+    model: Any, tables: Iterable[pa.Table], key: str | None, probabilities: bool
+) -> Iterator[Answers]:
+    if key:
+        return model.predict_batches((make_batch(rows, keys=rows[key]) for rows in tables), probabilities)
     if isinstance(model, Job):
-        return model.predict(rows, probabilities=probabilities)
-    return ask_estimator(model, as_table(rows), probabilities)
+        return (model.predict(rows, probabilities=probabilities) for rows in tables)
+    return (ask_estimator(model, as_table(rows), probabilities) for rows in tables)
 
 
-def _answer_schema(model: Any, df: DataFrame, probabilities: bool) -> pa.Schema:
+def _answer_schema(model: Any, df: DataFrame, key: str | None, probabilities: bool) -> pa.Schema:
     """Try the model on blank rows of the frame, one for each key, so that a misfit fails on the driver."""
-    keys = list(model.jobs) if isinstance(model, KeyedJobs) else [None]
-    rows = as_table([dict.fromkeys(df.columns)] * len(keys))
+    keys = list(model.jobs) if key else [None]
+    rows = pa.table(dict.fromkeys(df.columns, pa.nulls(len(keys))) | ({key: pa.array(keys)} if key else {}))
     for job in islice(model.jobs.values(), 1) if isinstance(model, KeyedJobs) else [model]:
         if isinstance(job, Job):
             known = (feature.column for feature in job.columns.layout)
             require_overlap(
                 df.columns, (name if name in df.columns else name.split(".")[0] for name in known)
             )
-    schema = _answer(model, rows, keys, probabilities).to_arrow().schema
+    schema = next(_answer(model, [rows], key, probabilities)).to_arrow().schema
     if pa.types.is_null(schema.field("prediction").type):
         raise UsageError("the model has learned no label yet, and so cannot predict.")
     return schema
