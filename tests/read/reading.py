@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from tests.columns.floats import described, observe
-from wych.columns.encoder import Columns
-from wych.columns.targets import as_list, to_seconds
+from wych.columns.schema import SchemaInferrer
+from wych.columns.targets import as_list
 from wych.read.options import ReadOptions
 from wych.read.source import Source
 
@@ -24,7 +24,7 @@ class Read(NamedTuple):
 
 def read(*paths, target="y", columns=None, options=None, **keywords):
     source = Source(paths, ReadOptions(**options or {}), columns, target=target, **keywords)
-    encoder, rows, labels, lines, bad = Columns(source.column_options), [], [], [], []
+    encoder, rows, labels, lines, bad = SchemaInferrer(source.column_options), [], [], [], []
     for batch in source.batches():
         rows += observe(encoder, batch.table)
         labels += [] if batch.target is None else as_list(batch.target)
@@ -52,7 +52,7 @@ def cells(name, *paths, target="y", **keywords):
 def days(path, **keywords):
     """The dates in column `d`."""
     source = Source([path], ReadOptions(**keywords.pop("options", {})), target="y", **keywords)
-    seconds = np.concatenate([to_seconds(batch.table.cells("d")) for batch in source.batches()])
+    seconds = np.concatenate([batch.times("d") for batch in source.batches()])
     return seconds.astype("datetime64[s]").astype("datetime64[D]").astype(str).tolist()
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.read.reading import WRITERS, cells, days, position_after, read, sample
 from wych.columns.options import ColumnOptions
-from wych.columns.targets import to_amounts, to_seconds
+from wych.columns.targets import to_amounts
 from wych.errors import DataError, UsageError
 from wych.read.source import Source
 
@@ -141,7 +141,7 @@ def test_columns_come_as_written(text, written, save):
 
 def test_times_weights_and_amounts_follow_the_dialect(save):
     (batch,) = Source([save("t;w;y\n02.01.1970;0,5;1.000,5\n")], target="y", written=["t", "w"]).batches()
-    assert [to_seconds(batch.table.cells("t")), to_amounts(batch.table.cells("w")), batch.target] == [
+    assert [batch.times("t"), to_amounts(batch.table.cells("w")), batch.target] == [
         86400,
         0.5,
         1000.5,
@@ -180,7 +180,14 @@ def test_ignoring_an_object_or_a_list_ignores_all_in_it(suffix, tmp_path):
     assert read(path, columns=ColumnOptions(ignore=("user,tags,x",))).rows == [{"x.1": 2}]
 
 
-def test_gaps_in_the_target(save):
+@pytest.mark.parametrize("codes", [["0389", "389", "0040", "040"], ["007.1", "008.45", "038.9", "401.9"]])
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet", "xlsx"])
+def test_codes_with_leading_zeros_stay_as_written(codes, suffix, tmp_path):
+    WRITERS[suffix](pl.DataFrame({"code": codes * 5, "y": codes * 5}), path := tmp_path / f"input.{suffix}")
+    assert read(path).labels == cells("code", path) == codes * 5
+
+
+def test_missing_cells_in_the_target(save):
     assert read(save("a,y\n1,NA\n2,0\n3,?\n4,1\n")).labels == [None, "0", None, "1"]
     assert read(save("a,y\n1,NA\n2,EU\n3,x\n"), columns=ColumnOptions(missing=("x",))).labels == [
         "NA",

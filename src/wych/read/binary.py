@@ -40,7 +40,7 @@ class TypedReader(Reader):
                 start, self._line = max(self._line, self._resume_line), self._line + len(stored)
                 if start < self._line:
                     cells = self._named(stored.slice(len(stored) - (self._line - start)))
-                    for part in _within_limits(cells):
+                    for part in _within_limits(cells, written):
                         yield self._block(part, start, written)
                         start += len(part)
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
@@ -161,17 +161,19 @@ def _in_blocks(batches: Iterator[pa.RecordBatch], size: int) -> Iterator[pa.Tabl
         yield pa.Table.from_batches(waiting)
 
 
-def _within_limits(cells: pa.Table) -> Iterator[pa.Table]:
+def _within_limits(cells: pa.Table, written: Collection[str]) -> Iterator[pa.Table]:
     """Halve rows until they are few enough to spread their lists and decode their text."""
     n_columns, n_bytes = cells.num_columns, 0
     for at, field in enumerate(cells.schema):
         if not pa.types.is_primitive(field.type):
             n_columns += flat_width(cells.column(at)) - 1
-            n_bytes += sum(map(decoded_size, cells.column(at).chunks))
+            # A dictionary is decoded only for a column that is wanted as written.
+            if field.name in written or not pa.types.is_dictionary(field.type):
+                n_bytes += sum(map(decoded_size, cells.column(at).chunks))
     is_too_wide = n_columns > cells.num_columns and len(cells) * n_columns > MAX_BATCH_CELLS
     if len(cells) > 1 and (is_too_wide or n_bytes > MAX_BATCH_BYTES):
-        yield from _within_limits(cells[: len(cells) // 2])
-        yield from _within_limits(cells[len(cells) // 2 :])
+        yield from _within_limits(cells[: len(cells) // 2], written)
+        yield from _within_limits(cells[len(cells) // 2 :], written)
     else:
         yield cells
 

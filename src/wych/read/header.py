@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from math import isnan
 
-from wych.columns.cells import is_gap, parse_time
+from wych.columns.cells import means_missing
 from wych.columns.frames import distinct_names
-from wych.read.spellings import PLAIN_NUMBER, readings
+from wych.columns.quantities import readings
+from wych.columns.times import parse_time
+from wych.read.spellings import PLAIN_NUMBER
 
 MAX_TITLE_LINES = 50
 Cells = list[str]
@@ -21,7 +23,7 @@ class Survey:
         self._columns = list(zip(*(cells for cells in rows if len(cells) == width), strict=True))
         self._numeric = set()
         for at, column in enumerate(self._columns):
-            present = [cell for cell in column[1:][-9:] or column if not is_gap(cell)]
+            present = [cell for cell in column[1:][-9:] or column if not means_missing(cell)]
             if present and 2 * sum(map(_is_value, present)) >= len(present):
                 self._numeric.add(at)
 
@@ -78,7 +80,7 @@ class Survey:
             return False
         if self.width > 1 and not "".join(cells).strip("-–—"):
             return True
-        has_words = not all(is_gap(cells[column]) for column in self._numeric)
+        has_words = not all(means_missing(cells[column]) for column in self._numeric)
         return has_words and not self.is_data(cells) and not self._recurring(cells)
 
     def _could_name(self, cells: Cells, filled: Cells) -> bool:
@@ -97,7 +99,7 @@ class Survey:
         values = [cells[at] for at in sorted(self._numeric) if _is_value(cells[at])]
         if len(values) > 2 and values == list(map(str, range(len(values)))) and not recurring:
             return False  # pandas names columns 0, 1, 2.
-        return bool(values) or (recurring > 0 and all(is_gap(cells[at]) for at in self._numeric))
+        return bool(values) or (recurring > 0 and all(means_missing(cells[at]) for at in self._numeric))
 
     def _recurring(self, cells: Cells) -> int:
         words = (

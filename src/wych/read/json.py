@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
-from wych.columns.cells import EXACT, MAX_DEPTH, flatten, largest, parse_number
+from wych.columns.cells import MAX_DEPTH, flatten, largest
 from wych.columns.frames import flat_arrow, of_arrow, of_records
+from wych.columns.quantities import EXACT, parse_number
 from wych.columns.table import Table
 from wych.errors import DataError
 from wych.read.limits import MAX_BATCH_CELLS, flat_width
@@ -270,10 +271,10 @@ def _of_arrow(cells: pa.Table, written: Collection[str]) -> JsonRows | None:
     """None where the plain path would give something else."""
     cells = flat_arrow(cells)
     names, kinds = cells.column_names, cells.schema.types
-    lists = [cells.column(at) for at, kind in enumerate(kinds) if isinstance(kind, pa.ListType)]
+    nested = [cells.column(at) for at, kind in enumerate(kinds) if kind.num_fields]
     if not names or len(set(names) - {""}) < len(names):
         return None
-    if (len(names) + sum(map(flat_width, lists))) * len(cells) > MAX_BATCH_CELLS:
+    if (len(names) + sum(map(flat_width, nested))) * len(cells) > MAX_BATCH_CELLS:
         return None
     try:
         table = of_arrow(cells)

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wych.columns.cells import VECTOR_FIELDS
 from wych.errors import DataError
 
 MAX_CELL_CHARACTERS = 1 << 20
@@ -20,6 +21,8 @@ def flat_width(cells: pa.Array | pa.ChunkedArray) -> int:
 
     >>> flat_width(pa.array([{"a": 1, "b": [1, 2, 3]}, {"a": 2, "b": [4]}]))
     4
+    >>> flat_width(pa.array([{"type": 0, "size": 900, "indices": [7], "values": [0.5]}]))  # Spark ML's
+    900
     """
     if (
         not pa.types.is_nested(kind := cells.type)
@@ -28,7 +31,10 @@ def flat_width(cells: pa.Array | pa.ChunkedArray) -> int:
     ):
         return 1
     if pa.types.is_struct(kind):
-        return sum(map(flat_width, cells.flatten()))
+        parts = dict(zip(kind.names, cells.flatten(), strict=True))
+        is_vector = parts.keys() == VECTOR_FIELDS and pa.types.is_primitive(parts["size"].type)
+        size = int(min(pc.max(parts["size"]).as_py() or 0, MAX_BATCH_CELLS)) if is_vector else 0
+        return max(sum(map(flat_width, parts.values())), size)
     if pa.types.is_map(kind):
         keys, values = _items(cells).flatten()
         return (len(keys) if pa.types.is_nested(keys.type) else len(keys.unique())) * flat_width(values)

@@ -26,9 +26,9 @@ from wych.read.reader import BadRow, Block, Dialect, LineReader
 from wych.read.spellings import (
     are_packed_dates,
     find_short_dates,
+    read_times,
     settle_date_order,
-    unpack_date,
-    with_iso_dates,
+    with_notations,
 )
 from wych.read.target import Target
 
@@ -40,27 +40,39 @@ _MAX_NOTES = 20
 
 @dataclass
 class SourceBatch:
+    """Rows of one file, as they were read.
+
+    Attributes
+    ----------
+    whole, table
+        All columns, and all but the target.
+    target
+        For regression a float array (n_rows,), for classes an Arrow array of labels, or else None.
+    written
+        The columns that were asked for as the user wrote them.
+    source, lines, end
+        The file's name, the line (n_rows,) at which each row starts, and the line after the batch.
+    bad
+        The malformed rows among those lines, if they are to be skipped.
+    """
+
     whole: Table
-    table: Table  # every column but the target
-    target: Any  # amounts as a float array, or labels as an Arrow array
-    written: dict[str, pa.Array]  # the columns asked for, as the user wrote them
+    table: Table
+    target: Any
+    written: dict[str, pa.Array]
     source: str
     lines: NDArray[np.int64]
     bad: list[BadRow]
     end: int
     position_at: Callable[[int], Position]
-    packed_times: bool = False
+    packed_times: bool = False  # whether the time column is written like 20270131
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def times(self, name: str) -> list[Cell] | NDArray[np.float64]:
-        """The cells of the time column, as an array if all are numbers. Here 20270131 may be a date."""
-        names = self.table.names
-        if name in names and names.index(name) not in self.table.coded and not self.packed_times:
-            return self.table.numbers[:, names.index(name)].copy()
-        cells = self.table.cells(name)
-        return list(map(unpack_date, cells)) if self.packed_times else cells
+        """The time column in seconds. It is a list if some cells are no times, and those stay words."""
+        return read_times(self.table, name, self.packed_times)
 
     def position(self, n_rows: int | None = None) -> Position:
         """Where to resume after the first `n_rows` rows, or after all."""
@@ -208,14 +220,18 @@ class Source:
             for block in self._reader.blocks(wanted):
                 block = block.with_constants(self._reader.partition, wanted)
                 block.written |= dict.fromkeys(wanted - block.written.keys(), pa.nulls(len(block.lines)))
-                if "short_dates" not in self.dialect and len(block.lines):
-                    table = block.table.without([*self._verbatim, *block.table.declared, self.target])
-                    order = self.dialect.get("date_order") or self._options.date_order
-                    self.dialect["date_order"] = order or settle_date_order(table)
-                    self.dialect["short_dates"] = find_short_dates(table)
-                if self._time and self.dialect.get("packed_times") is None:
-                    self.dialect["packed_times"] = are_packed_dates(block.table.cells(self._time))
-                yield block
+                self._settle_dates(block.table)
+                yield replace(block, table=with_notations(block.table, self.dialect))
+
+    def _settle_dates(self, table: Table) -> None:
+        """Add to the dialect how dates are written, from the first rows that show it."""
+        if "short_dates" not in self.dialect and len(table):
+            undeclared = table.without([*self._verbatim, *table.declared, self.target])
+            order = self.dialect.get("date_order") or self._options.date_order
+            self.dialect["date_order"] = order or settle_date_order(undeclared)
+            self.dialect["short_dates"] = find_short_dates(undeclared)
+        if self._time and self.dialect.get("packed_times") is None:
+            self.dialect["packed_times"] = are_packed_dates(table.cells(self._time))
 
     def _resume(self, position: Position) -> None:
         same = self._index < len(self.files)
@@ -271,9 +287,8 @@ class Source:
 
     def _take_notes(self) -> None:
         notes = [f"{self._reader.name}: {note}" for note in self._reader.notes]
-        self.notes += [note for note in notes if note not in self.notes][
-            : max(_MAX_NOTES - len(self.notes), 0)
-        ]
+        room = max(_MAX_NOTES - len(self.notes), 0)
+        self.notes += [note for note in notes if note not in self.notes][:room]
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:
@@ -291,10 +306,7 @@ class Source:
             good = block.lines < bad[0].line if stops else ~np.isin(block.lines, [row.line for row in bad])
             block = replace(block[good], end=bad[0].line if stops else block.end)
             cells = self._target.take(block)[0] if self._target else None
-        whole = with_iso_dates(
-            block.table, self.dialect.get("date_order"), self.dialect.get("short_dates", ())
-        )
-        table = whole.without([self.target])
+        whole, table = block.table, block.table.without([self.target])
         finished, reader, target = self.files[: self._index], self._reader, self._target
 
         def position_at(line: int) -> Position:

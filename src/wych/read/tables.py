@@ -127,7 +127,6 @@ def _stored_names(fields: pa.Schema | pa.StructType) -> Iterator[tuple[str, str]
     """Each column's dotted name in the files, and in the table."""
     for field in fields:
         stored = (field.metadata or {}).get(b"delta.columnMapping.physicalName", field.name.encode()).decode()
+        yield stored, field.name
         if pa.types.is_struct(field.type):
             yield from ((f"{stored}.{old}", f"{field.name}.{new}") for old, new in _stored_names(field.type))
-        else:
-            yield stored, field.name

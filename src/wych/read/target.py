@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wych.columns.leaks import find_leaks
+from wych.columns.parsers import parser_for
+from wych.columns.quantities import are_padded_codes
 from wych.columns.targets import FEW_NUMBERS, Classes, choose_task, to_amount
-from wych.columns.values import reader
 from wych.errors import DataError
 from wych.read.reader import BadRow, Block
 
@@ -34,11 +35,13 @@ class Target:
     def settle(
         cls, name: str, task: str | None, missing: tuple[str, ...], prefix: Block, live: bool
     ) -> "Target":
-        presence, cells = reader("empty", missing), prefix.table.cells(name)
+        presence, cells = parser_for("empty", missing), prefix.table.cells(name)
         cells = [cell for cell in cells if presence[cell] == 0]
-        numbers = set(map(reader("number", missing).__getitem__, set(cells)))
+        numbers = set(map(parser_for("number", missing).__getitem__, set(cells)))
         has_words = bool(np.isnan(list(numbers)).any())
-        task = task or ("classification" if prefix.table.declared.get(name) == "category" else None)
+        spellings = {str(cell).strip() for cell in cells}
+        if prefix.table.declared.get(name) == "category" or are_padded_codes(spellings):
+            task = task or "classification"
         target = cls(name, task or choose_task(cells), list(missing), bool(cells) and not has_words)
         target.in_doubt = task is None and target.task == "classification" and not has_words
         if live and target.in_doubt and not numbers <= {-1, 0, 1}:
@@ -54,7 +57,7 @@ class Target:
         if pa.types.is_nested(labels.type):
             raise DataError("a label must be one value, not a list", column=self.name, cure="Pick one.")
         distinct = labels.unique().drop_null().to_pylist()
-        presence = reader("empty" if self.is_numeric else "identifier", tuple(self.missing))
+        presence = parser_for("empty" if self.is_numeric else "identifier", tuple(self.missing))
         if blanks := [label for label in distinct if presence[label] != 0]:
             labels = pc.if_else(pc.is_in(labels, pa.array(blanks, labels.type)), None, labels)
         for label in distinct:
@@ -80,9 +83,9 @@ class Target:
         return find_leaks(prefix.table, cells, are_classes, [*ignored, self.name])
 
     def _contradiction(self, label: Any) -> str:
-        number = reader("number", ())[label]
+        number = parser_for("number", ())[label]
         if number != number:
-            self.in_doubt = self.is_numeric or reader("empty", ())[label] != 0
+            self.in_doubt = self.is_numeric or parser_for("empty", ())[label] != 0
         elif number % 1:
             return f"the fraction {label}"
         elif number not in self.numbers:
@@ -94,9 +97,9 @@ class Target:
         if self.name not in table.names:
             return np.full(len(table), np.nan), []
         at = table.names.index(self.name)
-        amounts, bad = reader("number", missing).clean(table.numbers[:, at].copy()), []
+        amounts, bad = parser_for("number", missing).clean(table.numbers[:, at].copy()), []
         for row, cell in enumerate(table.column(at) if at in table.coded else []):
-            if type(cell) is not float and reader("empty", missing)[cell] == 0:
+            if type(cell) is not float and parser_for("empty", missing)[cell] == 0:
                 try:
                     amounts[row] = to_amount(cell)
                 except DataError as error:
