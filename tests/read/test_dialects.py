@@ -101,6 +101,7 @@ def test_what_is_skipped_is_told(save):
         ("0,1,2\n5,6,1\n7,8,0\n", ("0", "1", "2"), 2),
         ("a,y\noffline,hi\n1,hi\n2,lo\n3,lo\n", ("a", "y"), 4),
         ("y\nhi\nlo\n", ("y",), 2),
+        ("y\nhi\n\f\nlo\n", ("y",), 2),
     ],
 )
 def test_headers(text, names, n_rows, save):

@@ -53,7 +53,7 @@ class DelimitedReader(LineReader):
         self._fields[self._named] = self.names
         self._conversions: dict[frozenset[str], list[arrow_csv.ConvertOptions]] = {}
         marks = re.escape((self._quote + self._delimiter).encode())
-        blank = rb"[ \t%s]*" % marks
+        blank = rb"[ \t\v\f\x1c-\x1f%s]*" % marks  # what `str.strip` takes for white space
         if len(self._fields) > 1 and self._delimiter != " ":
             blank += rb"|# [^\n%s]*" % marks  # The usual comment need not take the slow path.
         header = b"|" + re.escape(dialect["header"].encode()) if dialect["header"] else b""
