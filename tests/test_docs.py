@@ -19,6 +19,7 @@ from textwrap import dedent
 
 import pytest
 
+from tests.browser import chromium
 from tests.conftest import need
 
 ROOT = Path(__file__).parents[1]
@@ -91,6 +92,50 @@ def test_a_broken_example_is_caught(fault, tmp_path):
         )
 
 
-def test_the_manual_builds(tmp_path):
-    need(find_spec("mkdocs"), "the manual needs the docs extra")
-    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path], cwd=ROOT, check=True)
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    need(find_spec("furo"), "the manual needs the docs extra")
+    folder = tmp_path_factory.mktemp("site")
+    subprocess.run(
+        [sys.executable, "-m", "sphinx", "--fail-on-warning", "--quiet", "docs", folder], cwd=ROOT, check=True
+    )
+    return folder
+
+
+@pytest.fixture
+def tab(site):
+    """A browser's tab, in which the manual may fetch nothing from the network."""
+    fetched = []
+    with chromium() as browser:
+        tab = browser.new_page(viewport={"width": 1280, "height": 800})
+        tab.route(re.compile("^https?:"), lambda route: (fetched.append(route.request.url), route.abort()))
+        yield tab
+    assert not fetched
+
+
+@pytest.mark.xdist_group("site")
+def test_the_manual_builds(site):
+    assert len(list(site.glob("**/*.html"))) >= len(PAGES) - 1
+
+
+@pytest.mark.xdist_group("site")
+def test_search_works_from_a_folder(site, tab):
+    for query, page in {"--delay": "command", "--alert-value": "alerts", "predict_one(": "python"}.items():
+        tab.goto((site / "how-to" / "report.html").as_uri())
+        tab.get_by_placeholder("Search").fill(query)
+        tab.keyboard.press("Enter")
+        tab.locator(f"#search-results a[href*='{page}.html']").first.click()
+        tab.wait_for_url(f"**/{page}.html*")
+        tab.locator("article", has_text=query.rstrip("(")).wait_for()
+
+
+@pytest.mark.xdist_group("site")
+def test_no_table_is_cut_off(site, tab):
+    too_wide = """[...document.querySelectorAll("article table")]
+        .filter(table => table.scrollWidth > table.parentElement.clientWidth)
+        .map(table => table.rows[0].innerText)"""
+    cut = {}
+    for page in site.glob("**/*.html"):
+        tab.goto(page.as_uri())
+        cut |= dict.fromkeys(tab.evaluate(too_wide), page.name)
+    assert not cut

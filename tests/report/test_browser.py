@@ -1,22 +1,10 @@
 """The page as headless Chromium lays it out."""
 
-import shutil
-from importlib.util import find_spec
-
 import pytest
 
-from tests.conftest import need
+from tests.browser import chromium
 from tests.report.results import MARKUP, case
 from wych.report import render, render_comparison
-
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-sync",
-    "--no-first-run",
-]
 
 # Each gives the texts or figures that are at fault.
 SMALL_TEXT = """[...document.querySelectorAll("body *")]
@@ -41,11 +29,8 @@ BRIGHTNESS = """["color", "backgroundColor"].map(name =>
 
 @pytest.fixture(scope="module")
 def browser():
-    need(find_spec("playwright") and shutil.which("chromium"), "this needs Playwright, and chromium on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture

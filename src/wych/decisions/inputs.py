@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from wych.columns.cells import parse_number, plain
+from wych.columns.cells import plain
+from wych.columns.parsers import parser_for
+from wych.columns.quantities import parse_number
 from wych.columns.table import Table
-from wych.columns.values import reader
 from wych.decisions.policy import Policy
 from wych.decisions.rows import Decisions
 from wych.errors import DataError, UsageError
@@ -37,7 +38,7 @@ def _read_column(table: Table, name: str, convert: Any) -> Floats:
 
 
 def _read_amounts(table: Table, name: str) -> Floats:
-    as_number, is_present = reader("number", ()), reader("empty", ())
+    as_number, is_present = parser_for("number", ()), parser_for("empty", ())
     amounts = as_number.clean(_read_column(table, name, as_number.__getitem__))
     for row in np.flatnonzero(np.isnan(amounts)).tolist() if name in table.names else ():
         if is_present[cell := table[row : row + 1].cells(name)[0]] == 0:
@@ -73,7 +74,7 @@ def read_inputs(policy: Policy, table: Table, times: Floats | None, truth: Float
     if policy.baseline is not None and policy.regression:
         inputs[:, 3] = _read_amounts(table, policy.baseline)
     elif policy.baseline is not None:
-        is_present = reader("empty", ())
+        is_present = parser_for("empty", ())
         inputs[:, 3] = _read_column(
             table, policy.baseline, lambda cell: baseline_value(cell) if is_present[cell] == 0 else np.nan
         )

@@ -53,6 +53,7 @@ def summary_notes(summary: dict[str, Any], positive: str | None) -> list[str]:
         notes.append(f"Time went backwards in {rows}. Each took the latest time so far.")
     if counts.get("expired"):
         notes.append(
-            f"{count(counts['expired'], 'label')} came after waiting rows had expired. See --waiting-mb."
+            f"{count(counts['expired'], 'label')} came after waiting rows had expired. "
+            "Raise --waiting-mb or --label-timeout."
         )
     return notes
