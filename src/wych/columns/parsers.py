@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from wych.columns.cells import BLANKS, Cell, largest, means_missing, plain
+from wych.columns.cells import BLANKS, NUMBERS, Cell, largest, means_missing, plain
 from wych.columns.notation import DEFAULT_NOTATION, Notation
 from wych.columns.quantities import HUGE, parse_number, parse_quantity
 from wych.columns.table import Table
@@ -27,6 +27,7 @@ from wych.kernels.jit import Floats
 
 _MEMO_SIZE = 1 << 16
 _LONGEST_REMEMBERED = 200
+_REMEMBERED = NUMBERS | {np.int32, np.int64, np.float64}
 _PADDING = " \t\r\n\0\xa0"
 _FEW_TIMES = 32  # Fewer are read sooner without Arrow.
 
@@ -60,7 +61,7 @@ class CellParser(dict[Any, float]):
         if len(self) > _MEMO_SIZE:
             self.clear()
         # Objects of other types may be equal and yet read differently, as times in two zones do.
-        if len(cell) < _LONGEST_REMEMBERED if is_text else type(cell) in (float, int, type(None)):
+        if len(cell) < _LONGEST_REMEMBERED if is_text else type(cell) in _REMEMBERED:
             self[cell] = value
         return value
 
