@@ -25,6 +25,7 @@ from wych.kernels.jit import Floats
 from wych.kernels.tokens import MAX_TOKEN
 
 _PACKERS = {f"{WORDS}0": pack_texts, f"{TAGS}0": pack_tags, ".words0": bucket_texts}
+_FEW_CELLS = 64  # Python checks fewer sooner than NumPy does.
 _UNUSUAL = (KeyError, TypeError, ValueError, OverflowError)
 
 
@@ -192,11 +193,12 @@ class Plan:
                 if offset != offset:
                     offset = zone_offsets(np.array([cells[at]]), zone).item() if zone else 0
                 cells[local] = cells[at] + offset * is_local
-        raw = np.empty(len(cells))
-        # One call refuses what is no number, and shows NaN, infinities and sentinels.
-        is_clean = hypot(*cells[: len(self.names)]) < HUGE and not self._has_markers
-        self._pack(raw, 0, *cells)
-        if not is_clean:
+        # One call refuses what is no number, and shows infinities and sentinels unless NaN hides them.
+        size = hypot(*cells[: len(self.names)])
+        if size != size and len(cells) < _FEW_CELLS:
+            size = hypot(*[cell for cell in cells if cell == cell])
+        self._pack(raw := np.empty(len(cells)), 0, *cells)
+        if self._has_markers or not size < HUGE:
             self._clean(raw[: len(self.names)])
         self._last = given, raw
         return raw
