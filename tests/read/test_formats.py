@@ -16,6 +16,7 @@ import pytest
 import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pyarrow import parquet
 from sklearn.datasets import load_svmlight_file
 
 from tests.columns.floats import typed
@@ -111,6 +112,27 @@ def test_other_formats_are_refused_by_name(write, name, tmp_path):
     write(pl.DataFrame({"a": [1.5, 2.5], "y": [0, 1]}), path := tmp_path / "input")
     with pytest.raises(DataError, match=f"input: this is .*{name}"):
         read(path)
+
+
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_parquet_text_in_any_encoding_and_row_groups_of_any_size(encoding, tmp_path, monkeypatch):
+    monkeypatch.setattr("wych.read.binary.MAX_BATCH_BYTES", 5000)
+    table = pa.table({"y": (labels := [f"{row % 7}" * (row // 100 + 1) + "x" for row in range(900)])})
+    layout = {"use_dictionary": False, "column_encoding": encoding, "row_group_size": 450}
+    parquet.write_table(table, path := tmp_path / "input", **layout)
+    assert read(path).labels == labels
+
+
+def test_a_parquet_file_with_any_byte_of_its_footer_changed_is_read_or_refused(save):
+    parquet.write_table(pa.table({"n": [["p"]], "y": ["hi"]}), whole := io.BytesIO(), store_schema=False)
+    content = whole.getvalue()
+    start, n_refused = len(content) - int.from_bytes(content[-8:-4], "little") - 8, 0
+    for at in range(start, len(content) - 8):
+        try:
+            read(save(content[:at] + bytes([content[at] ^ (128 if chr(content[at]).isalpha() else 2)]) + content[at + 1 :]))
+        except WychError:
+            n_refused += 1
+    assert n_refused
 
 
 def test_a_header_may_start_like_a_signature(save):

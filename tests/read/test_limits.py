@@ -85,6 +85,13 @@ def test_one_wide_parquet_row_gets_a_short_batch(kind, tmp_path):
     assert sum(n_rows) == 5001 and n_cells[-1] >= 2500 and n_rows[-1] <= MAX_BATCH_CELLS // 2500
 
 
+def test_parquet_text_that_unpacks_hugely_is_refused(tmp_path):
+    table = pa.table({"y": pa.chunked_array([pa.array([LONG] * 100)] * 100)})
+    parquet.write_table(table, path := tmp_path / "input", use_dictionary=False, compression="zstd")
+    with pytest.raises(DataError, match="unpack to 286 MB"):
+        read(path)
+
+
 def test_one_wide_libsvm_row_gets_a_short_batch(save):
     *_, last = Source([save("1 1:1\n" * 3000 + "0 5000:1\n")]).batches()
     assert last.table.numbers.shape == (1, 5000)

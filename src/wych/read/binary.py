@@ -17,6 +17,8 @@ from wych.read.reader import PREFIX_ROWS, Block, Dialect, Reader
 from wych.read.tables import InputFile
 
 _FEW_ROWS = 128  # to decode at once, where the metadata cannot tell how long they are
+_DAMAGE = (pa.ArrowException, OSError, UnicodeDecodeError)
+_STREAMING = {"buffer_size": 1 << 12, "pre_buffer": False}
 
 
 class TypedReader(Reader):
@@ -29,7 +31,7 @@ class TypedReader(Reader):
             schema, self._batches = opened
             self._stored = distinct_names(schema.names)
             schema = self._named(pa.Table.from_batches([], schema)).schema
-        except (pa.ArrowException, OSError) as error:
+        except _DAMAGE as error:
             raise self._damaged(error) from None
         self.names = tuple(schema.names)
         self._categories = {field.name for field in schema if pa.types.is_dictionary(field.type)}
@@ -43,7 +45,7 @@ class TypedReader(Reader):
                     for part in _within_limits(cells, written):
                         yield self._block(part, start, written)
                         start += len(part)
-        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        except _DAMAGE as error:
             raise self._damaged(error) from None
 
     def skip_to(self, line: int) -> int:
@@ -61,22 +63,28 @@ class TypedReader(Reader):
         return stream_checksum(self._content.get_stream(0, self._content.size()))
 
     def _open_parquet(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        file = parquet.ParquetFile(self._content, **_STREAMING)
+        check_width(file.metadata.num_columns)
+        self._n_rows = file.metadata.num_rows
+        return file.schema_arrow, self._parquet_batches(file)
+
+    def _parquet_batches(self, file: parquet.ParquetFile) -> Iterator[pa.RecordBatch]:
         """Text comes as dictionaries, so that a long cell that many rows share is held once."""
-        plain = parquet.ParquetFile(self._content)
-        check_width(plain.metadata.num_columns)
-        self._n_rows = plain.metadata.num_rows
-        texts, n_rows = _plan_decoding(plain, self.rows_per_block(plain.metadata.num_columns))
-        file = parquet.ParquetFile(
-            self._content,
-            metadata=plain.metadata,
-            read_dictionary=texts,
-            buffer_size=1 << 12,
-            pre_buffer=False,
-        )
-        # Arrow cannot let a batch with dictionaries inside lists span two row groups.
-        groups = [[at] for at in range(file.num_row_groups)] if texts else [None]
-        batches = (batch for one in groups for batch in file.iter_batches(n_rows, one, use_threads=False))
-        return plain.schema_arrow, batches
+        metadata, most_rows = file.metadata, self.rows_per_block(file.metadata.num_columns)
+        unbounded = [at for at, one in enumerate(file.schema) if _is_text(one) or one.max_repetition_level]
+        if not unbounded:
+            yield from file.iter_batches(most_rows, use_threads=False)
+            return
+        for at in range(file.num_row_groups):
+            if (group := metadata.row_group(at)).num_rows <= 0:
+                continue
+            packed = self._content.size() * group.num_rows // max(metadata.num_rows, 1)
+            check_unpacked_size(group.total_byte_size, packed)
+            # Damage in a column's metadata raises here, but would abort the process in `group.column`.
+            next(file.reader.iter_batches(1, [at], unbounded, use_threads=False), None)
+            texts, n_rows = _plan_decoding(file.schema, group, unbounded)
+            coded = parquet.ParquetFile(self._content, metadata=metadata, read_dictionary=texts, **_STREAMING)
+            yield from coded.iter_batches(min(n_rows, most_rows), [at], use_threads=False)
 
     def _open_arrow(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
         if self._content.get_stream(0, 6).read() != b"ARROW1":
@@ -113,28 +121,24 @@ class TypedReader(Reader):
         return DataError(cause, source=self.name, cure="Check that it is whole, or name its --format.")
 
 
-def _plan_decoding(file: parquet.ParquetFile, n_rows: int) -> tuple[list[int], int]:
-    """Choose the columns to decode as dictionaries, and how many of `n_rows` to decode at once."""
-    groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
-    texts, n_values = [], 0.0
-    for at, column in enumerate(file.schema):
-        is_text = column.physical_type == "BYTE_ARRAY" and column.logical_type.type != "DECIMAL"
-        if not (is_text or column.max_repetition_level):
-            continue
-        chunks = [(group.column(at), group.num_rows) for group in groups if group.num_rows]
-        for chunk, _ in chunks:
-            check_unpacked_size(chunk.total_uncompressed_size, chunk.total_compressed_size)
-        n_values += max((chunk.num_values / n for chunk, n in chunks), default=0)
-        check_width(int(n_values))
-        # A dictionary grows over its row group, and is copied for each batch.
-        if is_text and all(
-            chunk.total_uncompressed_size <= MAX_BATCH_BYTES and "DELTA_" not in "".join(chunk.encodings)
-            for chunk, _ in chunks
-        ):
-            texts.append(at)
-        elif is_text:
-            n_rows = min(n_rows, _FEW_ROWS)
-    return texts, min(n_rows, int(MAX_BATCH_CELLS / max(n_values, 1)))
+def _is_text(column: parquet.ColumnSchema) -> bool:
+    return column.physical_type == "BYTE_ARRAY" and column.logical_type.type != "DECIMAL"
+
+
+def _plan_decoding(
+    schema: parquet.ParquetSchema, group: parquet.RowGroupMetaData, columns: list[int]
+) -> tuple[list[int], int]:
+    """Of some columns of text or lists, those to decode as dictionaries, and the most rows at once."""
+    chunks = {at: group.column(at) for at in columns}
+    check_width(width := sum(chunk.num_values for chunk in chunks.values()) // group.num_rows)
+    texts = [at for at in columns if _is_text(schema.column(at))]
+    # A dictionary grows over its row group, and is copied for each batch.
+    coded = [
+        at
+        for at in texts
+        if chunks[at].total_uncompressed_size <= MAX_BATCH_BYTES and "DELTA_" not in str(chunks[at].encodings)
+    ]
+    return coded, min(MAX_BATCH_CELLS // max(width, 1), group.num_rows if coded == texts else _FEW_ROWS)
 
 
 def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -148,6 +152,9 @@ def _in_blocks(batches: Iterator[pa.RecordBatch], size: int) -> Iterator[pa.Tabl
     waiting: list[pa.RecordBatch] = []
     n_waiting, n_bytes, fewest, most = 0, 0.0, PREFIX_ROWS, PREFIX_ROWS
     for batch in batches:
+        if waiting and batch.schema != waiting[0].schema:  # Row groups differ in which text is coded.
+            yield pa.Table.from_batches(waiting)
+            waiting, n_waiting, n_bytes = [], 0, 0
         row_size = batch.get_total_buffer_size() / max(len(batch), 1)
         while len(batch):
             whole = len(batch) <= most - n_waiting  # A slice costs time for each column.
