@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.drive import drive
-from wych.monitors import restore_monitors, snapshot_monitors
+from wych.monitors import make_monitors, snapshot_monitors
 
 
 class Scripted:
@@ -38,7 +38,9 @@ class Reloading:
         self.monitor.reshape(layout, classes)
 
     def process(self, buffer, start, stop):
-        (self.monitor,) = restore_monitors(snapshot_monitors([self.monitor]))
+        (self.monitor,) = make_monitors(
+            "classification", watch=False, saved=snapshot_monitors([self.monitor])
+        )
         return self.monitor.process(buffer, start, stop)
 
 

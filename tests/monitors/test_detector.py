@@ -56,26 +56,23 @@ def test_a_rise_in_errors_is_found_sooner_than_by_adwin():
 
 def test_the_statistic_is_the_g_test_of_the_window_against_the_rest():
     coins = np.random.default_rng(0).random(64) < np.repeat([0.1, 0.8], [48, 16])
-    monitor = SeriesTest(
-        Pace(8, 8, thresholds=[[0, 0], [np.inf] * 2, [np.inf] * 2], least_shift=0, warm_up=99)
-    )
-    monitor.widen([False])
-    monitor.expect_coins()
+    test = SeriesTest(Pace(thresholds=[[0, 0], [np.inf] * 2, [np.inf] * 2], warm_up=99))
+    test.expect_coins()
     for row, coin in enumerate(coins):
-        shifts.push(monitor.pinned, np.array([coin], float), row)
-    monitor.series.dispersion[:] = 1
+        shifts.push(test.pinned, float(coin), row)
+    test.pinned.state.dispersion[:] = 1
 
     def margin(size):
         table = [np.bincount(part, minlength=2) for part in np.split(coins, [-size])]
         return chi2_contingency(table, correction=False, lambda_="log-likelihood")[0] / 2 + np.log(size)
 
-    assert shifts.test(monitor.pinned, 1.0) == pytest.approx(max(map(margin, (8, 16, 24, 32))))
+    assert shifts.test(test.pinned, 1.0) == pytest.approx(max(map(margin, (8, 16, 24, 32))))
 
 
 def test_the_dispersion_is_that_of_an_autoregression():
     detector = wych.DriftDetector()
     detector.update_many(lfilter([1], [1, -0.8], np.random.default_rng(0).normal(size=50_000)))
-    dispersion = detector._monitor.series.dispersion[0, :, shifts.LEVEL, 0]
+    dispersion = detector._series.pinned.state.dispersion[0, :, shifts.LEVEL]
 
     def inflation(size):
         lags = np.arange(1, size)
@@ -124,7 +121,7 @@ def test_threads_may_share_a_detector():
     detector, random = wych.DriftDetector(), np.random.default_rng(0)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(detector.update_many, random.normal(size=(200, 500))))
-    assert detector.n_rows == detector._monitor.count == 100_000
+    assert detector.n_rows == detector._series.count == 100_000
 
 
 def test_a_lone_error_of_a_nearly_perfect_model_is_no_drift():

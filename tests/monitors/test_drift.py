@@ -1,11 +1,16 @@
+import copy
+
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy.signal import lfilter
 
 import wych
+from tests.drive import numeric_layout
 from tests.monitors.stubs import of_kind, watch
 from wych.core.layout import Feature
 from wych.kernels.hashing import hash_text
+from wych.monitors.baseline import BaselineMonitor
 from wych.monitors.drift.monitor import DriftMonitor
 
 ROWS = np.arange(9000)
@@ -89,7 +94,9 @@ def test_a_learning_curve_is_no_drift_and_hides_none(X, y, random):
 def test_a_change_in_the_share_of_a_class_is_told(X, random):
     y = np.where(random.random(9000) < np.where(ROWS < 3000, 0.02, 0.15), "fraud", "ok")
     (drift,) = of_kind(watch(DriftMonitor(), X, y)[1], "drift")
-    assert "`fraud` went from 2.1% to 1" in drift["message"]
+    fraud = drift["target"]["shares"][0]
+    assert (fraud["before"], fraud["after"]) == pytest.approx((0.02, 0.15), abs=0.04)
+    assert "`fraud` went from " in drift["message"]
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1e9])
@@ -132,3 +139,133 @@ def test_wobbles_in_a_negligible_error_are_no_drift():
     for seed in range(4):
         X = np.random.default_rng(seed).normal(size=(15_000, 4))
         assert not of_kind(wych.evaluate(wych.Regressor(), X, 10.0 * (X[:, 0] > 1)).events, "drift")
+
+
+def columns_first(events):
+    return [(event["columns"][:1], round(event["onset"], -2)) for event in of_kind(events, "drift")]
+
+
+def with_category(n_numbers, name="shop"):
+    return Feature(name, name, categorical=True), *numeric_layout(n_numbers)
+
+
+def hashes_of(codes):
+    return np.array([hash_text(str(code)) for code in range(codes.max() + 1)], float)[codes]
+
+
+def test_a_new_category_among_many_is_found_and_named(random):
+    states = np.where((ROWS >= 5000) & (random.random(9000) < 0.1), 30, random.integers(30, size=9000))
+    job = wych.Job()
+    job.observe(pa.table({"state": [f"s{state}" for state in states], "a": random.normal(size=9000)}))
+    (drift,) = of_kind(job.events, "drift")
+    assert 5000 < drift["row"] < 6500
+    assert drift["summaries"][0]["shares"][0]["category"] == "s30"
+    assert "`state` is `s30` in " in drift["message"]
+
+
+def test_new_words_in_a_text_are_found_and_named(random):
+    words = np.array([f"word{letter}{other}" for letter in "abcdef" for other in "abcdefgh"])
+    texts = [" ".join(random.choice(words, 8)) + " refund broken" * 2 * (row >= 2000) for row in range(3000)]
+    job = wych.Job()
+    job.observe(pa.table({"note": texts}))
+    (drift,) = of_kind(job.events, "drift")
+    assert {share["word"] for share in drift["summaries"][0]["words"][:2]} == {"refund", "broken"}
+
+
+@pytest.mark.parametrize("noise", [0.002, 0.02])
+def test_a_steady_ramp_is_one_incident_and_a_counter_none(random, noise):
+    rows = np.arange(30_000)
+    X = np.c_[rows / 60_000 + random.normal(0, noise, len(rows)), random.exponential(size=len(rows)).cumsum()]
+    drifts = of_kind(watch(DriftMonitor(), X, rows % 2, learned=rows < 0)[1], "drift")
+    assert [drift["columns"] for drift in drifts] == [["x0"]]
+
+
+@pytest.mark.parametrize("length", [300, 800])
+def test_a_target_that_steps_away_and_back_is_two_changes(X, random, length):
+    y = random.normal(size=9000) + 3 * ((ROWS >= 3000) & (3000 + length > ROWS))
+    away, back = of_kind(watch(DriftMonitor(), X, y)[1], "drift")
+    assert (away["onset"], back["onset"]) == pytest.approx((3000, 3000 + length), abs=10)
+    assert back["target"]["quantiles"]["after"][2] == pytest.approx(0, abs=0.4)
+
+
+def test_a_second_column_that_steps_soon_after_is_a_second_change(X, y):
+    X[3000:, 0] += 3
+    X[3400:, 2] += 3
+    assert columns_first(watch(DriftMonitor(), X, y)[1]) == [(["x0"], 3000), (["x2"], 3400)]
+
+
+def test_labels_that_flip_in_one_segment_name_its_column(X, random):
+    shops = random.integers(10, size=9000)
+    X[:, 0], y = hashes_of(shops), (random.random(9000) < 0.2).astype(int)
+    flipped = y ^ ((shops == 3) & (ROWS >= 5000))
+    (drift,) = of_kind(watch(DriftMonitor(), X, flipped, layout=with_category(3), delay=500)[1], "drift")
+    assert drift["columns"] == ["shop"]
+    assert drift["segment"]["category"] == hash_text("3")
+
+
+def test_late_labels_tell_a_change_that_came_before_the_latest_one(X, y, random):
+    X[5000:, 1] += 3
+    answers = with_errors(y, np.where(ROWS < 3000, 0.05, 0.4), random)
+    assert columns_first(watch(DriftMonitor(), X, y, answers, delay=2500)[1]) == [(["x1"], 5000), ([], 3000)]
+
+
+def test_days_weeks_and_calendar_columns_are_habit(random):
+    days = np.repeat(np.arange(400), 150)
+    dates = np.datetime64("2021-11-20") + days
+    months, seconds = dates.astype("datetime64[M]").astype(int), dates.astype(int) * 86_400.0
+    warmth = 10 * np.sin(days / 58) + random.normal(size=400)[days] + random.normal(0, 0.1, len(days))
+    X = np.c_[
+        hashes_of(days % 7),
+        months % 12 + 1,
+        months // 12,
+        warmth,
+        np.tile(np.linspace(8, 20, 150), 400),
+        seconds,
+    ]
+    options = {"layout": (*with_category(4, "weekday"), Feature("date.seconds", "date")), "learned": days < 0}
+    assert watch(DriftMonitor(), X, days % 2, **options)[1] == []
+    X[40_000:, 4] *= 2
+    assert columns_first(watch(DriftMonitor(), X, days % 2, **options)[1]) == [(["x3"], 40_000)]
+
+
+def test_a_handful_of_mistakes_or_odd_rows_is_no_incident(X, y, random):
+    answers = with_errors(y, np.where((ROWS >= 5000) & (ROWS < 5009), 1, 0.005), random)
+    X[7000:7012] = 1e9
+    assert watch(DriftMonitor(), X, y, answers)[1] == []
+
+
+@pytest.mark.parametrize("share_of_zeros", [0, 0.9])
+def test_heavy_tailed_amounts_and_a_wobbling_model_raise_no_incident(random, share_of_zeros):
+    y = random.lognormal(0, 1.5, 200_000) * (random.random(200_000) >= share_of_zeros)
+    answers = y.mean() * np.repeat(random.uniform(0.7, 1.3, 40), 5000)
+    assert len(of_kind(watch(DriftMonitor(), y[:, None] * 0, y, answers)[1], "drift")) <= 1
+
+
+def test_severity_follows_the_cost_and_the_reliance(X, random):
+    y = (X[:, 0] > 0).astype(int)
+
+    def severity(X, answers):
+        return max(event["severity"] for event in watch(DriftMonitor(), X, y, answers)[1])
+
+    used, unused = (X + 2 * (ROWS >= 3000)[:, None] * (np.arange(4) == at) for at in (0, 1))
+    costly = with_errors(y, np.where(ROWS < 3000, 0.02, 0.5), random)
+    assert 0 < severity(unused, y) < severity(used, y) < severity(X, costly) <= 1
+
+
+def test_the_last_event_has_the_figure_from_the_rows_since(X, y):
+    X[:, 0] = np.exp(X[:, 0] / 2) * np.where(ROWS < 3000, 1, 3)
+    _, recovered = watch(DriftMonitor(), X, y)[1]
+    before, after = (quantiles[2] for quantiles in recovered["summaries"][0]["quantiles"].values())
+    assert after / before == pytest.approx(3, rel=0.1)
+
+
+def test_the_error_of_a_baseline_is_watched_in_any_batches(random):
+    losses = 1.0 * (random.random(9000) < np.where((ROWS >= 3000) & (ROWS < 5000), 0.4, 0.1))
+    drift, recovered = events = BaselineMonitor("old", "classification").update(ROWS, ROWS + 50, losses)
+    assert (drift["source"], drift["baseline"], recovered["outcome"]) == ("baseline", "old", "back")
+    assert "the error of `old` rose from" in drift["message"]
+    monitor, pieces = BaselineMonitor("old", "classification"), []
+    for rows in np.array_split(ROWS, 7):
+        monitor = copy.deepcopy(monitor)
+        pieces += monitor.update(rows, rows + 50, losses[rows])
+    assert pieces == events

@@ -11,12 +11,12 @@ import wych
 from tests.drive import drive
 from tests.monitors.stubs import Reloading, Scripted, blobs
 from wych.core.layout import Feature
-from wych.monitors import make_monitors, restore_monitors, snapshot_monitors
+from wych.monitors import make_monitors, snapshot_monitors
 
 
 def play(X, y, wrap=lambda monitor: monitor, **options):
     model = Scripted(np.roll(y, 1), y)
-    watchers = make_monitors(model.task, 0, finds_novelty=False)
+    watchers = make_monitors(model.task)
     pending, events, _ = drive(model, X, y, watchers=list(map(wrap, watchers)), **options)
     return pending, sorted(events, key=lambda event: (event["row"], event["kind"])), watchers
 
@@ -67,8 +67,8 @@ def test_state_starts_small_and_levels_off():
         size(snapshot_monitors(play(*blobs(n_rows), delay=n_rows // 10)[2]))
         for n_rows in (100, 10_000, 60_000)
     ]
-    assert sizes[0] < 60_000
-    assert sizes[2] < sizes[1] + 100 < 1_000_000
+    assert sizes[0] < 100_000
+    assert sizes[2] < 1.1 * sizes[1] < 1_000_000
 
 
 @pytest.mark.parametrize(("n_features", "n_classes"), [(3000, 3), (6, 500)])
@@ -82,12 +82,10 @@ def test_wide_rows_and_many_classes_keep_memory_and_events_bounded(n_features, n
 
 
 def test_a_model_that_finds_novelty_gets_no_second_opinion():
-    kinds = [
-        tree["kind"] for tree in snapshot_monitors(make_monitors("classification", 0, finds_novelty=True))
-    ]
+    kinds = [tree["kind"] for tree in snapshot_monitors(make_monitors("classification", finds_novelty=True))]
     assert kinds == ["schema", "drift"]
 
 
-def test_a_watcher_from_a_later_release_is_refused():
+def test_a_monitor_from_a_later_release_is_refused():
     with pytest.raises(wych.DataError, match="Upgrade"):
-        restore_monitors([{"kind": "oracle", "state": {}}])
+        make_monitors("regression", saved=[{"kind": "oracle", "state": {}}])

@@ -9,10 +9,7 @@ from wych.core.layout import Feature, Layout, token_spans
 from wych.core.stage import Event
 from wych.events.messages import make_event
 from wych.events.summaries import compare_columns, summarise
-from wych.events.wording import quote
 from wych.kernels.jit import Floats
-
-__all__ = ["class_named_event", "novel_class_event", "quote", "reset_event"]
 
 MAX_ROWS = 1000
 _MAX_EXAMPLES = 3

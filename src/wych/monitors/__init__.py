@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from wych.core.layout import Layout
 from wych.core.stage import Stage, Task
 from wych.core.state import Tree
 from wych.errors import DataError
@@ -9,6 +10,7 @@ from wych.kernels.jit import Floats
 from wych.monitors.drift.monitor import DriftMonitor
 from wych.monitors.novelty.monitor import NoveltyMonitor
 from wych.monitors.quantiles import QuantileMonitor
+from wych.monitors.reference import ReferenceMonitor
 from wych.monitors.schema import SchemaMonitor
 
 _KINDS: dict[str, type[Stage]] = {  # in the order of work: those that write into a row's answer go first
@@ -16,14 +18,14 @@ _KINDS: dict[str, type[Stage]] = {  # in the order of work: those that write int
     "novelty": NoveltyMonitor,
     "schema": SchemaMonitor,
     "drift": DriftMonitor,
+    "reference": ReferenceMonitor,
 }
 
 
 def make_monitors(
     task: Task,
-    seed: int = 0,
-    finds_novelty: bool = False,
     *,
+    finds_novelty: bool = False,
     watch: bool = True,
     quantiles: Sequence[float] = (),
     saved: Sequence[Tree] = (),
@@ -48,10 +50,20 @@ def make_monitors(
         "drift": watch,
     }
     monitors = {name: _KINDS[name]() for name, is_wanted in wanted.items() if is_wanted}
-    monitors |= dict(zip((tree["kind"] for tree in saved), restore_monitors(saved), strict=True))
+    monitors |= dict(zip((tree["kind"] for tree in saved), _restore(saved), strict=True))
     if isinstance(monitor := monitors.get("quantiles"), QuantileMonitor):
         monitor.choose_levels(quantiles)
     return [monitors[name] for name in _KINDS if name in monitors]
+
+
+def with_reference(monitors: Sequence[Stage], values: Floats, layout: Layout) -> list[Stage]:
+    """Add a monitor that compares the stream with a table of raw rows, in place of any earlier one.
+
+    `values` is (n_rows, n_features). Call `reshape` on the new monitor before it processes a record.
+    """
+    reference = ReferenceMonitor()
+    reference.learn_table(values, layout)
+    return [*(monitor for monitor in monitors if not isinstance(monitor, ReferenceMonitor)), reference]
 
 
 def fill_quantiles(monitors: Sequence[Stage], answers: Floats) -> None:
@@ -66,8 +78,7 @@ def snapshot_monitors(monitors: Sequence[Stage]) -> list[Tree]:
     return [{"kind": names[type(monitor)], "state": monitor.snapshot()} for monitor in monitors]
 
 
-def restore_monitors(trees: Sequence[Tree]) -> list[Stage]:
-    """Rebuild what `snapshot_monitors` described."""
+def _restore(trees: Sequence[Tree]) -> list[Stage]:
     if unknown := [tree["kind"] for tree in trees if tree["kind"] not in _KINDS]:
         raise DataError(f"the saved monitor {unknown[0]!r} is unknown", cure="Upgrade wych.")
     return [_KINDS[tree["kind"]].restore(tree["state"]) for tree in trees]

@@ -59,7 +59,7 @@ def _advance(habits: _Habits, at: tuple[int, int], time: int, longest_of_any: in
         habits.lapse[at] = lapse = lapse + time
         # A column that pauses at all is expected to pause as long as its neighbours have.
         longest = longest_of_any if habits.longest[at] else 0
-        is_long = lapse >= _LEAST_LAPSE and lapse > 2 * longest and lapse * uses > _GAPS * span
+        is_long = lapse >= _LEAST_LAPSE and lapse > 4 * longest and lapse * uses > _GAPS * span
         if not is_long or span < 2 * _LEAST_LAPSE or (at[0] == _VARYING and uses < _VARIED * span):
             return 0
         habits.uses[at] = habits.span[at] = 0

@@ -17,7 +17,7 @@ from wych.monitors.drift.incident import Sighting
 from wych.monitors.drift.series import Pace, SeriesTest
 from wych.monitors.drift.shifts import LEVEL, OFF_SCALE, SPREAD, push
 
-_PACE = Pace(8, 256, thresholds=((16.8, 14.5), (19, 27), (27, 55)), least_shift=0.0, warm_up=512)
+_PACE = Pace(thresholds=((16.8, 14.5), (19, 27), (27, 55)), warm_up=512)
 _KEPT_EVENTS = 1000
 _CHANGES = {  # for a fall and for a rise
     LEVEL: ("fell", "rose"),
@@ -28,9 +28,9 @@ _CHANGES = {  # for a fall and for a rise
 
 @kernel()
 def _push_many(pinned: Any, values: Floats, first_row: int, start: int) -> int:
-    """Return the first place after which the monitor needs attention, or the length."""
+    """Return the first place after which the series needs attention, or the length."""
     for place in range(start, len(values)):
-        if np.isfinite(values[place]) and push(pinned, values[place : place + 1], first_row + place):
+        if np.isfinite(values[place]) and push(pinned, values[place], first_row + place):
             return place
     return len(values)
 
@@ -69,8 +69,7 @@ class DriftDetector(Stateful):
         self.events: list[Event] = []
         self.n_rows = 0
         self._last: Sighting | None = None
-        self._monitor = SeriesTest(_PACE)
-        self._monitor.widen([False])
+        self._series = SeriesTest(_PACE)
         self._one = np.zeros(1)
         self._lock = threading.RLock()
 
@@ -97,12 +96,12 @@ class DriftDetector(Stateful):
         return self._take(series)
 
     def _take(self, values: Floats) -> list[Event]:
-        events, place, monitor = [], -1, self._monitor
-        while (place := _push_many(monitor.pinned, values, self.n_rows, place + 1)) < len(values):
-            if monitor.alarmed:
+        events, place, series = [], -1, self._series
+        while (place := _push_many(series.pinned, values, self.n_rows, place + 1)) < len(values):
+            if series.alarmed:
                 events += self._judge(self.n_rows + place)
-                monitor.restart()
-            monitor.review()
+                series.restart()
+            series.review()
         self.n_rows += len(values)
         self.drift_detected = bool(events)
         if events:
@@ -110,7 +109,7 @@ class DriftDetector(Stateful):
         return events
 
     def _judge(self, row: int) -> list[Event]:
-        if not (shift := self._monitor.shift()):
+        if not (shift := self._series.shift()):
             return []
         onset, last, self._last = shift.onset, self._last, Sighting(shift.onset, row)
         if last and last.goes_on_in(self._last):
@@ -121,7 +120,7 @@ class DriftDetector(Stateful):
     @locked
     def snapshot(self) -> Tree:
         return {
-            "monitor": deepcopy(self._monitor.snapshot()),  # Another thread may go on at once.
+            "series": deepcopy(self._series.snapshot()),  # Another thread may go on at once.
             "drift_detected": self.drift_detected,
             "events": list(self.events),
             "n_rows": self.n_rows,
@@ -131,7 +130,7 @@ class DriftDetector(Stateful):
     @classmethod
     def restore(cls, tree: Tree) -> Self:
         detector = cls()
-        detector._monitor = SeriesTest.restore(_PACE, 1, tree["monitor"])
+        detector._series = SeriesTest.restore(_PACE, tree["series"])
         detector.drift_detected, detector.events = tree["drift_detected"], list(tree["events"])
         detector.n_rows, detector._last = tree["n_rows"], tree["last"] and Sighting(*tree["last"])
         return detector

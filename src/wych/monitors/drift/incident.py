@@ -1,13 +1,15 @@
-"""One change, from its first alarm to its end: which alarms belong to it, and what its events say."""
+"""One change, from its first alarm to its end: which alarms belong to it, and what it has cost."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, Self
 
-from wych.core.stage import Event
+import numpy as np
+
 from wych.core.state import Tree
-from wych.events.messages import make_event
+from wych.kernels.jit import Floats
 
-_CALM = 600  # rows that part two changes, at the least
+_CALM = 600  # rows without an alarm, at the least, before a change is over
 
 
 class Sighting(NamedTuple):
@@ -32,44 +34,38 @@ class Incident:
 
     onset: int
     sighting: Sighting  # the one that reaches furthest
-    in_amounts: bool
+    is_abrupt: bool
+    rows_before: Floats  # (n_rows, n_features) sampled
+    labels_before: Floats  # sampled, as the monitor lays labelled rows out
+    features: list[int] = field(default_factory=list)  # that moved, most first
+    segments: list[int] = field(default_factory=list)  # features by which the labels' change differs
+    target_moved: bool = False
     error_before: float | None = None
     error_worst: float | None = None  # None until the error has risen
+    severity: float = 0.0
     is_open: bool = True
 
-    def note_rise(self, before: float | None, after: float | None) -> None:
-        if before is not None and after is not None:
-            self.error_before = before if self.error_before is None else self.error_before
-            self.error_worst = max(self.error_worst or 0, after)
+    def covers(self, sighting: Sighting) -> bool:
+        """Tell whether an alarm lies close enough to belong here. Late labels may show an earlier change."""
+        return sighting.row > self.onset - _CALM and self.sighting.goes_on_in(sighting)
 
-    def is_back(self, error: float | None) -> bool:
-        if error is None or self.error_before is None or self.error_worst is None:
-            return True
-        near = self.error_before / 4 + (0 if self.in_amounts else 0.02)
-        return error - self.error_before <= min(near, (self.error_worst - self.error_before) / 2)
+    def note_rise(self, after: float, *, in_amounts: bool) -> None:
+        before = self.error_before or 0.0
+        self.error_worst = worst = max(self.error_worst or 0, after)
+        cohens_h = 0.0 if in_amounts else 2 * float(np.arcsin(worst**0.5) - np.arcsin(before**0.5))
+        self.severity = max(self.severity, 1 - before / worst if in_amounts and worst else cohens_h)
 
-    def _fields(self, error: float | None) -> Event:
-        measure = "median_absolute_error" if self.in_amounts else "error_rate"
-        errors = {"error_measure": measure, "error_before": self.error_before, "error_after": error}
-        return {"source": "stream", "onset": self.onset} | errors
-
-    def _severity(self) -> float:
-        return 1 - (self.error_before or 0) / self.error_worst if self.error_worst else 0.1
-
-    def announce(self, row: int, error: float | None, details: Event) -> Event:
-        rose = {"error_rose": self.error_worst is not None}
-        return make_event("drift", row, self._severity(), self._fields(error) | rose | details)
-
-    def close(self, row: int, error: float | None) -> Event:
-        self.is_open = False
-        rose = None not in (error, self.error_before, self.error_worst)
-        outcome = "settled" if not rose else "back" if self.is_back(error) else "lasting"
-        fields: Event = {"outcome": outcome, "error_worst": self.error_worst, "summaries": [], "n_columns": 0}
-        return make_event("recovered", row, self._severity(), self._fields(error) | fields)
+    def outcome(self, error: float | None, *, in_amounts: bool) -> Literal["settled", "back", "lasting"]:
+        before, worst = self.error_before, self.error_worst
+        if error is None or before is None or worst is None or worst <= before:
+            return "settled"
+        near = before / 4 + (0 if in_amounts else 0.02)
+        return "back" if error - before <= min(near, (worst - before) / 2) else "lasting"
 
     def snapshot(self) -> Tree:
-        return vars(self) | {"sighting": list(self.sighting)}
+        lists = {name: list(getattr(self, name)) for name in ("sighting", "features", "segments")}
+        return vars(self) | lists
 
     @classmethod
     def restore(cls, tree: Tree) -> Self:
-        return replace(cls(**tree), sighting=Sighting(*tree["sighting"]))
+        return replace(cls(**deepcopy(tree)), sighting=Sighting(*tree["sighting"]))

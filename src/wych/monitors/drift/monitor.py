@@ -1,208 +1,243 @@
-"""Drift incidents: alarms on the inputs and on the error that lie close in time tell one story."""
-
-from typing import Any, NamedTuple
+"""Drift incidents: alarms on the columns, the labels and the error that lie close in time tell one story."""
 
 import numpy as np
 
 from wych.core.buffer import StreamBuffer
-from wych.core.layout import Layout
+from wych.core.layout import Feature, Layout
 from wych.core.stage import Event
 from wych.core.state import Tree, as_tree, from_tree
-from wych.events.summaries import compare_columns, summarise_values
-from wych.kernels.hashing import mix
-from wych.kernels.jit import Floats, Ints, kernel
+from wych.events.messages import make_event
+from wych.kernels.jit import Floats, Ints
 from wych.kernels.pinned import Pinned
 from wych.monitors.base import Monitor
+from wych.monitors.drift import evidence, records
+from wych.monitors.drift.bins import CATEGORY, count_rows, make_bins
+from wych.monitors.drift.columns import Alarm, ColumnTest
+from wych.monitors.drift.errors import ErrorTest
+from wych.monitors.drift.findings import Finding, sift_columns, sift_labels
 from wych.monitors.drift.incident import Incident, Sighting
-from wych.monitors.drift.series import NEVER, Pace, SeriesTest, Shift
-from wych.monitors.drift.shifts import push
+from wych.monitors.drift.records import FEATURES, JUDGE_AT, LABEL_CAME, LABELLED_ROW, NEVER, ROW, TARGET, WAKE
+from wych.monitors.drift.segments import SegmentTest
+from wych.monitors.drift.story import tell, widened
 
-_INPUTS = Pace(32, 128, thresholds=((18.5, 18.5), (21, 38), (30, 140)), least_shift=0.03, warm_up=512)
-_TARGETS = Pace(16, 256, thresholds=((16.8, 16.8), (21, 38), (30, 140)), least_shift=0.01, warm_up=512)
-# A fall in the error is no incident. It only brings the reference up to date.
-_ERROR = Pace(
-    8, 256, thresholds=((12, 15.5), (np.inf, 27), (np.inf, 55)), least_shift=0.0, warm_up=256, rises_only=True
-)
-
-_CODE_UNIT = 1 << 24
-_GATHER = 64  # rows of further evidence between an alarm and its event
+_GATHER, _LONGEST_GATHER = 64, 4096  # rows of further evidence between an alarm and its event
 _CHECK = 256  # rows between looks at whether an incident is over
-_NEGLIGIBLE = 0.002  # of the amounts' spread, for a typical error
 _PATIENCE = 3000  # quiet rows after which a higher error counts as the new normal
-
-_ROW, _LABELLED_ROW, _WAKE, _N_CLASSES, _JUDGE_AT = range(5)
-
-
-class _Desk(NamedTuple):
-    clock: Ints
-    cells: Floats  # (2,) scratch for a target and its error
-
-
-@kernel()
-def _as_category(code: int) -> float:
-    """Give a class number a hash in the bits that tell categories apart, keeping it in those above."""
-    return float(code * _CODE_UNIT + mix(code, 0) % _CODE_UNIT)
-
-
-@kernel()
-def _process(inputs: Any, targets: Any, error: Any, desk: Any, buffer: Any, start: int, stop: int) -> int:
-    (clock, cells), (records, pending) = desk.state, buffer.state
-    for record in range(start, stop):
-        row, slot, target = records.row[record], records.slot[record], records.target[record]
-        if np.isnan(target):
-            clock[_ROW] = row
-            if push(inputs, pending.values[slot], row) or row >= clock[_WAKE]:
-                return record
-            continue
-        clock[_LABELLED_ROW] = max(clock[_LABELLED_ROW], row)
-        if clock[_N_CLASSES] == 0:
-            cells[0], cells[1] = target, abs(target - pending.answers[slot, 0])
-        else:
-            said = np.argmax(pending.answers[slot, : clock[_N_CLASSES]])
-            cells[0] = _as_category(int(target))
-            cells[1] = 1.0 * (said != target) if pending.answers[slot, said] > 0 else np.nan
-        is_due = push(targets, cells[:1], clock[_LABELLED_ROW])
-        if (np.isfinite(cells[1]) and push(error, cells[1:], clock[_LABELLED_ROW])) or is_due:
-            return record
-    return stop
+_TARGET_LAYOUT = (Feature("target", "target"),)
 
 
 class DriftMonitor(Monitor):
-    """Raise one `drift` event for each change in the inputs or rise in the error, and then `recovered`."""
+    """Raise one `drift` event for each change in the columns, the labels or the error, then `recovered`."""
 
     def __init__(self) -> None:
-        self._inputs, self._targets, self._error = (
-            SeriesTest(_INPUTS),
-            SeriesTest(_TARGETS),
-            SeriesTest(_ERROR),
-        )
-        self._targets.widen([False])
-        self._error.widen([False])
-        self._desk = Pinned(_Desk(np.array([0, -1, NEVER, 0, NEVER]), np.zeros(2)))
+        self._inputs, self._targets = ColumnTest(), ColumnTest()
+        self._targets.resize(make_bins(_TARGET_LAYOUT), FEATURES)
+        self._segments, self._error = SegmentTest(), ErrorTest()
+        self._workspace = Pinned(records.blank_workspace())
         self._incident: Incident | None = None
 
     @property
-    def _monitors(self) -> tuple[SeriesTest, SeriesTest, SeriesTest]:
-        return self._inputs, self._targets, self._error
+    def _counters(self) -> Ints:
+        return self._workspace.state.counters
 
     def _fit_shape(self, old_layout: Layout) -> None:
         if old_layout != self.layout:
-            self._inputs.widen([feature.categorical for feature in self.layout])
-            self._inputs.ignore([not feature.is_scalar or feature.is_calendar for feature in self.layout])
-        if self.classes and not self._desk.state.clock[_N_CLASSES]:
-            self._error.expect_coins()
-            self._targets.series.categorical[:] = True
-        self._desk.state.clock[_N_CLASSES] = len(self.classes)
+            self._inputs.watch(self.layout)
+            self._targets.resize(width=FEATURES + len(self.layout))
+            self._segments.resize(len(self._inputs.state.running))
+            self._widen_workspace()
+        if self.classes and self._error.in_amounts:
+            self._error.expect_mistakes()
+            self._targets.state.bins.kinds[0] = CATEGORY
+        self._counters[records.N_CLASSES] = len(self.classes)
 
-    def _run(self, buffer: StreamBuffer, start: int, stop: int) -> int:
-        return _process(
-            self._inputs.pinned,
-            self._targets.pinned,
-            self._error.pinned,
-            self._desk,
-            buffer.pinned,
-            start,
-            stop,
+    def _widen_workspace(self) -> None:
+        self._workspace = Pinned(
+            self._workspace.state._replace(labelled=np.zeros(FEATURES + len(self.layout)))
         )
 
+    def _run(self, buffer: StreamBuffer, start: int, stop: int) -> int:
+        tests = self._inputs.pinned, self._targets.pinned, self._segments.pinned
+        errors = self._error.series.pinned, self._error.habit.pinned
+        return records.process(*tests, *errors, self._workspace, buffer.pinned, start, stop)
+
+    def process_losses(self, rows: Ints, newest: Ints, losses: Floats) -> list[Event]:
+        """Watch losses in place of records: for each label, its row, the newest row then, and the loss."""
+        events: list[Event] = []
+        at = -1
+        while True:
+            errors = self._error.series.pinned, self._error.habit.pinned
+            if (at := records.process_losses(*errors, self._workspace, rows, newest, losses, at + 1)) == len(
+                rows
+            ):
+                return events
+            events += self._wake()
+
     def _attend(self, buffer: StreamBuffer, record: int) -> list[Event]:
-        clock, events = self._desk.state.clock, []
-        row = int(clock[_ROW])
-        if self._error.alarmed and clock[_JUDGE_AT] == NEVER and not self._error_rise():
-            self._error.catch_up()
-        if any(monitor.alarmed for monitor in self._monitors):
-            clock[_JUDGE_AT] = clock[_WAKE] = min(clock[_JUDGE_AT], row + _GATHER)
-        if row >= clock[_JUDGE_AT]:
-            events += self._judge(row)
-            clock[_JUDGE_AT] = NEVER
-        elif row >= clock[_WAKE] and self._incident and self._is_over(self._incident, row):
-            events.append(self._incident.close(row, self._error_now(self._incident)))
-        if row >= clock[_WAKE]:
-            incident = self._incident
-            clock[_WAKE] = (
-                max(incident.sighting.quiet_from(), row + _CHECK) if incident and incident.is_open else NEVER
-            )
-        for monitor in self._monitors:
-            monitor.review()
+        return self._wake()
+
+    def _wake(self) -> list[Event]:
+        counters, events = self._counters, []
+        row, delay = counters.item(ROW), counters.item(LABEL_CAME) - counters.item(LABELLED_ROW)
+        # Where labels are late anyway, a little more patience costs little, and tells much more.
+        gather = min(max(delay // 2, _GATHER), _LONGEST_GATHER)
+        trends = self._review(gather)
+        if counters[JUDGE_AT] == NEVER:
+            self._inputs.near_misses()  # Only those that follow the first alarm count.
+        if self._error.review() | bool(self._targets.alarms() or self._segments.alarms()):
+            counters[JUDGE_AT] = min(counters[JUDGE_AT], row + gather)
+        if self._inputs.alarms():
+            counters[JUDGE_AT] = min(counters[JUDGE_AT], row + _GATHER)
+        if row >= counters[JUDGE_AT] or trends:
+            counters[JUDGE_AT], finding = NEVER, Finding()
+            sift_columns(finding, self._inputs, trends, self.layout, row)
+            sift_labels(finding, self._inputs, self._targets, self._segments, self.layout)
+            events += self._judge(row, finding)
+        elif row >= counters[WAKE] and self._incident and self._is_over(self._incident, row):
+            events.append(self._close(self._incident, row))
+        if row >= counters[WAKE] or events:
+            last = self._incident
+            counters[WAKE] = max(last.sighting.quiet_from(), row + _CHECK) if last and last.is_open else NEVER
+        counters[WAKE] = min(counters[WAKE], counters[JUDGE_AT])
         return events
 
-    def _error_rise(self) -> Shift | None:
-        shift = self._error.shift()
-        if not (shift and shift.rose):
-            return None
-        after = None if self.classes else self._errors_around(shift.onset)[1]
-        return None if after and after < _NEGLIGIBLE * self._targets.series.ruler.reach[0] else shift
+    def _review(self, gather: int) -> list[Alarm]:
+        """Do the upkeep that is due, and give the trends that it found in the columns."""
+        if self._targets.is_due:
+            if len(self._targets.review(gather)):
+                (counts,) = count_rows(self._targets.state.bins, self._targets.rows().values)
+                self._workspace.state.ranks[:] = (counts.cumsum() - counts / 2) / counts.sum()
+                self._segments.forget(slice(None))
+            self._segments.resize(len(self._inputs.state.running))
+        if not self._inputs.is_due:
+            return []
+        self._segments.forget(self._inputs.review())
+        return self._inputs.new_trends()
 
-    def _errors_around(self, row: int) -> tuple[float, float] | tuple[None, None]:
-        """Give the share of wrong classes, or the median error in amounts, before `row` and from it on."""
-        if self.classes:
-            return self._error.levels(row) or (None, None)
-        before, after = self._error.samples(0, row)
-        if min(len(before), len(after)) < 8:
-            return None, None
-        return float(np.median(before)), float(np.median(after))
+    def _turns_back(self, last: Incident, finding: Finding, onset: int) -> bool:
+        """Tell whether the clearest alarm is of a column or a target that returns to where it was."""
+        if finding.features and (at := finding.features[0]) in last.features:
+            first, rows, categorical = last.rows_before, self._inputs.rows(), self.layout[at].categorical
+        elif finding.target_moved and last.target_moved:
+            at, first, rows, categorical = (
+                TARGET,
+                last.labels_before,
+                self._targets.rows(),
+                bool(self.classes),
+            )
+        else:
+            return False
+        samples = widened(first, rows.values.shape[1]), rows.between(last.onset, onset), rows.between(onset)
+        away, back = evidence.share_gaps([sample[:, at] for sample in samples], categorical=categorical)
+        return len(samples[1]) >= 16 and away @ back < -0.5 * np.linalg.norm(away) * np.linalg.norm(back)
 
-    def _error_now(self, incident: Incident) -> float | None:
-        row = self._error.row_before(_CHECK)
-        return self._errors_around(max(row, incident.onset))[1]
+    def _goes_on(self, last: Incident, finding: Finding) -> bool:
+        """Tell whether alarms belong to the last incident. One abrupt change after another does not."""
+        onset = min(finding.sightings).onset
+        if not any(map(last.covers, finding.sightings)) or self._turns_back(last, finding, onset):
+            return False
+        if not (last.is_abrupt and finding.is_abrupt) or onset < last.sighting.row:
+            return True
+        return (
+            finding.features[0] in last.features
+            if finding.features
+            else finding.target_moved and last.target_moved
+        )
 
-    def _judge(self, row: int) -> list[Event]:
+    def _open(self, finding: Finding, onset: int, split: int) -> Incident:
+        """Begin an incident, whose rows will be compared with those before row `split`."""
+        last = self._incident
+        since = last.onset if last and last.onset < onset - _GATHER else 0
+        rows, labelled = (test.rows().between(since, split) for test in (self._inputs, self._targets))
+        return Incident(onset, finding.sightings[0], finding.is_abrupt, rows, labelled)
+
+    def _judge(self, row: int, finding: Finding) -> list[Event]:
         """Open an incident for the alarms in hand, unless they go on with the last one."""
-        shifts = moved, relabelled, rise = self._inputs.shift(), self._targets.shift(), self._error_rise()
-        labelled, last, events = int(self._desk.state.clock[_LABELLED_ROW]), self._incident, []
-        alarms = [
-            Sighting(shift.onset, seen_at)
-            for monitor, shift, seen_at in zip(self._monitors, shifts, (row, labelled, labelled), strict=True)
-            if monitor.alarmed and shift
-        ]
-        if alarms:
-            onset, sighting = min(alarms).onset, max(alarms, key=Sighting.quiet_from)
-            before, after = self._errors_around(rise.onset if rise else onset)
-            goes_on = last is not None and any(map(last.sighting.goes_on_in, alarms))
-            self._incident = incident = (
-                last if last and goes_on else Incident(onset, sighting, not self.classes, before)
-            )
-            incident.sighting = max(incident.sighting, sighting, key=Sighting.quiet_from)
-            if rise:
-                incident.note_rise(before, after)
-            if not goes_on:
-                if last and last.is_open:
-                    events.append(last.close(row, before))
-                details = self._describe(moved, relabelled, since=last.onset if last else 0)
-                events.append(incident.announce(row, after, details | {"n_labels": labelled + 1 - onset}))
-        for monitor in self._monitors:
-            if monitor.alarmed or (alarms and monitor is not self._error):
-                monitor.restart()
-        return events
+        amounts, last = self._targets.rows().values[:, TARGET].clip(-1e100, 1e100), self._incident
+        rise = self._error.judge(float(amounts.std()) if len(amounts) else 0.0)
+        if rise and rise.is_alarm:
+            finding.sightings.append(Sighting(rise.onset, self._counters.item(LABELLED_ROW)))
+        if not finding.sightings:
+            self._error.restart(rose=False)
+            return []
+        onset = min(finding.sightings).onset
+        errors = self._error.around(rise.onset if rise else onset)
+        self._error.restart(rose=bool(rise))
+        for test in (self._inputs, self._targets, self._segments):
+            test.turn_page()
+        # A trend has no rows before it, so its first quarter is compared with its last.
+        quarter = (row - onset) // 4 * finding.is_trend
+        is_untold = bool(rise and last and not last.is_open and last.error_worst is None)
+        incident = (
+            last
+            if last and not is_untold and self._goes_on(last, finding)
+            else self._open(finding, onset, onset + quarter)
+        )
+        incident.sighting = max(incident.sighting, *finding.sightings, key=Sighting.quiet_from)
+        incident.features = list(dict.fromkeys(incident.features + finding.features))
+        incident.segments = list(dict.fromkeys(incident.segments + finding.segments))
+        incident.target_moved |= finding.target_moved
+        if errors and incident.error_before is None:
+            incident.error_before = errors.before
+        if rise and errors:
+            incident.note_rise(errors.after, in_amounts=self._error.in_amounts)
+        if incident is last:
+            return []
+        fields = self._fields(incident, onset + 3 * quarter, errors.after if errors else None)
+        if not (rise or fields["columns"] or fields["target"]):
+            return []  # The samples do not bear the alarm out.
+        fields |= {
+            "error_rose": bool(rise),
+            "n_labels": errors.n_after if errors else 0,
+            "trend": finding.is_trend,
+        }
+        self._incident, event = incident, make_event("drift", row, incident.severity, fields)
+        return [self._close(last, row, overtaken=True), event] if last and last.is_open else [event]
 
-    def _describe(self, moved: Shift | None, relabelled: Shift | None, since: int) -> Event:
-        samples = self._inputs.samples(since, moved.onset if moved else since)
-        details = compare_columns(moved.features if moved else [], *samples, self.layout)
-        if relabelled:
-            before, after = (rows[:, 0] for rows in self._targets.samples(since, relabelled.onset))
-            if len(before) and len(after):
-                details["target"] = summarise_values(before, after, categorical=bool(self.classes))
-                for share in details["target"].get("shares", ()):
-                    share["category"] = self.classes[share["category"] // _CODE_UNIT]
-        return details
+    def _fields(self, incident: Incident, since: int, error: float | None) -> Event:
+        rows, labelled = (test.rows().between(since) for test in (self._inputs, self._targets))
+        return {
+            "source": "stream",
+            "onset": incident.onset,
+            "error_measure": "median_absolute_error" if self._error.in_amounts else "error_rate",
+            "error_before": incident.error_before,
+            "error_after": error,
+            **tell(incident, rows, labelled, self.layout, self.classes),
+        }
 
     def _is_over(self, incident: Incident, row: int) -> bool:
         """Wait for late labels to tell the cost, and for the error to come down, but not for ever."""
-        labelled, quiet_from = self._desk.state.clock[_LABELLED_ROW], incident.sighting.quiet_from()
-        if labelled < 0 or row >= quiet_from + _PATIENCE:
+        labelled, quiet_from = self._counters.item(LABELLED_ROW), incident.sighting.quiet_from()
+        if not incident.is_open or row < quiet_from or self._counters[JUDGE_AT] != NEVER:
+            return False
+        if labelled < 0 or labelled >= quiet_from + _PATIENCE or row > self._counters[LABEL_CAME] + _PATIENCE:
             return True
-        return labelled >= quiet_from and incident.is_back(self._error_now(incident))
+        outcome = incident.outcome(self._error.lately(incident.onset), in_amounts=self._error.in_amounts)
+        return labelled >= quiet_from and outcome != "lasting"
+
+    def _close(self, incident: Incident, row: int, *, overtaken: bool = False) -> Event:
+        incident.is_open, error = False, self._error.lately(incident.onset)
+        outcome = "overtaken" if overtaken else incident.outcome(error, in_amounts=self._error.in_amounts)
+        fields = self._fields(incident, NEVER if overtaken else incident.sighting.row, error)
+        fields |= {"outcome": outcome, "error_worst": incident.error_worst}
+        return make_event("recovered", row, incident.severity, fields)
 
     def _save(self) -> Tree:
         return {
-            "monitors": [monitor.snapshot() for monitor in self._monitors],
-            "desk": as_tree(self._desk.state),
+            "inputs": self._inputs.snapshot(),
+            "targets": self._targets.snapshot(),
+            "segments": self._segments.snapshot(),
+            "error": self._error.snapshot(),
+            "workspace": as_tree(self._workspace.state),
             "incident": self._incident and self._incident.snapshot(),
         }
 
     def _load(self, tree: Tree) -> None:
-        self._inputs, self._targets, self._error = map(
-            SeriesTest.restore, (_INPUTS, _TARGETS, _ERROR), (len(self.layout), 1, 1), tree["monitors"]
-        )
-        from_tree(self._desk.state, tree["desk"])
+        bins = make_bins(self.layout)
+        self._inputs.restore(bins, tree["inputs"])
+        self._targets.restore(make_bins(_TARGET_LAYOUT), tree["targets"])
+        self._segments.restore(len(bins.kinds), tree["segments"])
+        self._error.restore(tree["error"])
+        self._widen_workspace()
+        from_tree(self._workspace.state, tree["workspace"])
         self._incident = tree["incident"] and Incident.restore(tree["incident"])

@@ -1,8 +1,8 @@
-"""The test behind every drift alarm: has the mean of the newest values left that of the ones before?
+"""The quick test for one series: has the mean of the newest values left that of the ones before?
 
-Each feature gives three channels of values from 0 to 1. After each block of rows, windows of many
-lengths are compared with all that came before them, by a quasi-binomial likelihood ratio. It is exact
-for errors of 0 or 1, and its dispersion, measured on the channel's own past at each length, allows for
+The series gives three channels of values from 0 to 1. After each block, windows of many lengths are
+compared with all that came before them, by a quasi-binomial likelihood ratio. It is exact for errors
+of 0 or 1, and its dispersion, measured on the channel's own past at each length, allows for
 autocorrelation and cycles.
 """
 
@@ -11,20 +11,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wych.kernels.hashing import mix
-from wych.kernels.jit import Bools, Floats, Ints, kernel
-from wych.kernels.simd import copy
+from wych.kernels.jit import Floats, Ints, kernel
 
-LEVEL, SPREAD, OFF_SCALE = range(3)  # The last counts values that are missing or far out.
+LEVEL, SPREAD, OFF_SCALE = range(3)  # The last counts values that are far out.
 N_CHANNELS = 3
 
-RECENT = 64  # rows that the sample keeps in full; a multiple of every block
-OLDER = 256  # rows that it keeps at one in STRIDE
+BLOCK = 8  # values
+LONGEST = 256  # window, in blocks
+RECENT = 64  # values that the sample keeps in full
+OLDER = 256  # values that it keeps at one in STRIDE
 STRIDE = 16
 
-# Places in `Series.clock`.
-COUNT, DUE, ALARMED, BEST_CHANNEL, BEST_FEATURE, BEST_WINDOW = range(6)
+# Places in `Series.counters`. START is the block at which the reference begins. ALARMED is 0, or
+# the earliest block at which the change behind an alarm may have begun.
+COUNT, DUE, ALARMED, BEST_CHANNEL, BEST_WINDOW, START = range(6)
 # Places in `Tuning.settings`.
-BLOCK, WARM_UP, RISES_ONLY = range(3)
+WARM_UP, RISES_ONLY = range(2)
+# Places in `Series.ruler`: where LEVEL is 0 and 1, the median, and its distance to the farther of those.
+LOW, HIGH, CENTRE, REACH = range(4)
 
 _FAR = 2.5  # reaches from the centre, at which SPREAD is 1
 _DOUBT = 20  # degrees of freedom, at which a measured dispersion is doubled for safety
@@ -36,78 +40,50 @@ class Tuning(NamedTuple):
     """A `Pace`, as the kernels read it."""
 
     settings: Ints
-    least_shift: Floats  # (1,)
     windows: Ints  # (n_windows,) in blocks, ascending
     levels: Ints  # (n_windows,) the log2 of each, rounded up
     thresholds: Floats  # (n_windows, channels, 2) for a fall and for a rise
 
 
-class Ruler(NamedTuple):
-    """How each feature's values map to channels."""
-
-    low: Floats  # where LEVEL is 0
-    high: Floats  # where it is 1
-    centre: Floats  # where SPREAD is 0: the median, or the commonest category
-    reach: Floats  # from there to the farther of `low` and `high`
-
-
 class Evidence(NamedTuple):
-    """How much windows of 1, 2, 4, ... blocks have varied. Each is (levels, channels, features)."""
+    """How much windows of 1, 2, 4, ... blocks have varied. Each is (levels, channels)."""
 
     observed: Floats  # the sum of their squared deviations
     expected: Floats  # what independent values of 0 or 1 would have given
     n_windows: Floats
 
 
-class Sample(NamedTuple):
-    """Raw rows: a ring of the RECENT ones, then a ring of OLDER ones."""
-
-    values: Floats
-    rows: Ints  # -1 where empty
-
-
 class Series(NamedTuple):
     tuning: Tuning
-    ruler: Ruler
     evidence: Evidence
-    sample: Sample
-    categorical: Bools  # (features,)
-    ignored: Bools  # (features,)
-    # (2, levels, channels, features) the estimate in use and the next; infinite where there is none.
+    ruler: Floats  # (4,) how values map to channels
+    sample: Floats  # a ring of the RECENT values, then a ring of OLDER ones; NaN where empty
+    # (2, levels, channels) the estimate in use and the next; infinite where there is none.
     # It lags by a window, so that a change cannot excuse itself.
     dispersion: Floats
-    totals: Floats  # (ring, channels, features) the sums over all rows, at the end of each recent block
+    totals: Floats  # (ring, channels) the sums over all values, at the end of each recent block
     first_rows: Ints  # (ring,) of each recent block
-    start: Ints  # (features,) the block at which the reference begins
-    base: Floats  # (channels, features) the totals there
-    margins: Floats  # (features,) nats past the threshold in the latest test
-    clock: Ints
+    base: Floats  # (channels,) the totals where the reference begins
+    counters: Ints
 
 
-@kernel(reorder=True)
-def _measure(pinned: Any, now: int) -> None:
+@kernel()
+def _measure(series: Series, now: int) -> None:
     """Add the block that has just ended to the totals."""
-    series = pinned.state
-    ruler, values, block = series.ruler, series.sample.values, series.tuning.settings[BLOCK]
-    head, first = now % len(series.totals), (now - 1) * block % RECENT
-    series.first_rows[head - 1] = series.sample.rows[first]
+    (low, high, centre, reach), head, first = (
+        series.ruler,
+        now % len(series.totals),
+        (now - 1) * BLOCK % RECENT,
+    )
     totals = series.totals[head]
-    levels, spreads, off_scale = totals[LEVEL], totals[SPREAD], totals[OFF_SCALE]
     for channel in range(N_CHANNELS):
-        copy(series.totals[head - 1, channel], totals[channel])
-    for row in range(first, first + block):
-        cells = values[row]
-        for feature in range(len(cells)):
-            value, low, reach = cells[feature], ruler.low[feature], ruler.reach[feature]
-            level = (value - low) / (ruler.high[feature] - low)
-            spread = ((value - ruler.centre[feature]) / (_FAR * reach)) ** 2
-            off_scale[feature] += (value != value) | ((spread > 2.0) & (reach > 0))
-            # Of a category: is it another than the commonest? Its hash is its place.
-            place, is_category = value * 2.0**-24 - np.floor(value * 2.0**-24), series.categorical[feature]
-            level, spread = spread if is_category else level, place if is_category else spread
-            # NaN, from a missing value or from 0 / 0 in a constant, counts as 0.
-            levels[feature] += min(level, 1.0) if level > 0 else 0.0
-            spreads[feature] += min(spread, 1.0) if spread > 0 else 0.0
+        totals[channel] = series.totals[head - 1, channel]
+    for value in series.sample[first : first + BLOCK]:
+        level, spread = (value - low) / (high - low), ((value - centre) / (_FAR * reach)) ** 2
+        # NaN, from 0 / 0 in a constant series, counts as 0.
+        totals[LEVEL] += min(level, 1.0) if level > 0 else 0.0
+        totals[SPREAD] += min(spread, 1.0) if spread > 0 else 0.0
+        totals[OFF_SCALE] += (spread > 2.0) & (reach > 0)
 
 
 @kernel()
@@ -118,76 +94,53 @@ def _divergence(share: float, pooled: float) -> float:
 
 
 @kernel()
-def _may_pass(new: float, inside: float, old: float, before: float, bar: float) -> bool:
-    """Try Pearson's statistic, which bounds the likelihood ratio and needs no logarithm."""
-    gap, both, n_rows = new * before - old * inside, new + old, inside + before
-    return (gap * gap * n_rows > bar * both * (n_rows - both) * inside * before) & (before >= inside)
-
-
-@kernel()
 def test(pinned: Any, slack: float) -> float:
-    """Fill in the margins above `-slack`, note in the clock whose is largest, and return it.
+    """Give the nats by which the best window passes its threshold, or `-slack`, and note which it is.
 
     With no slack, this is the routine test, which tries long windows less often.
     """
     series = pinned.state
-    tuning, totals, base, start, clock = series.tuning, series.totals, series.base, series.start, series.clock
-    block, best, n_features = tuning.settings[BLOCK], -slack, len(start)
-    now = clock[COUNT] // block
+    tuning, totals, counters = series.tuning, series.totals, series.counters
+    now, best = counters[COUNT] // BLOCK, -slack
     head = now % len(totals)
-    for feature in range(n_features):
-        series.margins[feature] = -slack
     for index, window in enumerate(tuning.windows):
-        level, inside = tuning.levels[index], float(window * block)
-        if 2 * window > now or (slack == 0 and now & ((1 << level) - 1) >> 4):
+        level, inside, before = tuning.levels[index], window * BLOCK, (now - window - counters[START]) * BLOCK
+        if before < inside or (slack == 0 and now & ((1 << level) - 1) >> 4):
             break
         for channel in range(N_CHANNELS):
-            total, then, first = totals[head, channel], totals[head - window, channel], base[channel]
-            thresholds, dispersion = tuning.thresholds[index, channel], series.dispersion[0, level, channel]
-            lowest, any_may = min(thresholds[0], thresholds[1]) - slack, False
-            for at in range(n_features):  # This pass is vectorised, and nearly always the only one.
-                before = float((now - window - start[at]) * block)
-                any_may |= _may_pass(
-                    total[at] - then[at], inside, then[at] - first[at], before, lowest * dispersion[at]
-                )
-            for at in range(n_features if any_may else 0):
-                new, old, before = (
-                    total[at] - then[at],
-                    then[at] - first[at],
-                    float((now - window - start[at]) * block),
-                )
-                shift, pooled = new / inside - old / before, (new + old) / (inside + before)
-                if abs(shift) > tuning.least_shift[0] and _may_pass(
-                    new, inside, old, before, lowest * dispersion[at]
-                ):
-                    ratio = inside * _divergence(new / inside, pooled) + before * _divergence(
-                        old / before, pooled
-                    )
-                    margin = ratio / dispersion[at] - thresholds[int(shift > 0)]
-                    series.margins[at] = max(series.margins[at], margin)
-                    if margin > best:
-                        best = margin
-                        clock[BEST_CHANNEL], clock[BEST_FEATURE], clock[BEST_WINDOW] = channel, at, window
+            then, dispersion = totals[head - window, channel], series.dispersion[0, level, channel]
+            new, old = totals[head, channel] - then, then - series.base[channel]
+            gap, both, n_values = new * before - old * inside, new + old, inside + before
+            threshold = tuning.thresholds[index, channel, int(gap > 0)]
+            # Pearson's statistic bounds the likelihood ratio, and needs no logarithm.
+            if (
+                gap * gap * n_values
+                > (threshold + best) * dispersion * both * (n_values - both) * inside * before
+            ):
+                ratio = inside * _divergence(new / inside, both / n_values)
+                ratio += before * _divergence(old / before, both / n_values)
+                if ratio / dispersion - threshold > best:
+                    best = ratio / dispersion - threshold
+                    counters[BEST_CHANNEL], counters[BEST_WINDOW] = channel, window
     return best
 
 
 @kernel()
-def _estimate(pinned: Any, n_levels: int, channel: int, feature: int) -> float:
+def _estimate(series: Series, n_levels: int, channel: int) -> float:
     """Renew the dispersion of the shortest `n_levels` lengths of window. Give its degrees of freedom.
 
     Each doubling multiplies it by 1 + the correlation between neighbouring windows. Long windows
     are few, so that correlation is taken to die away as an autoregression's does, unless they
     clearly say otherwise.
     """
-    evidence, dispersion = pinned.state.evidence, pinned.state.dispersion[:, :, channel, feature]
-    at = (0, channel, feature)
-    low, high = pinned.state.ruler.low[feature], pinned.state.ruler.high[feature]
+    evidence, dispersion, at = series.evidence, series.dispersion[:, :, channel], (0, channel)
+    low, high = series.ruler[LOW], series.ruler[HIGH]
     # Values of 0 or 1 vary at least as coins do. A few rare ones may seem not to, and one more would alarm.
     is_coin = channel == LEVEL and (low == high or (low == 0 and high == 1))
     factor = shortest = max((evidence.observed[at] + 1) / (evidence.expected[at] + 1), 1.0 * is_coin)
     n_blocks, correlation = evidence.n_windows[at], 0.0
     for level in range(len(evidence.observed)):
-        at = (level, channel, feature)
+        at = (level, channel)
         count, expected = evidence.n_windows[at], evidence.expected[at]
         correlation *= correlation**0.6 if correlation > 0.02 else 0.0
         if level and count >= 1 and expected > 0:
@@ -205,60 +158,54 @@ def _estimate(pinned: Any, n_levels: int, channel: int, feature: int) -> float:
 
 
 @kernel()
-def _calibrate(pinned: Any, now: int) -> None:
+def _calibrate(series: Series, now: int) -> None:
     """Add each window that ends here to the evidence, and at times renew the dispersion."""
-    series = pinned.state
-    evidence, totals, block = series.evidence, series.totals, series.tuning.settings[BLOCK]
-    head, n_features, level = now % len(totals), len(series.start), 0
+    evidence, totals, head, level = series.evidence, series.totals, now % len(series.totals), 0
     while level < len(evidence.observed) and now & (1 << level) - 1 == 0:
-        window, inside = 1 << level, float(block << level)
+        window, inside = 1 << level, float(BLOCK << level)
         rise, fall = (2.0, 0.0) if level and series.tuning.settings[RISES_ONLY] else (1.0, 1.0)
-        for feature in range(n_features):
-            before = float((now - window - series.start[feature]) * block)
-            share = inside / (inside + before)
-            for channel in range(N_CHANNELS if before >= inside else 0):
-                at, total = (level, channel, feature), totals[head, channel, feature]
-                due = min((total - series.base[channel, feature]) * share, inside)
-                gap = total - totals[head - window, channel, feature] - due
-                square = gap * gap * (rise if gap > 0 else fall) / (1 - share)
-                evidence.observed[at] = _MEMORY * evidence.observed[at] + square
-                evidence.expected[at] = _MEMORY * evidence.expected[at] + due * (1 - due / inside)
-                evidence.n_windows[at] = _MEMORY * evidence.n_windows[at] + 1
+        before = float((now - window - series.counters[START]) * BLOCK)
+        share = inside / (inside + before)
+        for channel in range(N_CHANNELS if before >= inside else 0):
+            at, total = (level, channel), totals[head, channel]
+            due = min((total - series.base[channel]) * share, inside)
+            gap = total - totals[head - window, channel] - due
+            square = gap * gap * (rise if gap > 0 else fall) / (1 - share)
+            evidence.observed[at] = _MEMORY * evidence.observed[at] + square
+            evidence.expected[at] = _MEMORY * evidence.expected[at] + due * (1 - due / inside)
+            evidence.n_windows[at] = _MEMORY * evidence.n_windows[at] + 1
         level += 1
     if level > 3 or now < 8 << level:  # every 8 blocks, and more often at first
-        for feature in range(n_features):
-            is_slow = False
-            for channel in range(N_CHANNELS):
-                is_slow |= _estimate(pinned, level, channel, feature) < _LEAST_FREEDOM and channel == LEVEL
-                # What looks like a drift so early may be the first turn of a long cycle.
-                for length in range(level if is_slow and now * block < _FIRST_TURN else 0):
-                    series.dispersion[0, length, channel, feature] = np.inf
+        is_slow = False
+        for channel in range(N_CHANNELS):
+            is_slow |= _estimate(series, level, channel) < _LEAST_FREEDOM and channel == LEVEL
+            # What looks like a drift so early may be the first turn of a long cycle.
+            for length in range(level if is_slow and now * BLOCK < _FIRST_TURN else 0):
+                series.dispersion[0, length, channel] = np.inf
 
 
 @kernel()
 def _end_block(pinned: Any) -> bool:
-    clock, settings = pinned.state.clock, pinned.state.tuning.settings
-    now = clock[COUNT] // settings[BLOCK]
-    _measure(pinned, now)
-    if not clock[ALARMED]:
-        if clock[COUNT] >= settings[WARM_UP] and test(pinned, 0.0) > 0:
-            clock[ALARMED] = 1
+    series, counters = pinned.state, pinned.state.counters
+    now = counters[COUNT] // BLOCK
+    _measure(series, now)
+    if not counters[ALARMED]:
+        if counters[COUNT] >= series.tuning.settings[WARM_UP] and test(pinned, 0.0) > 0:
+            counters[ALARMED] = max(now - 2 * counters[BEST_WINDOW], 1)
             return True
-        _calibrate(pinned, now)
-    return clock[COUNT] >= clock[DUE]
+        _calibrate(series, now)
+    return counters[COUNT] >= counters[DUE]
 
 
-@kernel()
-def push(pinned: Any, values: Floats, row: int) -> bool:
-    """Take one row. Return whether the owner must act: an alarm has begun, or a review is due."""
-    sample, clock = pinned.state.sample, pinned.state.clock
-    count = clock[COUNT]
-    place = count % RECENT
-    # The older rows are taken at a random phase, so that they cannot keep step with a cycle.
-    for _ in range(1 + (count % STRIDE == mix(count // STRIDE, 0) % STRIDE)):
-        sample.rows[place] = row
-        for feature in range(sample.values.shape[1]):
-            sample.values[place, feature] = values[feature]
-        place = RECENT + count // STRIDE % OLDER
-    clock[COUNT] += 1
-    return clock[COUNT] & pinned.state.tuning.settings[BLOCK] - 1 == 0 and _end_block(pinned)
+@kernel(inline=False)
+def push(pinned: Any, value: float, row: int) -> bool:
+    """Take a finite value. Return whether the owner must act: an alarm has begun, or a review is due."""
+    series, count = pinned.state, pinned.state.counters[COUNT]
+    series.sample[count % RECENT] = value
+    # The older values are taken at a random phase, so that they cannot keep step with a cycle.
+    if count % STRIDE == mix(count // STRIDE, 0) % STRIDE:
+        series.sample[RECENT + count // STRIDE % OLDER] = value
+    if count % BLOCK == 0:
+        series.first_rows[count // BLOCK % len(series.first_rows)] = row
+    series.counters[COUNT] += 1
+    return (count + 1) % BLOCK == 0 and _end_block(pinned)

@@ -2,7 +2,11 @@
 
 import numpy as np
 
+from wych.core.layout import Feature
 from wych.core.state import Tree
+from wych.kernels.jit import Ints
+from wych.monitors.drift.monitor import DriftMonitor
+from wych.monitors.drift.records import FEATURES, NEVER
 
 
 def _quantiles(old: Tree) -> Tree:
@@ -35,7 +39,52 @@ def _schema(old: Tree) -> Tree:
     return old
 
 
-_CONVERSIONS = {"intervals": ("quantiles", _quantiles), "schema": ("schema", _schema)}
+def _series(old: Tree) -> Tree:
+    """The test of one series had an axis for several."""
+    count, due, alarmed, channel, _, window = old["clock"]
+    return {
+        "evidence": {name: sums[..., 0] for name, sums in old["evidence"].items()},
+        "ruler": np.concatenate([old["ruler"][name] for name in ("low", "high", "centre", "reach")]),
+        "sample": old["sample"]["values"][:, 0],
+        "first_rows": _first_rows(old),
+        "counters": np.array([count, due, alarmed, channel, window, old["start"][0]]),
+    } | {name: old[name][..., 0] for name in ("dispersion", "totals", "base")}
+
+
+def _first_rows(old: Tree) -> Ints:
+    """A block's first row is now noted as the block begins, and was as it ended."""
+    first_rows, block = old["first_rows"].copy(), old["clock"][0] // 8
+    first_rows[block % len(first_rows)] = old["sample"]["rows"][block * 8 % 64]
+    return first_rows
+
+
+def _drift(old: Tree) -> Tree:
+    """The tests of the columns start afresh. That of the error goes on, and so does an open incident."""
+    monitor, width = DriftMonitor(), len(old["layout"])
+    monitor.reshape(tuple(Feature(*feature) for feature in old["layout"]), old["classes"])
+    new = monitor.snapshot()
+    new["error"]["series"] = _series(old["monitors"][2])
+    row, labelled_row, wake, _, judge_at = old["desk"]["clock"]
+    never = 1 << 40
+    timers = [timer if timer < never else NEVER for timer in (wake, judge_at)]
+    new["workspace"]["counters"][:5] = row, labelled_row, row, *timers
+    if incident := old["incident"]:
+        del incident["in_amounts"]
+        samples = {"rows_before": np.zeros((0, width)), "labels_before": np.zeros((0, FEATURES + width))}
+        new["incident"] = incident | samples | {"is_abrupt": False}
+    return new
+
+
+def detector_from_2(detector: Tree) -> None:
+    """Convert the state of a `DriftDetector`."""
+    detector["series"] = _series(detector.pop("monitor"))
+
+
+_CONVERSIONS = {
+    "intervals": ("quantiles", _quantiles),
+    "schema": ("schema", _schema),
+    "drift": ("drift", _drift),
+}
 
 
 def from_2(job: Tree) -> None:

@@ -1,0 +1,110 @@
+"""Sort the values of each column into a few bins, so that one test serves numbers, categories and text."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wych.core.layout import Layout, token_spans
+from wych.kernels.hashing import mix
+from wych.kernels.jit import Floats, Ints, kernel
+from wych.kernels.tokens import MAX_TOKEN, TOKEN_BITS
+
+N_BINS = 32
+MISSING = N_BINS - 1  # the last bin
+
+# How a feature is binned. A number is UNFITTED until it has had values.
+RETIRED, UNFITTED, NUMBER, CATEGORY, TOKENS = range(5)
+
+_FEW_EDGES = 4
+_LEVELS = np.linspace(0, 1, N_BINS - 3)
+
+
+class Bins(NamedTuple):
+    """A line for each watched feature."""
+
+    features: Ints  # its place in a row
+    n_floats: Ints  # that it takes there: several for tokens
+    kinds: Ints
+    edges: Floats  # (n_watched, N_BINS) ascending, and padded with infinity
+
+
+def make_bins(layout: Layout) -> Bins:
+    """Watch every feature but the parts of times. A later layout keeps the lines of an earlier one."""
+    spans, lines = dict(token_spans(layout)), []
+    for at, feature in enumerate(layout):
+        if feature.kind in ("number", "category"):
+            lines.append(
+                (at, 1, RETIRED if feature.retired else CATEGORY if feature.categorical else UNFITTED)
+            )
+        elif feature.part in (".text0", ".tags0"):
+            lines.append((at, spans.get(at, at) - at, RETIRED if feature.retired else TOKENS))
+    features, n_floats, kinds = np.array(lines, np.int64).reshape(-1, 3).T.copy()
+    return Bins(features, n_floats, kinds, np.full((len(lines), N_BINS), np.inf))
+
+
+def fit_edges(values: Floats) -> Floats:
+    """Give edges (n_columns, N_BINS) at the quantiles of each column. Rows beyond all values get own bins."""
+    ordered = np.sort(values, axis=0).T
+    last = np.maximum(np.count_nonzero(ordered == ordered, axis=1) - 1, 0)
+    edges = np.full((len(ordered), N_BINS), np.inf)
+    edges[:, 1:-2] = np.take_along_axis(ordered, np.outer(last, _LEVELS).round().astype(np.int64), axis=1)
+    with np.errstate(over="ignore", under="ignore"):
+        edges[:, 0] = np.nextafter(edges[:, 1], -np.inf)
+    edges[:, 1:][edges[:, 1:] == edges[:, :-1]] = np.inf
+    return np.sort(np.where(np.isnan(edges), np.inf, edges), axis=1)
+
+
+@kernel()
+def _some_token(values: Floats, first: int, n_floats: int, row: int) -> int:
+    n_used = 1
+    while n_used < n_floats and values[first + n_used] > 0:
+        n_used += 1
+    draw = mix(row, first)
+    pair = int(values[first + (draw >> 1) % n_used])
+    return pair >> TOKEN_BITS if draw & 1 and pair > MAX_TOKEN else pair & MAX_TOKEN
+
+
+@kernel()
+def bin_of(bins: Any, line: int, values: Floats, row: int) -> int:
+    """Give the bin of a raw row in one watched feature. A text stands in by one of its words, at random."""
+    value, kind, below = values[bins.features[line]], bins.kinds[line], 0
+    if value != value or kind <= UNFITTED:
+        return MISSING
+    if kind == CATEGORY:
+        return int(value) % MISSING
+    if kind == TOKENS:
+        return _some_token(values, bins.features[line], bins.n_floats[line], row) % MISSING
+    if bins.edges[line, _FEW_EDGES] == np.inf:  # Loops of a fixed length are unrolled.
+        for edge in range(_FEW_EDGES):
+            below += bins.edges[line, edge] < value
+    else:
+        for edge in range(N_BINS):
+            below += bins.edges[line, edge] < value
+    return below
+
+
+@kernel()
+def _count_rows(bins: Bins, values: Floats, first_row: int, counts: Floats) -> None:
+    for row in range(len(values)):
+        for line in range(len(counts)):
+            counts[line, bin_of(bins, line, values[row], first_row + row)] += 1
+
+
+def count_rows(bins: Bins, values: Floats, first_row: int = 0) -> Floats:
+    """Give the histograms (n_watched, N_BINS) of raw rows (n_rows, n_features)."""
+    counts = np.zeros(bins.edges.shape)
+    _count_rows(bins, np.ascontiguousarray(values), first_row, counts)
+    return counts
+
+
+def refit(bins: Bins, values: Floats) -> Ints:
+    """Fit anew, to raw rows, the numbers that crowd into one bin needlessly. Give their lines."""
+    edges, kinds = fit_edges(values[:, bins.features]), bins.kinds.copy()
+    kinds[(kinds == UNFITTED) & (edges[:, 0] < np.inf)] = NUMBER
+    old, new = (
+        count_rows(each, values)[:, :MISSING] for each in (bins, bins._replace(kinds=kinds, edges=edges))
+    )
+    crowded = old.max(axis=1) - new.max(axis=1) > 0.25 * new.sum(axis=1)
+    lines = np.flatnonzero((kinds != bins.kinds) | (crowded & (kinds == NUMBER)))
+    bins.edges[lines], bins.kinds[lines] = edges[lines], NUMBER
+    return lines

@@ -1,0 +1,54 @@
+"""The kernels of the test for columns, against NumPy."""
+
+import numpy as np
+import pytest
+
+from tests.drive import numeric_layout
+from wych.monitors.drift import windows as w
+from wych.monitors.drift.bins import MISSING, N_BINS, count_rows, make_bins, refit
+from wych.monitors.drift.columns import BLOCK, ColumnTest, push_row
+
+
+def test_bins_are_those_of_a_sorted_search():
+    random = np.random.default_rng(0)
+    values = np.c_[random.normal(size=2000), random.integers(2, size=2000), np.ones(2000)]
+    bins = make_bins(numeric_layout(3))
+    refit(bins, values[:500])
+    values[::10], values[1::10] = np.nan, -7
+    for column, edges, counts in zip(values.T, bins.edges, count_rows(bins, values), strict=True):
+        expected = np.where(np.isnan(column), MISSING, np.searchsorted(edges, column))
+        np.testing.assert_equal(counts, np.bincount(expected, minlength=N_BINS))
+        assert counts[0] >= 200
+
+
+def test_cells_and_the_sample_hold_the_rows_that_they_stand_for():
+    values, test = np.random.default_rng(0).normal(size=(4096, 1)), ColumnTest()
+    test.watch(numeric_layout(1))
+    for row, cells in enumerate(values):
+        if push_row(test.pinned, cells, 10 * row) and test.is_due:
+            test.review()
+    newest, blocks = test.state.windows.cells[3, -1, 0], values[-8 * BLOCK :].reshape(8, BLOCK)
+    np.testing.assert_equal(
+        newest[:MISSING], (blocks.reshape(-1, 1) <= test.state.bins.edges[0, :MISSING]).sum(axis=0)
+    )
+    assert newest[[w.MEANS, w.RANGES]] == pytest.approx(
+        [blocks.mean(axis=1).sum(), np.ptp(blocks, axis=1).sum()], abs=1e-4
+    )
+    rows = test.rows()
+    np.testing.assert_equal(rows.values, values[rows.numbers // 10])
+    np.testing.assert_equal(rows.counts[-256:], np.arange(3840, 4096))
+
+
+def test_the_scores_are_cohens_h_over_its_standard_error():
+    def angle(share):
+        return 2 * np.arcsin(np.sqrt(share))
+
+    new, old = np.zeros((2, w.COLUMN_WIDTH), np.float32)
+    new[[0, 1, w.N_PRESENT]], old[[0, 1, w.N_PRESENT]] = [300, 700, 1000], [600, 2400, 3000]
+    assert w._shape(new, old, False) == pytest.approx((angle(0.3) - angle(0.2)) * np.sqrt(750), rel=0.01)
+
+    new, old = np.zeros((2, w.SEGMENT_WIDTH), np.float32)
+    places = [0, 1, MISSING, N_BINS, N_BINS + 1, -1]
+    new[places], old[places] = [500, 500, 1000, 200, 100, 300], [500, 500, 1000, 100, 100, 200]
+    gap, error = angle(0.4) - angle(0.2), np.sqrt(4 / 500)
+    assert w._contrast(new, old) == pytest.approx((gap / error, 10 * (gap - 4.5 * error)), abs=0.1)
