@@ -1,4 +1,4 @@
-"""`wych run --by`: its gain from a second core, and its memory for many keys (the argument; 10,000)."""
+"""`wych run --by`: its gain from a second core, and its cost for many keys (the argument; 10,000)."""
 
 import sys
 from pathlib import Path
@@ -31,7 +31,9 @@ def figures(folder, n_keys):
         f"{many.megabytes:,.0f} MB",
         "≤ 2,000 MB",
     )
-    yield "the same, on two cores", f"{many.summary['rows_per_second']:,.0f} rows/s", ""
+    yield "the same, on two cores", f"{many.summary['rows_per_second']:,.0f} rows/s", "≥ 20,000"
+    many = run(folder, n_keys, 100, 1)
+    yield "the same, on one core", f"{many.summary['rows_per_second']:,.0f} rows/s", ""
 
 
 if __name__ == "__main__":
