@@ -291,6 +291,12 @@ def test_without_a_target_every_row_is_watched_until_a_label_comes():
         assert post(client, "/predict", rows[1])["prediction"] == "hi" and client.batcher.job.n_rows == 3001
 
 
+def test_records_that_the_options_do_not_fit_are_refused_with_the_cure():
+    with inside(model={"model": "majority", "threshold": 0.2}) as client:
+        assert "--positive" in post(client, "/learn", plain_records(50), status=422)["cure"]
+        assert client.batcher.job.n_rows == client.batcher.journal.size == 0
+
+
 def test_every_refusal_has_one_form():
     with inside() as client:
         for path, status in ("/events?after=-1", 422), ("/nothing", 404), ("/learn", 405):

@@ -17,7 +17,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp
 
 import wych
-from wych.errors import DataError
+from wych.errors import DataError, UsageError
 from wych.serve.batcher import Refusal, RequestBatcher
 from wych.serve.guard import Guard
 from wych.serve.metrics import Metrics
@@ -85,6 +85,8 @@ def make_app(batcher: RequestBatcher, token: bytes | None) -> ASGIApp:
             response = reply(await batcher.submit(path == "/learn", body, digest(key) if key else None))
         except (DataError, Refusal) as error:
             response = refuse(error)
+        except UsageError as error:
+            response = refuse(Refusal(422, "the service's options do not fit these records", str(error)))
         except ClientDisconnect:
             response = Response(status_code=400)
         metrics.record(path, response.status_code, time.perf_counter() - started)

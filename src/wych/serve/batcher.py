@@ -17,7 +17,7 @@ from itertools import islice
 from typing import Any
 
 from wych.core.state import Tree
-from wych.errors import DataError, WychError
+from wych.errors import DataError, UsageError, WychError
 from wych.persist.migrations import FORMAT
 from wych.read.json import JsonRows, Record, decode_list, load_records, tabulate
 from wych.runtime.durable import DurableJob
@@ -95,7 +95,7 @@ class RequestBatcher(DurableJob):
         ]
         try:
             self._apply(calls)
-        except DataError:
+        except (DataError, UsageError):
             # Either it was killed before it could take a refused entry back, or the entry is from a release
             # that accepted more.
             for call in () if is_present_format else calls:
@@ -194,7 +194,7 @@ class RequestBatcher(DurableJob):
             if journalled:
                 self._write(group)
             self._apply(group, journalled)
-        except (DataError, Refusal) as error:
+        except (DataError, UsageError, Refusal) as error:  # None of these has changed the job.
             if self.journal.size != before:
                 self.journal.cut(before)
             for call in group:
