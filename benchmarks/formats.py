@@ -28,7 +28,7 @@ WRITERS = {
 
 
 def main():
-    print("| stream | columns | threads | Parquet, s | CSV | JSON Lines | ARFF | target |\n|" + "---|" * 8)
+    print("| stream | columns | threads | Parquet, s | CSV | JSON Lines | ARFF |\n|" + "---|" * 7)
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, name) for name in WRITERS]
         for name, n_rows in STREAMS.items():
@@ -40,9 +40,7 @@ def main():
                 rounds = [[run(path, *options)["seconds"] for path in paths] for _ in range(3)]
                 parquet, *others = map(min, zip(*rounds, strict=True))
                 ratios = " | ".join(f"{seconds / parquet:.2f} ×" for seconds in others)
-                print(
-                    f"| {name} | {frame.width} | {threads} | {parquet:.2f} | {ratios} | ≤ 1.3 × |", flush=True
-                )
+                print(f"| {name} | {frame.width} | {threads} | {parquet:.2f} | {ratios} |", flush=True)
 
 
 if __name__ == "__main__":
