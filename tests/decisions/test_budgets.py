@@ -18,8 +18,8 @@ from wych.kernels.pinned import Pinned
 DAY = 86_400
 
 
-def decided(risk, times=np.nan, values=np.nan, novel=False, **policy):
-    """Decide about rows whose probabilities of the class 1 are given."""
+def prepared(risk, times=np.nan, values=np.nan, novel=False, **policy):
+    """Set up rows whose probabilities of the class 1 are given."""
     decider, records, decisions = (
         Decider(Policy(**policy)),
         empty_records(len(risk)),
@@ -30,8 +30,13 @@ def decided(risk, times=np.nan, values=np.nan, novel=False, **policy):
     pending.answers[:], pending.novel[:] = np.c_[1 - risk, risk], novel
     decisions.tested[:], decisions.time[:], decisions.value[:] = True, times, values
     decider.reshape((), [0, 1])
-    decider.process(StreamBuffer(records, pending), Pinned(decisions), 0, len(risk))
-    return decisions
+    return decider, StreamBuffer(records, pending), Pinned(decisions)
+
+
+def decided(risk, *arguments, **keywords):
+    decider, buffer, decisions = prepared(risk, *arguments, **keywords)
+    decider.process(buffer, decisions, 0, len(risk))
+    return decisions.state
 
 
 def risks(shape, n_rows):
@@ -70,6 +75,16 @@ def test_alerts_catch_nearly_what_hindsight_would(valued):
     alert = decided(risk, values=values, alerts="1%", alert_value="amount" if valued else None).alert
     worth = risk * values
     assert worth[alert].sum() > 0.97 * np.sort(worth)[-alert.sum() :].sum()
+
+
+@pytest.mark.parametrize("value", [None, "amount"])
+def test_coming_alerts_are_foreseen(value):
+    risk, values = risks("steady", 30_000), np.random.default_rng(1).lognormal(5, 1, 30_000)
+    (decider, *arrays), foreseen = prepared(risk, values=values, alerts="1%", alert_value=value), []
+    for start in range(0, 30_000, 1000):
+        foreseen += map(decider.may_alert(*arrays), range(start, start + 1000))
+        decider.process(*arrays, start, start + 1000)
+    assert np.array(foreseen)[arrays[1].state.alert].all() and np.mean(foreseen[3000:]) < 0.05
 
 
 def test_asks_go_to_doubtful_and_novel_rows_with_the_chances_that_are_noted():

@@ -1,6 +1,6 @@
 """Decide about each row as it arrives: its class, an alert, and a request for its label."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from wych.core.buffer import LOWER, PREDICTION, UPPER, StreamBuffer
 from wych.core.layout import Layout
 from wych.core.state import Stateful, Tree, as_tree, from_tree, grown
-from wych.decisions.budget import CREDIT, Budget, chance_of_flag, elapse, new_budget
+from wych.decisions.budget import CREDIT, Budget, chance_of_flag, elapse, least_score, new_budget
 from wych.decisions.policy import Allowance, Policy
 from wych.decisions.rows import Decisions
 from wych.decisions.rules import (
@@ -118,6 +118,23 @@ class Decider(Stateful):
     def process(self, buffer: StreamBuffer, decisions: Pinned[Decisions], start: int, stop: int) -> None:
         """Work through records `start` to `stop`, which the model and the monitors have been through."""
         _process(buffer.pinned, decisions, self._pinned, self._choosing, start, stop)
+
+    def may_alert(self, buffer: StreamBuffer, decisions: Pinned[Decisions]) -> Callable[[int], bool]:
+        """Give a quick test of a slot that the model has answered, which passes nearly all coming alerts.
+
+        It goes by the scores so far, so take a new one every 1,000 rows or so, and after `reshape`.
+        """
+        state, choosing = self._pinned.state, self._choosing
+        if not len(state.alerts.mass) or len(self._classes) < 2 or (choosing.named and choosing.positive < 0):
+            return lambda _: False
+        answers, values, least = buffer.pending.answers, decisions.state.value, least_score(state.alerts, 3)
+        usual, positive = int(state.rules.seen.argmax()), choosing.positive
+
+        def test(slot: int) -> bool:
+            risk = answers.item(slot, positive) if positive >= 0 else 1 - answers.item(slot, usual)
+            return risk * values.item(slot) >= least if choosing.valued else risk >= least * (1 - risk)
+
+        return test
 
     @property
     def takes_likeliest(self) -> bool:
