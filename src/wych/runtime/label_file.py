@@ -31,7 +31,15 @@ from wych.runtime.options import Request
 
 
 class LabelFile:
-    """Labels with times are delivered at those. Without, each becomes its row's own label."""
+    """Labels with times are delivered at those. Without, each becomes its row's own label.
+
+    Parameters
+    ----------
+    task
+        The task, if it is known already.
+    position
+        What `position` gave at the checkpoint from which the run resumes.
+    """
 
     def __init__(self, request: Request, task: str | None, position: Tree | None) -> None:
         options, columns = request.labels, ColumnOptions(missing=request.columns.missing)
@@ -159,6 +167,7 @@ class LabelFile:
                 self._attached += job.label(self._ids[late], self._labels[late]).get("joined", 0)
 
     def deliver_rest(self, job: Job) -> None:
+        """Give the job the labels that come after the last row."""
         self.deliver(job, math.inf)
         if len(self._times):
             job.advance(math.nextafter(self._times.max(), math.inf))

@@ -1,6 +1,7 @@
 """`wych predict`: answer rows with a saved model, and learn nothing."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,12 @@ from wych.columns.table import Table
 from wych.core.blas import one_blas_thread
 from wych.errors import DataError, UsageError
 from wych.job.answers import Answers
+from wych.job.batch import Batch, make_batch
 from wych.job.engine import Job
 from wych.job.keyed import KeyedJobs
 from wych.persist.saving import revive
 from wych.read.options import ReadOptions
-from wych.read.source import Source
+from wych.read.source import Source, SourceBatch
 from wych.runtime.compiling import Stopwatch
 from wych.runtime.notes import some
 from wych.runtime.options import OutputOptions, PredictionOptions
@@ -47,25 +49,21 @@ def predict_files(
         files, reading, columns, needs_target=False, written=copied, skip_bad=options.bad_rows is not None
     )
     notes = _check_columns(jobs, source)
-    outputs, n_rows, n_bad_rows = (
-        Outputs(OutputOptions(**vars(options)), [*source.files, load], None, None),
-        0,
-        0,
-    )
+    outputs = Outputs(OutputOptions(**vars(options)), [*source.files, load], None, None)
+    n_rows, n_bad_rows, is_pipe = 0, 0, source.progress is None
+
+    def sound_batches() -> Iterator[SourceBatch]:
+        nonlocal n_bad_rows
+        for read in source.batches():
+            n_bad_rows += outputs.set_aside(read.bad)
+            if len(read):
+                yield read
+
     with outputs, one_blas_thread():
         assert outputs.predictions
-        for batch in source.batches():
-            n_bad_rows += outputs.set_aside(batch.bad)
-            if not len(batch):
-                continue
-            if by:
-                answers = model.predict(batch.table, batch.written[by], options.probabilities)
-            elif isinstance(model, Job):
-                answers = model.predict(batch.table, probabilities=options.probabilities)
-            else:
-                answers = ask_estimator(model, batch.table, options.probabilities)
-            outputs.predictions.write(prediction_rows(answers, n_rows, batch.written))
-            n_rows += len(batch)
+        for answers, written in _answered(sound_batches(), model, by, options.probabilities, is_pipe):
+            outputs.predictions.write(prediction_rows(answers, n_rows, written))
+            n_rows += len(answers)
         outputs.finish()
     seconds = stopwatch.seconds
     return {
@@ -75,6 +73,30 @@ def predict_files(
         "rows_per_second": n_rows / seconds,
         "notes": source.notes + notes,
     }
+
+
+def _answered(
+    reads: Iterator[SourceBatch], model: Any, by: str | None, probabilities: bool, is_pipe: bool
+) -> Iterator[tuple[Answers, dict[str, Any]]]:
+    """Give each batch's answers, and its columns as they were written."""
+    if by and not is_pipe:  # Many keys are answered faster if later rows are read first.
+        written: deque[dict[str, Any]] = deque()
+
+        def keyed() -> Iterator[Batch]:
+            for read in reads:
+                written.append(read.written)
+                yield make_batch(read.table, keys=read.written[by])
+
+        for answers in model.predict_batches(keyed(), probabilities):
+            yield answers, written.popleft()
+        return
+    for read in reads:
+        if by:
+            yield model.predict(read.table, read.written[by], probabilities), read.written
+        elif isinstance(model, Job):
+            yield model.predict(read.table, probabilities=probabilities), read.written
+        else:
+            yield ask_estimator(model, read.table, probabilities), read.written
 
 
 def _check_columns(jobs: Sequence[Job], source: Source) -> list[str]:
