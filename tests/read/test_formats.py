@@ -128,8 +128,9 @@ def test_a_parquet_file_with_any_byte_of_its_footer_changed_is_read_or_refused(s
     content = whole.getvalue()
     start, n_refused = len(content) - int.from_bytes(content[-8:-4], "little") - 8, 0
     for at in range(start, len(content) - 8):
+        changed = content[at] ^ (128 if chr(content[at]).isalpha() else 2)  # A letter becomes bad UTF-8.
         try:
-            read(save(content[:at] + bytes([content[at] ^ (128 if chr(content[at]).isalpha() else 2)]) + content[at + 1 :]))
+            read(save(content[:at] + bytes([changed]) + content[at + 1 :]))
         except WychError:
             n_refused += 1
     assert n_refused
