@@ -187,6 +187,14 @@ class Job(Stateful):
             self.learner.threads = threads
 
     @guarded
+    def set_reference(self, rows: Any) -> None:
+        """Compare the stream's columns with those of a fixed table, such as the training data.
+
+        Give the features alone. The job keeps a summary of them, in place of any earlier reference.
+        """
+        self._intake.set_reference(as_table(sources.read_whole(rows)))
+
+    @guarded
     def trim(self) -> None:
         """Free the working memory of a job that will be idle for a while. This changes no result."""
         self._loop.trim()

@@ -23,7 +23,7 @@ from wych.job.loop import Loop, Mode, amounts_in
 from wych.job.pending.join import as_inputs, part_of
 from wych.job.pending.matching import Inputs
 from wych.kernels.jit import Floats, Ints
-from wych.monitors import fill_quantiles
+from wych.monitors import fill_quantiles, with_reference
 
 _CELLS_AT_ONCE, _ROWS_AT_ONCE = 1 << 21, 1 << 13
 
@@ -151,7 +151,7 @@ class Intake:
     def fit(self, examples: Accepted) -> None:
         """Learn a shuffled table, every row of it with the columns' final roles."""
         loop, (features, inputs, *_) = self._loop, examples
-        self.settle_roles(features)
+        self._settle_roles(features)
         loop.stages.learner.begin_table(int(np.count_nonzero(~np.isnan(inputs.labels))))
         try:
             for span in self._spans(0, len(features), features):
@@ -161,7 +161,16 @@ class Intake:
             loop.stages.events.clear()
             loop.stages.n_events = 0
 
-    def settle_roles(self, features: Table) -> None:
+    def set_reference(self, table: Table) -> None:
+        """Type a table for the monitors to compare with. A new job takes its columns' roles from it."""
+        loop, features = self._loop, table.without([self._loop.settings.baseline])
+        with_reference([], np.zeros((len(features), 0)), ())  # Too few rows are refused before any is typed.
+        if not loop.n_rows:
+            self._settle_roles(features)
+        loop.settle()
+        loop.stages.set_reference(self._columns.peek(features))
+
+    def _settle_roles(self, features: Table) -> None:
         """Let the columns, and nothing else, learn from a table."""
         try:
             for span in self._spans(0, len(features), features):

@@ -6,7 +6,7 @@ order, the stages work through those as records, and the evaluator scores the la
 
 import math
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -254,7 +254,7 @@ class Loop:
             except BaseException:
                 self._recover()
                 raise
-            self._score(steps, slots, tested=mode != "learn")
+            self._score(steps, slots, first, tested=mode != "learn")
             if not steps.progress[m.FINISHED]:  # One tick of the clock may release millions of labels.
                 allow_interrupt()
 
@@ -308,9 +308,9 @@ class Loop:
         self.stages.reshape(self.stages.layout, [self.targets.labels[code]])
         return self._numbers.item(code)
 
-    def _score(self, steps: Steps, slots: Ints, tested: bool) -> None:
+    def _score(self, steps: Steps, slots: Ints, first: int, tested: bool) -> None:
         evaluator, context, kinds = self.evaluator, self.context, steps.kinds
-        answers = self.store.buffer, self.store.decisions
+        answers, errors = (self.store.buffer, self.store.decisions), list[Any]()
         if tested:
             evaluator.count_arrivals(*answers, slots[kinds == m.ARRIVAL])
         labels = np.where(kinds == m.OWN_LABEL if tested else kinds <= m.OWN_LABEL, np.nan, steps.labels)
@@ -321,8 +321,13 @@ class Loop:
             if turn:
                 one = slice(start, start + 1)
                 evaluator.retract(*answers, steps.rows[one], slots[one], steps.former[one], context)
-            evaluator.score(*answers, steps.rows[start:stop], slots[start:stop], labels[start:stop], context)
-        self.stages.raise_events()
+            run = slice(start, stop)
+            errors.append(evaluator.score(*answers, steps.rows[run], slots[run], labels[run], context))
+        events = []
+        if self.stages.baseline:
+            newest = np.maximum.accumulate(np.maximum(steps.rows, first - 1))
+            events = self.stages.baseline.update(steps.rows, newest, np.concatenate(errors))
+        self.stages.raise_events(events)
 
     def _read(self, where: slice | Ints, probabilities: bool) -> Answers:
         pending, decisions = self.store.buffer.pending, self.store.decisions.state

@@ -16,8 +16,10 @@ from wych.decisions.policy import Policy
 from wych.events.editing import named
 from wych.job.pending.store import PendingStore, Widths
 from wych.job.settings import Settings
+from wych.kernels.jit import Floats
 from wych.models.build import build_learner, learner_class
-from wych.monitors import make_monitors, snapshot_monitors
+from wych.monitors import make_monitors, snapshot_monitors, with_reference
+from wych.monitors.baseline import BaselineMonitor
 
 KEPT_EVENTS = 1000
 
@@ -48,6 +50,8 @@ class Stages:
         self.decider.reshape(self.layout, self.classes)
         self.decider.check_indices()
         self._make_monitors(tree["monitors"] if tree else ())
+        self.baseline = BaselineMonitor.restore(tree["baseline"]) if tree and tree.get("baseline") else None
+        self._watch_baseline()
         self.store = PendingStore(self._widths(), np.nan if self.regression else 0.0)
 
     def _make_monitors(self, saved: Sequence[Tree]) -> None:
@@ -62,6 +66,18 @@ class Stages:
         for monitor in self.monitors if self.layout or self.classes else ():  # Some may be new.
             monitor.reshape(self.layout, tuple(self.classes))
 
+    def _watch_baseline(self) -> None:
+        """Keep the monitor of the baseline column's error in step with the settings."""
+        column = self._settings.baseline if self._settings.watch else None
+        if column != (self.baseline and self.baseline.column):
+            self.baseline = None if column is None else BaselineMonitor(column, self._settings.task)
+
+    def set_reference(self, values: Floats) -> None:
+        """Compare the rows to come with these, of shape (n_rows, n_features)."""
+        self.drain()
+        self.monitors = with_reference(self.monitors, values, self.layout)
+        self.monitors[-1].reshape(self.layout, tuple(self.classes))
+
     def _widths(self) -> Widths:
         # Answers widen in steps, so that hundreds of classes copy the buffer only a few times.
         n_amounts = AMOUNT_ANSWERS + len(self._settings.quantiles)
@@ -72,6 +88,7 @@ class Stages:
         self.drain()
         before, self._settings, self.policy = self._settings, settings, policy
         self.decider.configure(policy)
+        self._watch_baseline()
         if settings.quantiles != before.quantiles:
             self._make_monitors(snapshot_monitors(self.monitors))
             self.store.reshape(self._widths())
@@ -140,5 +157,6 @@ class Stages:
             "n_events": self.n_events,
             "learner": self.learner.snapshot(),
             "monitors": snapshot_monitors(self.monitors),
+            "baseline": self.baseline and self.baseline.snapshot(),
             "decider": self.decider.snapshot(),
         }
