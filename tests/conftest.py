@@ -21,3 +21,11 @@ def outside():
     folder = os.environ.get("WYCH_DATA", "")
     need(folder and Path(folder, "data").is_dir(), "WYCH_DATA does not name a folder with data/ and raw/")
     return Path(folder)
+
+
+@pytest.fixture
+def small_reservoir(monkeypatch):
+    """Have the default model reach the bound on its memory within some thousands of rows."""
+    from wych.models.default.presets import PRESETS
+
+    monkeypatch.setitem(PRESETS, "default", PRESETS["default"]._replace(stored_rows=6000))

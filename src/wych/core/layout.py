@@ -2,7 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-CALENDAR = (".hour", ".weekday", ".season")
+PERIODS = {".hour": 24.0, ".weekday": 7.0, ".season": 1.0}
+CALENDAR = tuple(PERIODS)
 TIME, CODE, WORDS, TAGS = ".seconds", ".code", ".text", ".tags"
 
 Kind = Literal["number", "category", "calendar", "time", "words", "tags"]

@@ -1,9 +1,8 @@
 """Hand work to other threads. It runs beside the caller's only inside kernels and libraries."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any, Generic, TypeVar
 
@@ -19,12 +18,12 @@ if hasattr(os, "register_at_fork"):  # A child has none of its parent's threads.
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-class Offer(Generic[Outcome]):
-    """A task that is offered to the other threads. If none has begun it when it is needed, the caller does.
+class SharedTask(Generic[Outcome]):
+    """A task that any other thread may take. If none has begun it when it is needed, the caller does.
 
     So no number of tasks or callers can deadlock.
 
-    >>> Offer(2, sum, [1, 2]).outcome()
+    >>> SharedTask(2, sum, [1, 2]).outcome()
     3
     """
 
@@ -42,37 +41,9 @@ class Offer(Generic[Outcome]):
         return self._future.result() if self._future and not self._future.cancel() else self._run()
 
 
-def finish(offers: Sequence[Offer[Outcome]]) -> list[Outcome]:
+def finish(tasks: Sequence[SharedTask[Outcome]]) -> list[Outcome]:
     """Gather outcomes in order. The caller works from the last task on, as the others do from the first."""
-    return [offer.outcome() for offer in reversed(offers)][::-1]
+    return [task.outcome() for task in reversed(tasks)][::-1]
 
 
-class Trail:
-    """Tasks that run in order behind the caller, or at once if there is only one thread."""
-
-    def __init__(self, threads: int = 1) -> None:
-        self._threads = threads
-        self._futures: deque[Future[None]] = deque()
-
-    def __len__(self) -> int:
-        """The tasks that have not ended, or whose error has yet to be raised."""
-        while self._futures and self._futures[0].done():
-            self._futures.popleft().result()
-        return len(self._futures)
-
-    def add(self, task: Callable[..., None], *arguments: Any) -> None:
-        if self._threads == 1:
-            task(*arguments)
-            return
-        before = self._futures[-1] if self._futures else None
-        self._futures.append(_pool(self._threads - 1).submit(_after, before, partial(task, *arguments)))
-
-    def wait(self, n_left: int = 0) -> None:
-        while len(self._futures) > n_left:
-            self._futures.popleft().result()
-
-
-def _after(before: Future[None] | None, task: Callable[[], None]) -> None:
-    if before:
-        before.result()
-    task()
+Offer = SharedTask

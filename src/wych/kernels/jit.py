@@ -40,7 +40,9 @@ def _source(path: Path) -> tuple[bytes, list[Path]]:
     for package, names in _IMPORT.findall(text):
         home = _PACKAGE.joinpath(*package.split("."))
         modules += [home.with_suffix(".py"), *(home / f"{name}.py" for name in names.split(", "))]
-    return hashlib.sha256(text.encode()).digest(), [module for module in modules if module.is_file()]
+    return hashlib.sha256(f"{path.relative_to(_PACKAGE).as_posix()} {text}".encode()).digest(), [
+        module for module in modules if module.is_file()
+    ]
 
 
 @cache

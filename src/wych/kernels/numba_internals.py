@@ -53,3 +53,10 @@ class _Cache(caching.FunctionCache):
 
     def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
         return sig, codegen.magic_tuple()  # Numba adds a closure's kernels, as they differ in each process.
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except (AttributeError, ImportError):  # Another release cached it for a class that is now gone.
+            self.flush()
+            return None

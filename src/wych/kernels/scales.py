@@ -1,8 +1,13 @@
 """Centres and scales that no outlier can move."""
 
+from typing import Any
+
 import numpy as np
 
 from wych.kernels.jit import Floats, Ints, kernel
+from wych.kernels.simd import Lanes, exp, greater, if_less, log, root
+
+ABSURD = 1e10  # scales from the centre, past which a number counts as missing
 
 _SCALE = 1.48  # makes a median deviation a standard one, for normal data
 _MOST_DEPARTURES = 31
@@ -63,3 +68,33 @@ def rare_scales(values: Floats, columns: Ints, centres: Floats) -> tuple[Floats,
     found, centres = np.full((len(columns), _MOST_DEPARTURES), np.nan), centres.copy()
     _find_departures(values, columns, centres, np.zeros(len(columns), np.int64), found)
     return _around(centres, found)
+
+
+def column_scales(values: Floats, columns: Ints, sample: Floats) -> tuple[Ints, Floats, Floats]:
+    """Those `columns` that vary, with their centres and inverse scales. `sample` is some of `values`."""
+    centres, scales = robust_scales(sample[:, columns].T)
+    if len(sample) < len(values) and len(flat := np.flatnonzero(np.isnan(scales))):
+        centres[flat], scales[flat] = rare_scales(values, columns[flat], centres[flat])
+    varied = np.isfinite(scales)
+    return columns[varied], centres[varied], 1 / scales[varied]
+
+
+def squash(scaled: Floats) -> Floats:
+    """Nearly unchanged near 0 and logarithmic far from it, which tames outliers."""
+    return 2 * np.arcsinh(scaled / 2)
+
+
+def unsquash(squashed: Any) -> Any:
+    return 2 * np.sinh(squashed / 2)
+
+
+@kernel()
+def squash_lanes(scaled: Lanes) -> Lanes:
+    half = scaled * 0.5
+    return log(greater(half, 0.0 - half) + root(half * half + 1.0)) * if_less(half, 0.0, -2.0, 2.0)
+
+
+@kernel()
+def unsquash_lanes(squashed: Lanes) -> Lanes:
+    power = exp(squashed * 0.5)
+    return power - 1.0 / power

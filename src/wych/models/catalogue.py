@@ -12,10 +12,10 @@ class Entry(NamedTuple):
 
 CATALOGUE = {
     "default": Entry(
-        "A mixture of fast experts, each good at a different pace of change",
+        "A stack of experts with short and long memories, and each key's history",
         "",
-        "wych.models.default.learner:MixtureClassifier",
-        "wych.models.default.learner:MixtureRegressor",
+        "wych.models.default.learner:DefaultClassifier",
+        "wych.models.default.learner:DefaultRegressor",
     ),
     "no-change": Entry(
         "A baseline: the newest label",

@@ -1,11 +1,14 @@
 """What the job asks of a model."""
 
 from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from wych.core.buffer import OLDEST
-from wych.core.stage import Stage, Task
-from wych.kernels.jit import Floats
+import numpy as np
+
+from wych.core.buffer import OLDEST, StreamBuffer
+from wych.core.stage import Event, Stage, Task
+from wych.kernels.jit import Floats, Singles
 
 
 class Support(NamedTuple):
@@ -14,6 +17,18 @@ class Support(NamedTuple):
     features: Floats  # (n_features,) how much each supports the answer
     rows: Floats  # (n_rows, n_features) the nearest stored rows, raw
     targets: Floats  # (n_rows,) their class numbers or amounts
+
+
+class Reason(NamedTuple):
+    """One thing that an answer rests on."""
+
+    text: str  # such as "`amount` is 950, against a usual 45 at this `card`"
+    columns: tuple[str, ...]
+    strength: float  # what it adds to the log odds of the class, or to the amount
+
+
+Spell = Callable[[str, int], str | None]
+"""Names a category or a word, given its column and its hash."""
 
 
 class Key(NamedTuple):
@@ -47,8 +62,21 @@ class Learner(Stage):
         """Answer rows independently, changing nothing that is learned or saved.
 
         Takes C-ordered (n_rows, n_features), and gives (n_rows, n_classes) probabilities or
-        (n_rows, 1) amounts. `age` counts the rows since the newest labelled one.
+        amounts, as (n_rows, 1) or with all the columns of `PendingRows.answers`.
+        `age` counts the rows since the newest labelled one.
         """
+
+    def process_until(
+        self, buffer: StreamBuffer, start: int, stop: int, wanted: Callable[[int], bool]
+    ) -> tuple[int, Sequence[Event]]:
+        """As `process`, but end just after an arrival whose slot is `wanted`. Gives the next record too."""
+        events: list[Event] = []
+        arrivals = np.flatnonzero(np.isnan(buffer.records.target[start:stop])) + start
+        for record, slot in zip(arrivals.tolist(), buffer.records.slot[arrivals].tolist(), strict=True):
+            events += self.process(buffer, start, start := record + 1)
+            if wanted(slot):
+                return start, events
+        return stop, [*events, *self.process(buffer, start, stop)]
 
     def begin_table(self, n_rows: int) -> None:
         """Hear that the next `n_rows` labels are one shuffled table, in which nothing drifts."""
@@ -66,6 +94,26 @@ class Learner(Stage):
 
     def keys(self) -> list[Key]:
         """The keys for which it now keeps a history."""
+        return []
+
+    def history_importances(self) -> dict[str, float]:
+        """The part of `importances` that is owed to each aspect of a key's history, by its name in words."""
+        return {}
+
+    def reasons(
+        self,
+        values: Floats,
+        choice: int,
+        n_reasons: int,
+        spell: Spell,
+        answer: Floats | None = None,
+        cache: Singles | None = None,
+    ) -> list[Reason]:
+        """Give the strongest reasons for the class number `choice`, or for an amount, changing nothing.
+
+        `values` is one row. If that has just arrived, pass its `answer` and `cache`. Otherwise the
+        reasons are those of what `answer` would give.
+        """
         return []
 
     def support(self, values: Floats) -> Support | None:

@@ -11,9 +11,9 @@ from hypothesis.extra.numpy import arrays
 
 import wych
 from tests.drive import drive, numeric_layout
-from wych.models.default.learner import MixtureClassifier, MixtureRegressor
+from wych.models.default.learner import DefaultClassifier, DefaultRegressor
 
-KINDS = [MixtureClassifier, MixtureRegressor]
+KINDS = [DefaultClassifier, DefaultRegressor]
 
 
 def stream(kind, n_rows, seed=0):
@@ -22,7 +22,7 @@ def stream(kind, n_rows, seed=0):
     X[:, 0] = np.sin(np.arange(n_rows) / 50) + 0.1 * X[:, 0]
     amounts = X[:, 0] + X[:, 1] * X[:, 2] + 0.2 * rng.normal(size=n_rows)
     X[rng.random(X.shape) < 0.05] = np.nan
-    return X, amounts if kind is MixtureRegressor else np.digitize(amounts, [-1, 0, 1, 4])
+    return X, amounts if kind is DefaultRegressor else np.digitize(amounts, [-1, 0, 1, 4])
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -40,7 +40,7 @@ def test_chunks_and_threads_change_no_bit(kind, delay):
 def test_threads_change_no_answer_event_or_state(kind, delay, threads):
     X, y = stream(kind, 20_000)
     X[9000:, 3] += 5
-    y[14_000:] = y[14_000:] + 50 if kind is MixtureRegressor else 4 - y[14_000:]
+    y[14_000:] = y[14_000:] + 50 if kind is DefaultRegressor else 4 - y[14_000:]
     alone, shared = (wych.Job(task=kind.task, delay=delay, threads=n) for n in (1, threads))
     np.testing.assert_equal(vars(alone.replay(X, y)), vars(shared.replay(X, y)))
     assert alone.events == shared.events != []
@@ -49,7 +49,7 @@ def test_threads_change_no_answer_event_or_state(kind, delay, threads):
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_a_restored_model_goes_on_exactly_after_its_store_was_thinned(task):
-    X, y = stream(MixtureRegressor if task == "regression" else MixtureClassifier, 16_000)
+    X, y = stream(DefaultRegressor if task == "regression" else DefaultClassifier, 16_000)
     job = wych.Job(task=task, delay=30)
     job.replay(X[:14_000], y[:14_000])
     twin = copy.deepcopy(job)
@@ -61,32 +61,27 @@ def test_a_restored_model_goes_on_exactly_after_its_store_was_thinned(task):
 @pytest.mark.parametrize("kind", KINDS)
 @given(cells=arrays(float, (150, 3), elements=st.floats(allow_infinity=False)), delay=st.sampled_from([0, 9]))
 def test_any_floats_leave_the_answers_and_the_state_finite(kind, cells, delay):
-    y = np.nan_to_num(cells[:, 2]) if kind is MixtureRegressor else np.arange(150) % 3
+    y = np.nan_to_num(cells[:, 2]) if kind is DefaultRegressor else np.arange(150) % 3
     model = kind()
     assert np.isfinite(drive(model, cells[:, :2].copy(), y, delay=delay)[0].answers[delay + 1 :, 0]).all()
-    tree = model.snapshot()
-    learned = [
-        *tree["mixer"].values(),
-        *tree["history"].values(),
-        tree["context"]["echo"],
-        tree["rows"]["trends"],
-    ]
-    assert all(np.isfinite(array).all() for array in learned)
+    tree = model.snapshot()["short_memory"]
+    learned = [*tree["stacker"].values(), *tree["recent_labels"].values(), tree["context"]["answer_means"]]
+    assert all(np.isfinite(array).all() for array in (*learned, tree["rows"]["trends"]))
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-150, 0), (1e150, 0), (1, 1e9)])
 def test_the_units_of_an_amount_do_not_matter(scale, offset):
-    X, y = stream(MixtureRegressor, 2000)
-    plain, moved = (drive(MixtureRegressor(), X, t)[0].answers[500:, 0] for t in (y, y * scale + offset))
+    X, y = stream(DefaultRegressor, 2000)
+    plain, moved = (drive(DefaultRegressor(), X, t)[0].answers[500:, 0] for t in (y, y * scale + offset))
     errors = [np.abs(answers - y[500:]).mean() for answers in (plain, (moved - offset) / scale)]
     assert errors[1] == pytest.approx(errors[0], rel=0.03)
 
 
 def test_amounts_are_followed_through_a_wild_target_and_a_leap():
-    X, y = stream(MixtureRegressor, 6000)
-    usual = np.abs(drive(MixtureRegressor(), X, y)[0].answers[:, 0] - y)[1000:].mean()
+    X, y = stream(DefaultRegressor, 6000)
+    usual = np.abs(drive(DefaultRegressor(), X, y)[0].answers[:, 0] - y)[1000:].mean()
     y[1500], y[3000:] = 1e200, y[3000:] + 100
-    errors = np.abs(drive(MixtureRegressor(), X, y)[0].answers[:, 0] - y)
+    errors = np.abs(drive(DefaultRegressor(), X, y)[0].answers[:, 0] - y)
     assert errors[1700:3000].mean() < 1.2 * usual
     assert errors[3100:3500].mean() < 3
     assert errors[5000:].mean() < 2 * usual
@@ -95,7 +90,7 @@ def test_amounts_are_followed_through_a_wild_target_and_a_leap():
 def test_a_stream_sorted_by_class_still_answers_shuffled_rows():
     rng = np.random.default_rng(0)
     y = np.repeat([0, 1, 2], 1000)
-    X, model = 4 * np.eye(3)[y] + rng.normal(size=(3000, 3)), MixtureClassifier()
+    X, model = 4 * np.eye(3)[y] + rng.normal(size=(3000, 3)), DefaultClassifier()
     drive(model, X, y)
     asked = rng.integers(3, size=600)
     rows = 4 * np.eye(3)[asked] + rng.normal(size=(600, 3))
@@ -107,7 +102,7 @@ def test_a_stream_sorted_by_class_still_answers_shuffled_rows():
 def test_a_label_that_depends_on_the_previous_rows_is_learned_from_late_labels():
     walk = np.random.default_rng(0).normal(size=6000).cumsum()
     y = np.diff(walk, prepend=0) > 0
-    pending, _, classes = drive(MixtureClassifier(), walk[:, None], y, delay=500)
+    pending, _, classes = drive(DefaultClassifier(), walk[:, None], y, delay=500)
     assert np.mean(classes[pending.answers.argmax(axis=1)][3000:] == y[3000:]) > 0.9
 
 
@@ -120,8 +115,8 @@ def test_many_categories_are_told_apart(n_shops, floor):
 
 
 def test_a_retired_feature_is_forgotten_at_once():
-    X, y = stream(MixtureClassifier, 1000)
-    model, layout = MixtureClassifier(), numeric_layout(4)
+    X, y = stream(DefaultClassifier, 1000)
+    model, layout = DefaultClassifier(), numeric_layout(4)
     classes = drive(model, X, y)[2]
     assert model.importances()[1] > 0.1
     model.reshape((layout[0], layout[1]._replace(retired=True), *layout[2:]), classes)
@@ -160,7 +155,7 @@ def test_garbage_among_the_amounts_leaves_the_usual_answer_alone():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(4000, 3))
     for share in (0.003, 0.01):
-        model = wych.Regressor().fit(X, np.where(rng.random(4000) < share, 1e9, X[:, 0]))
+        model = wych.Regressor(aim="median").fit(X, np.where(rng.random(4000) < share, 1e9, X[:, 0]))
         fresh = rng.normal(size=(500, 3))
         assert np.median(np.abs(model.predict(fresh) - fresh[:, 0])) < 0.2
 

@@ -1,1 +1,1 @@
-"""The default model: cheap experts, each good at a different pace of change, and their mixer."""
+"""The default model: a stacker over a list of experts, which see each key's history."""

@@ -1,66 +1,24 @@
-"""How much work the model does for each row."""
+"""How much work the default model does for each row."""
 
 from typing import NamedTuple
 
 from wych.errors import UsageError
+from wych.models.default.short_memory import presets as short_memory
 
 
 class Preset(NamedTuple):
-    """Saved with each model. One from before a field was added takes its default."""
-
-    period: int = 3072  # labels between rebuilds on an ordinary stream, once it is long
-    growth: float = 0.5  # until then, the share by which the labels grow between rebuilds
-    recent_rows: int = 8192  # stored in full
-    old_rows: int = 1024  # sampled from all that came before
-    trees: int = 24  # an even number
-    tree_rows: int = 4096
-    neighbour_rows: int = 6144  # the newest rows that are searched, besides the old ones
-    point_dims: int = 32
-    elm_nodes: int = 128  # a multiple of 16
-    elm_rows: int = 2048
-    linear_steps: int = 4500
-    least_doubt: float = 0.05  # below which the mixer learns from only a sample of its right answers
-    warm_rows: int = 512  # the newest rows, which the live experts learn again after a rebuild
-    sample_rows: int = 512  # on which the metric is fitted, and trends are judged
-    heeds_breaks: bool = True  # whether a run of surprises brings a rebuild at once
-    fills_ahead: bool = True  # whether it learns to fill gaps before it has met any
-    grows_for_table: bool = True  # whether `fit` ends with the far larger experts of FOR_TABLE
+    short_memory: short_memory.Preset
+    highest_price: float  # An expert that must save more of the loss than this is left out.
+    replay_share: float  # of the stored rows that an expert would learn again
+    stored_rows: int  # in the reservoir
+    stored_bytes: int
+    n_keys: int  # that are chosen, at most
 
 
 PRESETS = {
-    "fast": Preset(
-        period=8192,
-        growth=15.0,
-        recent_rows=768,
-        old_rows=64,
-        trees=2,
-        tree_rows=512,
-        neighbour_rows=32,
-        point_dims=8,
-        elm_nodes=0,
-        elm_rows=0,
-        linear_steps=400,
-        least_doubt=0.5,
-        warm_rows=64,
-        sample_rows=192,
-        heeds_breaks=False,
-        fills_ahead=False,
-        grows_for_table=False,
-    ),
-    "default": Preset(),
+    "fast": Preset(short_memory.LIGHT, 0.001, 0.0, 1 << 15, 8 << 20, 3),
+    "default": Preset(short_memory.Preset(), 1.0, 1.0, 1 << 18, 64 << 20, 7),
 }
-
-# For `fit`, once the whole table is in.
-FOR_TABLE = Preset(
-    recent_rows=200_000,
-    old_rows=0,
-    trees=128,
-    tree_rows=60_000,
-    neighbour_rows=32_768,
-    elm_nodes=1536,
-    elm_rows=24_576,
-    linear_steps=100_000,
-)
 
 
 def find_preset(name: str) -> Preset:

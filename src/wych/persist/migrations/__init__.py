@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from wych.core.state import Tree
-from wych.persist.migrations import columns, default_model, job, metrics, monitors
+from wych.persist.migrations import columns, default_model, estimators, job, metrics, monitors
 
 FORMAT = 3
 
@@ -25,4 +25,7 @@ def migrate(tree: Tree, saved_format: int) -> Tree:
                 step(job_tree)
     if saved_format <= 2:
         metrics.window_from_2(tree)
+        estimators.from_2(tree)
+        if tree.get("kind") == "DriftDetector":
+            monitors.detector_from_2(state)
     return tree

@@ -1,1 +1,11 @@
-"""The experts. Each is built from stored rows, and writes its view of a row on the sheet."""
+"""The experts whose outputs the stacker weighs, beside the short-memory expert's."""
+
+from wych.models.default.expert import Expert
+from wych.models.default.experts.boosting import Boosting
+from wych.models.default.experts.forest import Forest
+from wych.models.default.experts.linear import Linear
+from wych.models.default.experts.network import Network
+from wych.models.default.experts.sparse import Sparse
+
+EXPERTS: list[type[Expert]] = [Sparse, Network, Linear, Boosting, Forest]
+"""A new one goes at the end, since a pending row keeps their outputs in this order."""

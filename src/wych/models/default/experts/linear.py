@@ -1,148 +1,70 @@
-"""Experts that add up weights: over the columns, over a forest's nodes, or over categories.
-
-All learn by gradient steps on a softmax, or on a clipped squared error for amounts.
-"""
+"""Ridge regression on the unsquashed numbers, which follows a trend beyond the range seen so far."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from wych.kernels.jit import Ints, Singles, kernel
-from wych.kernels.simd import (
-    LANES,
-    convert,
-    exp,
-    greater,
-    if_less,
-    load,
-    padded,
-    ramp,
-    root,
-    splat,
-    store,
-    total,
-    zeros,
-)
-from wych.models.default.experts.growth import Indices
-from wych.models.default.experts.sheet import Targets
+from wych.kernels.jit import Singles, kernel
+from wych.kernels.ridge import solve_ridge
+from wych.kernels.scales import unsquash, unsquash_lanes
+from wych.kernels.simd import LANES, if_less, load, splat, total, zeros
+from wych.models.default.cache import HISTORY_WIDTH
+from wych.models.default.expert import Expert, Output, Row, Shape
+from wych.models.default.training import TrainingSet
 
-_FIT_RATE = 0.3
-_FIT_SHRINK = 1e-4
-_START_ENERGY = 1.0
-_ENERGY_FADE = 0.002
-_NEGLIGIBLE = 2e-3
-_AMOUNT_GAIN = 0.3
+_ROWS = 16_384
+_RIDGE = 1e-4  # of each column's variance
+_REACH = 3.0  # times a column's range, past which its value is taken for garbage
 
 
-class Linear(NamedTuple):
-    weights: Singles  # (n_outputs, width)
-    energy: Singles  # (n_outputs, width) AdaGrad's sums of squared gradients, slowly forgotten
-
-
-def blank_linear(n_outputs: int, width: int) -> Linear:
-    return Linear(zeros((n_outputs, width)), zeros((n_outputs, width)))
+class State(NamedTuple):
+    weights: Singles  # (width,)
+    means: Singles  # (width,)
+    reaches: Singles  # (width,) squared
+    intercept: Singles  # (1,)
 
 
 @kernel()
-def linear_scores(weights: Singles, z: Singles, n_outputs: int, scores: Singles) -> None:
-    for output in range(n_outputs):
-        sums = splat(0.0)
-        for first in range(0, weights.shape[1], LANES):
-            sums += load(weights, (output, first)) * load(z, first)
-        scores[output] = total(sums)
-
-
-@kernel()
-def softmax(scores: Singles, n_scores: int, shares: Singles) -> None:
-    """Fill `shares`, with zeros to the end of the last lanes. The two arrays may be one."""
-    if n_scores == 2:  # The usual case, which needs no sum across lanes.
-        lanes, lead = convert(ramp()), splat(scores[0] - scores[1])
-        store(shares, 0, if_less(lanes, 2.0, 1.0 / (1.0 + exp(lead * (2.0 * lanes - 1.0))), 0.0))
-        return
-    top = scores[0]
-    for place in range(1, n_scores):
-        top = max(top, scores[place])
+def _predict(state: State, row: Row, out: Singles) -> None:
     sums = splat(0.0)
-    for first in range(0, n_scores, LANES):
-        powers = if_less(convert(ramp()), n_scores - first, exp(load(scores, first) - top), 0.0)
-        store(shares, first, powers)
-        sums += powers
-    scale = np.float32(1) / total(sums)
-    for first in range(0, n_scores, LANES):
-        store(shares, first, load(shares, first) * scale)
+    for first in range(0, len(row.z), LANES):
+        values = load(row.z, first) if first < HISTORY_WIDTH else unsquash_lanes(load(row.z, first))
+        values -= load(state.means, first)
+        sums += if_less(values * values, load(state.reaches, first), values, 0.0) * load(state.weights, first)
+    out[0, 0] = state.intercept[0] + total(sums)
 
 
-@kernel()
-def shortfalls(
-    scores: Singles, n_outputs: int, target: float, weight: float, amounts: bool, out: Singles
-) -> None:
-    """How far each output is under its target, which is the negative gradient of the loss."""
-    if amounts:
-        error = min(max(target - scores[0], -1), 1) * weight * _AMOUNT_GAIN
-        store(out, 0, if_less(convert(ramp()), 1.0, error, 0.0))
-        return
-    softmax(scores, n_outputs, out)
-    for first in range(0, n_outputs, LANES):
-        distance = convert(ramp()) + (first - target)
-        store(out, first, (if_less(distance * distance, 0.5, 1.0, 0.0) - load(out, first)) * weight)
+class Linear(Expert):
+    name = "linear"
+    outputs = (Output("linear"),)
+    price = 0.0
+    first_labels = 256
+    predict = staticmethod(_predict)
 
+    @classmethod
+    def suits(cls, shape: Shape) -> bool:
+        return not shape.n_classes and shape.width <= 512
 
-@kernel()
-def linear_learns(
-    linear: Linear, z: Singles, n_outputs: int, shortfall: Singles, rate: float, kept: float
-) -> None:
-    for output in range(n_outputs):
-        if abs(shortfall[output]) > _NEGLIGIBLE:
-            for first in range(0, linear.weights.shape[1], LANES):
-                place = (output, first)
-                step = load(z, first) * shortfall[output]
-                energy = greater(load(linear.energy, place) * (1 - _ENERGY_FADE) + step * step, 1e-12)
-                store(linear.energy, place, energy)
-                moved = load(linear.weights, place) + step * rate / root(energy + _START_ENERGY)
-                store(linear.weights, place, moved * kept)
+    def blank(self, shape: Shape) -> State:
+        return State(zeros(shape.width), zeros(shape.width), zeros(shape.width), zeros(1))
 
-
-@kernel()
-def _descend(
-    linear: Linear, Z: Singles, targets: Targets, order: Ints, amounts: bool, scores: Singles
-) -> None:
-    n_outputs = len(linear.weights)
-    for step in range(len(order)):
-        row, rate = order[step], _FIT_RATE * (1 - step / len(order))
-        linear_scores(linear.weights, Z[row], n_outputs, scores)
-        shortfalls(scores, n_outputs, targets.values[row], 1.0, amounts, scores)
-        linear_learns(linear, Z[row], n_outputs, scores, rate, 1 - rate * _FIT_SHRINK)
-
-
-def fit_linear(Z: Singles, targets: Targets, n_classes: int, width: int, order: Ints) -> Linear:
-    """Fit on the first `width` columns, visiting rows in `order` with a rate that falls to 0."""
-    linear = blank_linear(max(n_classes, 1), width)
-    _descend(linear, Z, targets, order, n_classes == 0, zeros(padded(n_classes)))
-    return linear
-
-
-def blank_table(n_lines: int, n_outputs: int) -> Singles:
-    """A table of weights, with spare lines as lanes run past the end of a line."""
-    return zeros((n_lines + LANES, n_outputs))
-
-
-@kernel()
-def table_scores(table: Singles, keys: Indices, n_outputs: int, scores: Singles) -> None:
-    """Add up the lines that `keys` name. The number of lines is a power of two."""
-    wrap = len(table) - LANES - 1
-    for first in range(0, n_outputs, LANES):
-        sums = splat(0.0)
-        for key in keys:
-            sums += load(table, (key & wrap, first))
-        store(scores, first, sums)
-
-
-@kernel()
-def table_learns(table: Singles, keys: Indices, n_outputs: int, shortfall: Singles, rate: float) -> None:
-    wrap = len(table) - LANES - 1
-    for first in range(0, n_outputs, LANES):
-        steps = load(shortfall, first)
-        if total(steps * steps) > _NEGLIGIBLE**2:
-            steps *= rate
-            for key in keys:
-                store(table, (key & wrap, first), load(table, (key & wrap, first)) + steps)
+    def refit(self, data: TrainingSet) -> None:
+        (rows, targets, weights), columns, state = data.sample(_ROWS), data.varied, self.blank(self.shape)
+        X = data.matrix(rows, columns)[:, : len(columns)]
+        X = np.where(columns < HISTORY_WIDTH, X, unsquash(X))
+        low, middle, high = np.quantile(
+            X[:: len(X) // 2048 + 1], [0.001, 0.5, 0.999], axis=0, method="nearest"
+        )
+        reaches = (_REACH + 0.5) * (high - low)
+        X = np.where(np.abs(X - middle) < reaches, X - middle, 0)
+        means, mean, roots = weights @ X / len(X), weights @ targets / len(X), np.sqrt(weights)
+        X, targets = (X - means) * roots[:, None], (targets - mean) * roots
+        gram, moment = (X.T @ X).astype(np.float64), (X.T @ targets).astype(np.float64)
+        variances = gram.diagonal() / len(X) + 1e-9
+        first = solve_ridge(gram, moment, variances * (_RIDGE * len(X) + 1))
+        explained = max(float(first @ moment / (targets @ targets + 1e-9)) - len(columns) / len(X), 1e-4)
+        noise = max(1 - explained, 0) / explained * len(columns)
+        slopes = solve_ridge(gram, moment, variances * (_RIDGE * len(X) + noise))
+        state.weights[columns], state.means[columns], state.reaches[columns] = slopes, middle, reaches**2
+        state.intercept[0] = mean - means @ slopes
+        self.adopt(state)

@@ -1,0 +1,249 @@
+"""The experts and the stacker over them: which are awake, and when each is refitted."""
+
+import math
+
+import numpy as np
+
+from wych.core.buffer import StreamBuffer
+from wych.core.layout import Layout
+from wych.core.state import Tree, grown
+from wych.kernels.jit import Singles
+from wych.kernels.pinned import Pinned
+from wych.kernels.simd import padded
+from wych.models.default import history as h
+from wych.models.default import stacker as s
+from wych.models.default import stacker_state
+from wych.models.default.cache import AWAKE, N_MEMBERS
+from wych.models.default.expert import Expert, Output, Shape
+from wych.models.default.experts import EXPERTS
+from wych.models.default.feature_store import FeatureStore
+from wych.models.default.inputs import BATCH_ROWS, encode_records
+from wych.models.default.presets import Preset
+from wych.models.default.refits import RefitQueue
+from wych.models.default.reservoir import scattered
+from wych.models.default.short_memory.model import ShortMemory
+
+SHORT_MEMORY = "short memory"
+
+_SHORT_PRICE = 0.003
+_SHORT_ROWS = 8192  # that the short-memory expert is given as it wakes
+_FIRST_REVIEW, _FIRST_TEXT_REVIEW = 256, 4  # labels
+_FAST_GROWTH, _GROWTH = 4, 1.5  # of the labels between reviews, up to _YOUNG and after
+_YOUNG = 2048
+_LONGEST_WAIT = 1 << 17
+_TRIAL_GROWTH, _LONGEST_SLEEP = 4, 500_000
+_JUDGE_EVERY = 1024  # labels
+_REFIT_BUDGET = 8e6  # nanoseconds at each tick
+_SERIAL_ROWS = 2048
+_SERIAL_PRICE = 4
+
+
+def declared_outputs() -> dict[str, tuple[Output, ...]]:
+    """Each expert's outputs, in the stacker's order."""
+    return {SHORT_MEMORY: (Output(SHORT_MEMORY),)} | {kind.name: kind.outputs for kind in EXPERTS}
+
+
+class Ensemble:
+    """Between two calls of `tick`, it may process BATCH_ROWS records."""
+
+    def __init__(self, short: ShortMemory, store: FeatureStore, preset: Preset, aims_at_median: bool) -> None:
+        self.short, self.store, self._preset = short, store, preset
+        self._outputs = declared_outputs()
+        self._numbers = {name: number for number, name in enumerate(self._outputs)}
+        self.stacker = stacker_state.blank_stacker(self._outputs, store.target_scale, aims_at_median)
+        stacker_state.wake(self.stacker, 0, self._outputs[SHORT_MEMORY])
+        self.experts: dict[str, Expert] = {}
+        self._refits = RefitQueue()
+        self._trials: dict[str, int] = {}  # the labels at which each sleeping expert is tried again
+        self._reviewed = self._judged = self._replayed = 0  # the labels when each was last done
+        self._is_serial = self._labels_have_stopped = False
+        self._fit_shape()
+
+    def reshape(self, layout: Layout, n_classes: int) -> None:
+        """Something new is what the short-memory expert learns soonest."""
+        if any(new.retired != old.retired for new, old in zip(layout, self.store.layout, strict=False)):
+            self._refits.cancel()
+        self.store.reshape(layout, n_classes)
+        self._fit_shape()
+        self._wake_short()
+
+    def process(self, buffer: StreamBuffer, start: int, stop: int) -> None:
+        self.store.process(buffer, start, stop, AWAKE if self.short_is_awake else 0)
+        if self.short_is_awake:
+            self.short.process(buffer, start, stop)
+        if self.active and not (self._labels_have_stopped and self._is_serial):
+            self.stack(buffer, start, stop)
+
+    def stack(self, buffer: StreamBuffer, start: int, stop: int) -> None:
+        """Have the awake experts and the stacker process records that have their history."""
+        inputs, n_classes = self.store.inputs, self.store.n_classes
+        encode_records(inputs, buffer.pinned, start, stop)
+        for expert, outputs in self.active:
+            expert.process(inputs, stop - start, n_classes, outputs)
+        s.process_stacker(self._pinned, buffer.pinned, start, stop, n_classes)
+
+    def serves(self, age: float) -> bool:
+        """Whether the stacker should answer a row that comes so many rows after the newest labelled one.
+
+        Where labels come in runs, the long-memory experts lean on the latest, and cannot do without them.
+        """
+        return bool(self.active) and not (self._is_serial and self._is_overdue(age))
+
+    def _is_overdue(self, age: float) -> bool:
+        return age > 2 * self.store.history.clock.item(h.LAG) + BATCH_ROWS
+
+    def tick(self) -> None:
+        """Do the work that is due."""
+        store, n_labels, clock = self.store, self.store.n_labels, self.store.history.clock
+        n_new, self._replayed = n_labels - self._replayed, n_labels
+        for expert, _ in self.active:
+            if n_rows := int(n_new * expert.replays * self._preset.replay_share):
+                data = store.training_set()
+                expert.relearn(data, scattered(data.n_rows, n_rows, n_labels))
+        if n_labels >= self._judged + _JUDGE_EVERY:
+            self._judge()
+        if n_labels >= self._next_review() or store.is_full:
+            self._review()
+        if not self.short_is_awake and stacker_state.has_drifted(self.stacker):
+            self._trials = {name: (trial + n_labels) // 2 for name, trial in self._trials.items()}
+            self._wake_short()
+        self._advance_refits(_REFIT_BUDGET)
+        self._labels_have_stopped = self._is_overdue(clock[h.NEWEST_ROW] - clock[h.NEWEST_LABELLED])
+        store.await_labels()
+        store.make_room()
+        if store.inputs.state.batch.z.shape[1] != self._shape.width:
+            self._fit_shape()
+
+    def end_table(self) -> None:
+        if self.store.n_labels >= self._next_review() or self._reviewed:
+            self._review()
+            self._advance_refits(math.inf)
+        self.store.make_room()
+
+    def _next_review(self) -> float:
+        if not self._reviewed:
+            return _FIRST_TEXT_REVIEW if self._shape.n_words else _FIRST_REVIEW
+        growth = _FAST_GROWTH if self._reviewed < _YOUNG else _GROWTH
+        return min(self._reviewed * growth, self._reviewed + _LONGEST_WAIT)
+
+    def _review(self) -> None:
+        """Bring the inputs up to date, and begin to refit the experts that are awake or due for a trial."""
+        self._reviewed = n_labels = self.store.n_labels
+        self._refits.cancel()
+        if self.store.review(bool(self.stacker.status[s.AIMS_AT_MEDIAN])):
+            for name in list(self.experts):
+                self._put_to_sleep(name)
+            self.experts, self._trials = {}, {}
+            self.stacker.status[s.FROM_ROW] = self.store.history.clock[h.NEWEST_ROW] + 1
+        self._fit_shape()
+        if n_labels >= self._trials.get(SHORT_MEMORY, 0):
+            self._wake_short()
+        data = self.store.training_set()
+        for kind in EXPERTS:
+            is_due = n_labels >= max(kind.first_labels, self._trials.get(kind.name, 0))
+            if is_due and kind.suits(self._shape) and kind.price <= self._preset.highest_price:
+                expert = self.experts[kind.name] = self.experts.get(kind.name) or kind(self._shape)
+                if self._refits.start(expert, data):
+                    self._wake(expert)
+
+    def _advance_refits(self, budget: float) -> None:
+        for expert in self._refits.advance(budget):
+            self._wake(expert)
+
+    def _judge(self) -> None:
+        """Put an expert to sleep if it does not earn its price."""
+        self._judged = self.store.n_labels
+        self._is_serial = not self.store.in_table and self.store.training_set().is_serial(_SERIAL_ROWS)
+        if self._is_serial:
+            self._wake_short()
+        short_price = -1e9 if self._is_serial or self.store.in_table else _SHORT_PRICE
+        prices = np.array(
+            [short_price, *(kind.price * (1 + _SERIAL_PRICE * self._is_serial) for kind in EXPERTS)]
+        )
+        if (number := stacker_state.idlest(self.stacker, prices)) is not None:
+            self._put_to_sleep(list(self._numbers)[number])
+
+    def _wake(self, expert: Expert) -> None:
+        if expert.asleep:
+            self._trials.pop(expert.name, None)
+            stacker_state.wake(self.stacker, self._numbers[expert.name], expert.outputs)
+            self._note_awake()
+
+    def _wake_short(self) -> None:
+        if not self.short_is_awake:
+            self.short.start_from(*self.store.newest_rows(_SHORT_ROWS))
+            stacker_state.wake(self.stacker, 0, self._outputs[SHORT_MEMORY])
+            self._note_awake()
+
+    def _put_to_sleep(self, name: str) -> None:
+        if name in self.experts:
+            self._refits.cancel(self.experts[name])
+        if self._awake >> self._numbers[name] & 1:
+            if self._awake == 1 << self._numbers[name]:
+                self._wake_short()
+            stacker_state.put_to_sleep(self.stacker, self._numbers[name])
+            if name in self.experts and self.experts[name].starts_afresh:
+                del self.experts[name]
+            self._trials[name] = min(
+                _TRIAL_GROWTH * self.store.n_labels, self.store.n_labels + _LONGEST_SLEEP
+            )
+            self._note_awake()
+
+    def _note_awake(self) -> None:
+        self._awake = int(self.stacker.status[s.AWAKE_NOW])
+        self.short_is_awake = bool(self._awake & 1)
+        self.active: list[tuple[Expert, Singles]] = []
+        for name, expert in self.experts.items():
+            expert.asleep = not self._awake >> self._numbers[name] & 1
+            if not expert.asleep:
+                outputs = stacker_state.outputs_of(self.stacker, self._numbers[name])
+                self.active.append((expert, self.stacker.outputs[outputs[0] : outputs[-1] + 1]))
+
+    def _fit_shape(self) -> None:
+        batch, n_classes = self.store.inputs.state.batch, self.store.n_classes
+        self._shape = Shape(n_classes, batch.z.shape[1], batch.tokens.shape[1], batch.words.shape[1])
+        n_lanes, n_outputs = padded(n_classes), len(self.stacker.owners)
+        self.stacker = self.stacker._replace(
+            class_counts=grown(self.stacker.class_counts, (n_lanes,)),
+            outputs=grown(self.stacker.outputs, (n_outputs, BATCH_ROWS, n_lanes)),
+            work=np.zeros((N_MEMBERS + 2, max(n_lanes, n_outputs))),
+        )
+        self._pinned = Pinned(self.stacker)
+        self._note_awake()
+        for name, expert in list(self.experts.items()):
+            if not expert.suits(self._shape):
+                self._put_to_sleep(name)
+                self.experts.pop(name, None)
+            elif expert.shape != self._shape:
+                expert.reshape(self._shape)
+        self._note_awake()
+
+    def weights(self) -> dict[str, float]:
+        """Each awake expert's share of the answer."""
+        return stacker_state.expert_shares(self.stacker, list(self._outputs))
+
+    def snapshot(self) -> Tree:
+        return {
+            "store": self.store.snapshot(),
+            "stacker": stacker_state.snapshot_stacker(self.stacker, self._outputs),
+            "experts": {name: expert.snapshot() for name, expert in self.experts.items()},
+            "refits": self._refits.snapshot(),
+            "trials": dict(self._trials),
+            "counts": [self._reviewed, self._judged, self._replayed],
+            "is_serial": self._is_serial,
+            "labels_have_stopped": self._labels_have_stopped,
+        }
+
+    def load(self, tree: Tree) -> None:
+        """Take back what `snapshot` gave. An expert that it lacks is fitted at the next review."""
+        self.store.load(tree["store"])
+        self._fit_shape()
+        stacker_state.load_stacker(self.stacker, self._outputs, tree["stacker"])
+        kinds = {kind.name: kind for kind in EXPERTS}
+        self.experts = {name: kinds[name](self._shape) for name in tree["experts"]}
+        for name, expert in self.experts.items():
+            expert.load(tree["experts"][name])
+        self._note_awake()
+        self._refits.load(tree["refits"], self.experts, self.store.training_set())
+        self._trials, (self._reviewed, self._judged, self._replayed) = dict(tree["trials"]), tree["counts"]
+        self._is_serial, self._labels_have_stopped = tree["is_serial"], tree["labels_have_stopped"]

@@ -1,0 +1,246 @@
+"""What the long-memory experts are fed: each key's history, the reservoir of rows, and their encoding."""
+
+from typing import Any
+
+import numpy as np
+
+from wych.core.buffer import StreamBuffer
+from wych.core.layout import Layout
+from wych.core.state import Tree, as_tree, from_tree, grown
+from wych.kernels.jit import Floats, Ints
+from wych.kernels.pinned import Pinned
+from wych.kernels.simd import LANES
+from wych.models.default import history as h
+from wych.models.default import inputs as i
+from wych.models.default import keys as k
+from wych.models.default import reservoir as r
+from wych.models.default.presets import Preset
+from wych.models.default.targets import MEAN_WEIGHT, blank_scale, follow_amounts
+from wych.models.default.training import TrainingSet
+
+_NEWEST_ROWS = 32_768  # on which keys are chosen and amounts are scaled
+_VOCABULARY_ROWS = 8192
+_UNLABELLED_ROWS = (1024, 4096, 16_384)  # at which keys are chosen while labels have yet to come
+_UNLABELLED_CELLS = 1 << 21
+_SETTLED_ROWS = 8192  # A key's window stays once it has been chosen on so many.
+
+
+class FeatureStore:
+    """Its arrays have room for BATCH_ROWS more records after each call of `make_room`."""
+
+    def __init__(self, amounts: bool, seed: int, preset: Preset, named_keys: list[list[str]] | None) -> None:
+        self.amounts, self._seed, self._preset, self._named_keys = amounts, seed, preset, named_keys
+        self.layout: Layout = ()
+        self.n_classes, self.in_table = 0, False
+        self.target_scale = blank_scale()
+        self.history, self.reservoir = h.blank_history(self.target_scale), r.blank_reservoir()
+        self.key_reasons: dict[k.Parts, str] = {}
+        self._columns, self._vocabulary = i.blank_columns(), i.blank_vocabulary()
+        self._unlabelled: list[Floats] | None = []  # the first rows, until the first review
+        self._next_choice = self._key_rows = 0  # labels, and the most rows that keys were chosen on
+
+    @property
+    def n_labels(self) -> int:
+        return self.reservoir.counts.item(r.N_LABELS)
+
+    @property
+    def is_full(self) -> bool:
+        return self.reservoir.counts[r.N_STORED] >= self._capacity
+
+    @property
+    def _capacity(self) -> int:
+        return r.capacity(self.reservoir, self._preset.stored_rows, self._preset.stored_bytes)
+
+    def training_set(self) -> TrainingSet:
+        return TrainingSet(
+            self.inputs, self.reservoir.counts.item(r.N_STORED), self.n_classes, self.n_labels, self._seed
+        )
+
+    def reshape(self, layout: Layout, n_classes: int) -> None:
+        """Drop the columns of retired features, and add those of new ones."""
+        features = np.flatnonzero([not feature.retired for feature in layout])
+        kept = np.isin(self.reservoir.features, features)
+        self._columns = i.Columns._make(grown(array[kept], features.shape) for array in self._columns)
+        self.layout, self.n_classes = layout, n_classes
+        self._resize(features)
+
+    def add_rows(self, values: Floats, targets: Floats, weights: Floats) -> None:
+        """Fill the empty reservoir with labelled rows that have no history."""
+        self._resize(self.reservoir.features, len(targets))
+        self.reservoir.counts[:] = len(targets)
+        for array, cells in zip(
+            self.reservoir.rows(), (values[:, self.reservoir.features], 0, targets, weights), strict=True
+        ):
+            array[:] = cells
+
+    def newest_rows(self, n_rows: int) -> tuple[Floats, Floats, Floats]:
+        """The values, with NaN for retired features, the targets and the weights."""
+        values, _, targets, weights = (array[-n_rows:] for array in self.reservoir.rows())
+        wide = np.full((len(values), len(self.layout)), np.nan)
+        wide[:, self.reservoir.features] = values
+        return wide, targets, weights
+
+    def process(self, buffer: StreamBuffer, start: int, stop: int, unused: int) -> None:
+        """Give new rows their history, and store labelled ones. Caches are cleared from `unused` on."""
+        h.process_history(self.pinned_history, buffer.pinned, start, stop, self.amounts, True, unused)
+        r.store_labels(self._pinned_reservoir, self.history.keys.first_rows, buffer.pinned, start, stop)
+        if self._unlabelled is not None:
+            arrived = buffer.records.slot[start:stop][np.isnan(buffer.records.target[start:stop])]
+            self._unlabelled.append(buffer.pending.values[arrived])
+
+    def make_room(self) -> None:
+        n_entries = i.BATCH_ROWS * int(np.count_nonzero(self.history.keys.salts[1:]))
+        history, self.history = self.history, h.with_room(self.history, n_entries)
+        if history is not self.history or self.reservoir.counts[r.N_STORED] + i.BATCH_ROWS > len(
+            self.reservoir.targets
+        ):
+            self._resize(self.reservoir.features)
+
+    def await_labels(self) -> None:
+        """While labels are late, choose keys by the rows alone, so that those rows have a history too."""
+        if self._unlabelled is None:
+            return
+        n_rows = sum(map(len, self._unlabelled))
+        if any(self._key_rows < size <= n_rows for size in _UNLABELLED_ROWS):
+            features = self.reservoir.features
+            self._choose_keys(
+                k.KeySample(self.layout, features, self._unlabelled_rows().take(features, axis=1), None)
+            )
+        if n_rows >= min(_UNLABELLED_ROWS[-1], _UNLABELLED_CELLS // max(len(self.layout), 1)):
+            self._unlabelled = None
+
+    def _unlabelled_rows(self) -> Floats:
+        parts = [np.zeros((0, 0)), *(self._unlabelled or ())]
+        return np.concatenate([grown(part, (len(part), len(self.layout)), np.nan) for part in parts])
+
+    def review(self, aims_at_median: bool) -> bool:
+        """Thin the reservoir, and check the scales, the keys and the common tokens against it.
+
+        Returns whether amounts have a new scale, so that nothing learned of them holds.
+        """
+        self._unlabelled, data = None, self.training_set()
+        if self.is_full:
+            r.thin(
+                self.reservoir,
+                self._capacity,
+                r.importance(data.targets, self.amounts),
+                data.random("thinning"),
+            )
+        n_newest = min(_NEWEST_ROWS, int(r.RECENT_SHARE * self._capacity))
+        values, _, targets, weights = (array[-n_newest:] for array in self.reservoir.rows())
+        is_rescaled = self.amounts and follow_amounts(self.target_scale, targets, aims_at_median)
+        self.target_scale[MEAN_WEIGHT] = max((weights / len(weights)).sum(), 1e-300)
+        keys, data = self.history.keys, self.training_set()
+        self._columns = i.fit_columns(self._columns, self.layout, self.reservoir, data.random("scales"))
+        if is_rescaled or keys.by_class[0] != (self.n_classes > 2):
+            keys.salts[:], keys.by_class[0] = 0, self.n_classes > 2
+        signal = data.targets if self.amounts else _two_groups(data.targets)
+        if not keys.salts[0] or (
+            self.n_labels >= self._next_choice and len(values) >= min(self._key_rows, n_newest)
+        ):
+            self._next_choice = self.n_labels * (2 if self.n_labels < _NEWEST_ROWS else 4)
+            lag = (
+                self.history.clock[h.LAG]
+                * self.n_labels
+                / max(self.history.clock[h.NEWEST_LABELLED], self.n_labels)
+            )
+            self._choose_keys(
+                k.KeySample(self.layout, self.reservoir.features, values, signal[-len(values) :], int(lag))
+            )
+        self._resize(self.reservoir.features)
+        self._extend_vocabulary(signal)
+        return is_rescaled
+
+    def _extend_vocabulary(self, signal: Floats) -> None:
+        data, tokens, sizes = self.training_set(), [], []
+        rows = data.sample(_VOCABULARY_ROWS).rows
+        for part, batch in data.batches(rows):
+            sizes.append(size := batch.sizes[: part.stop - part.start, 0].copy())
+            tokens.append(batch.tokens[: len(size), : size.max()][np.arange(size.max()) < size[:, None]])
+        standard = (signal[rows] - signal[rows].mean()) / (signal[rows].std() + 1e-9)
+        i.extend_vocabulary(self._vocabulary, np.concatenate(tokens), standard.repeat(np.concatenate(sizes)))
+
+    def _choose_keys(self, sample: k.KeySample) -> None:
+        keys, is_largest = self.history.keys, len(sample.values) > self._key_rows
+        if self._named_keys is None:
+            present = [
+                parts for parts in self.key_reasons if all(not self.layout[at].retired for at in parts)
+            ]
+            self.key_reasons = k.choose_keys(sample, present, self._preset.n_keys)
+        else:
+            self.key_reasons = dict.fromkeys(k.named_keys(self.layout, self._named_keys), k.NAMED)
+        changed = k.install(
+            keys, self.layout, list(self.key_reasons), int(self.history.clock[h.NEWEST_ROW]) + 1
+        )
+        ticks_per_row = 1.0 if self.in_table else k.set_clock(self.history, sample)
+        is_settled = not is_largest or self._key_rows >= _SETTLED_ROWS
+        if not is_settled and self._key_rows < _UNLABELLED_ROWS[1]:
+            k.set_amounts(keys, sample, list(self.key_reasons))
+        for line in np.flatnonzero(keys.salts).tolist():
+            if line in changed or not is_settled:
+                k.set_window(self.history, line, sample, ticks_per_row)
+        self._key_rows = max(self._key_rows, len(sample.values))
+        self._resize(self.reservoir.features)
+        for line in changed:
+            self.reservoir.rows()[1][:, line * LANES : (line + 1) * LANES] = 0
+
+    def _resize(self, features: Ints, n_new: int = 0) -> None:
+        """Fit the arrays to the features, the keys and the rows to come, and pin them anew."""
+        room, needed = (
+            len(self.reservoir.targets),
+            self.reservoir.counts.item(r.N_STORED) + n_new + i.BATCH_ROWS,
+        )
+        if needed > room:
+            room = max(min(4 * needed, self._capacity + 2 * i.BATCH_ROWS), needed)
+        n_keys = max(
+            1 + np.flatnonzero(self.history.keys.salts).max(initial=0),
+            self.reservoir.history.shape[1] // LANES,
+        )
+        self.reservoir = r.resized(self.reservoir, room, features, int(n_keys))
+        self.pinned_history, self._pinned_reservoir = Pinned(self.history), Pinned(self.reservoir)
+        self.inputs = Pinned(
+            i.make_inputs(
+                self.layout,
+                self._columns,
+                self._vocabulary,
+                self.history.keys,
+                self.target_scale,
+                self.reservoir,
+            )
+        )
+
+    def snapshot(self) -> Tree:
+        return {
+            "target_scale": self.target_scale,
+            "history": h.snapshot_history(self.history),
+            "key_reasons": [[list(parts), reason] for parts, reason in self.key_reasons.items()],
+            "reservoir": dict(zip(self.reservoir._fields, self.reservoir.rows(), strict=False)),
+            "n_labels": self.n_labels,
+            "columns": as_tree(self._columns),
+            "vocabulary": as_tree(self._vocabulary),
+            "unlabelled": None if self._unlabelled is None else self._unlabelled_rows(),
+            "counts": [self._next_choice, self._key_rows],
+            "in_table": self.in_table,
+        }
+
+    def load(self, tree: Tree) -> None:
+        """Take back what `snapshot` gave. The store is new, and has been given the layout."""
+        self.target_scale[:], self.in_table = tree["target_scale"], tree["in_table"]
+        self.history = h.restore_history(self.target_scale, tree["history"])
+        self.key_reasons = {tuple(parts): reason for parts, reason in tree["key_reasons"]}
+        from_tree(self._columns, tree["columns"])
+        from_tree(self._vocabulary, tree["vocabulary"])
+        self._unlabelled = None if tree["unlabelled"] is None else [np.array(tree["unlabelled"])]
+        self._next_choice, self._key_rows = tree["counts"]
+        saved, features = tree["reservoir"], self.reservoir.features
+        self.reservoir = r.resized(self.reservoir, 0, features, saved["history"].shape[1] // LANES)
+        self._resize(features, len(saved["targets"]))
+        self.reservoir.counts[:] = len(saved["targets"]), tree["n_labels"]
+        for name, array in zip(self.reservoir._fields, self.reservoir.rows(), strict=False):
+            array[:] = saved[name]
+
+
+def _two_groups(classes: Floats) -> Any:
+    """Reduce classes to 0 and 1, dealing them out in turn from the commonest."""
+    numbers = classes.astype(np.int64)
+    return np.argsort(np.argsort(-np.bincount(numbers), kind="stable"))[numbers] % 2.0

@@ -1,0 +1,288 @@
+"""Turn a raw row and its history into what the long-memory experts see: scaled numbers, and tokens.
+
+A column keeps its scale for as long as that suits it, so that what the experts learned stays true.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wych.core.buffer import StreamArrays
+from wych.core.layout import PERIODS, Layout, token_spans
+from wych.core.state import grown
+from wych.kernels.hashing import mix, mix_float
+from wych.kernels.jit import Floats, Indices, Ints, Singles, kernel
+from wych.kernels.pinned import Pinned
+from wych.kernels.scales import ABSURD, column_scales, squash_lanes
+from wych.kernels.simd import LANES, load, padded, store, zeros
+from wych.kernels.tokens import unpack_tokens
+from wych.models.default.cache import HISTORY_WIDTH, MAX_KEYS
+from wych.models.default.history import CLASS_STEP, LAST, RESOLUTION, Keys
+from wych.models.default.reservoir import Reservoir, compact, pack_history
+from wych.models.default.targets import scaled_target, scaled_weight
+
+BATCH_ROWS = 256
+MAX_COMMON = 2048  # tokens
+
+# How a column is read. A number gives its bin as a token, unless that is the median's.
+(UNUSED, NUMBER, WHOLE, FEW, CATEGORY, CALENDAR) = range(6)
+# WHOLE gives its exact value too, as it may be a code. FEW gives only that.
+
+_KEY_SALT = 1 << 40
+_SAMPLE = 512
+_FEW_VALUES = 12
+_BINS = 2.0  # to a unit of the squashed scale
+_CALENDAR_BINS = {".hour": 24, ".weekday": 7, ".season": 12}
+_COMMON_COUNT = 20
+_SETTLED_COUNT = 1000  # rows, after which a category's effect stays as it is
+_MOST_SHIFT, _MOST_STRETCH = 4.0, 8.0  # past which a column is scaled anew
+
+
+class Columns(NamedTuple):
+    """A line for each column of the reservoir."""
+
+    kinds: Ints
+    places: Ints  # in `Batch.z`; a part of the calendar takes two
+    centres: Floats  # for a part of the calendar, its period
+    inverse_scales: Floats  # for a part of the calendar, its bins to a unit
+
+
+class Vocabulary(NamedTuple):
+    """The common tokens, numbered from 1 as they became so."""
+
+    tokens: Indices  # (2 * MAX_COMMON,) a hash table
+    numbers: Indices  # the same shape
+    effects: Singles  # (MAX_COMMON,) by number: how far its rows' mean target is from the others'
+    counts: Singles  # (MAX_COMMON,) the rows on which that rests
+
+
+class Batch(NamedTuple):
+    """Some rows, ready for the experts. A row that has arrived has no target, and gets outputs."""
+
+    z: Singles  # (BATCH_ROWS, width) the history features, then the columns' scaled values
+    tokens: Indices  # (BATCH_ROWS, most) This and the next two are described in `expert.Row`.
+    common: Indices
+    words: Indices
+    sizes: Ints  # (BATCH_ROWS, 3) how many of each a row has
+    targets: Singles  # (BATCH_ROWS,) class numbers or scaled amounts, or NaN
+    weights: Singles  # (BATCH_ROWS,)
+
+
+class Inputs(NamedTuple):
+    columns: Columns
+    texts: Ints  # (n_texts, 3) the first column, the end, and whether the tokens have an order
+    vocabulary: Vocabulary
+    keys: Keys
+    target_scale: Floats
+    reservoir: Reservoir
+    batch: Batch
+    values: Floats  # working space, for a row's columns
+    history: NDArray[np.int16]  # and for its history features
+
+
+def blank_columns() -> Columns:
+    return Columns(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
+
+
+def blank_vocabulary() -> Vocabulary:
+    return Vocabulary(*np.zeros((2, 2 * MAX_COMMON), np.uint32), *np.zeros((2, MAX_COMMON), np.float32))
+
+
+def _z_width(columns: Columns) -> int:
+    return HISTORY_WIDTH + padded(int(columns.places.max(initial=0)) + 2 - HISTORY_WIDTH)
+
+
+def make_inputs(
+    layout: Layout,
+    columns: Columns,
+    vocabulary: Vocabulary,
+    keys: Keys,
+    target_scale: Floats,
+    reservoir: Reservoir,
+) -> Inputs:
+    spans = [
+        (
+            column := np.searchsorted(reservoir.features, first),
+            column + end - first,
+            layout[first].kind == "words",
+        )
+        for first, end in token_spans(layout)
+    ]
+    texts = np.array(spans, np.int64).reshape(-1, 3)
+    work = np.empty(len(reservoir.features)), np.empty(reservoir.history.shape[1], np.int16)
+    return Inputs(
+        columns, texts, vocabulary, keys, target_scale, reservoir, _blank_batch(columns, texts), *work
+    )
+
+
+def _blank_batch(columns: Columns, texts: Ints) -> Batch:
+    n_tokens = 2 * np.count_nonzero(columns.places) + MAX_KEYS + 1
+    return Batch(
+        z=zeros((BATCH_ROWS, _z_width(columns))),
+        tokens=np.empty((BATCH_ROWS, n_tokens), np.uint32),
+        common=np.empty((BATCH_ROWS, n_tokens), np.uint32),
+        words=np.empty((BATCH_ROWS, 4 * int(np.sum(texts[:, 1] - texts[:, 0]))), np.uint32),
+        sizes=np.zeros((BATCH_ROWS, 3), np.int64),
+        targets=np.zeros(BATCH_ROWS, np.float32),
+        weights=np.zeros(BATCH_ROWS, np.float32),
+    )
+
+
+@np.errstate(all="ignore")
+def fit_columns(before: Columns, layout: Layout, reservoir: Reservoir, rng: np.random.Generator) -> Columns:
+    """Give new columns their places and scales, and scale anew those whose values have moved far."""
+    features = [layout[at] for at in reservoir.features.tolist()]
+    columns = Columns._make(grown(array, (len(features),)).copy() for array in before)
+    free = max(HISTORY_WIDTH, int(columns.places.max(initial=0)) + 2)
+    for column, feature in enumerate(features):
+        if not feature.is_scalar:
+            columns.kinds[column] = UNUSED
+        elif not columns.places[column]:
+            columns.places[column], free = free, free + 1 + feature.is_calendar
+            if feature.is_calendar:
+                period = PERIODS[feature.part]
+                columns.kinds[column], columns.centres[column] = CALENDAR, period
+                columns.inverse_scales[column] = _CALENDAR_BINS[feature.part] / period
+            elif feature.categorical:
+                columns.kinds[column] = CATEGORY
+    numbers = np.array([at for at, one in enumerate(features) if one.is_scalar and one.kind == "number"], int)
+    values = reservoir.rows()[0][-64 * _SAMPLE :]
+    drawn = values[np.sort(rng.permutation(len(values))[:_SAMPLE])]
+    numbers, centres, inverse_scales = column_scales(values, numbers, drawn)
+    stretch = inverse_scales / columns.inverse_scales[numbers]
+    shift = (centres - columns.centres[numbers]) * columns.inverse_scales[numbers]
+    suits = (np.abs(np.log(stretch)) < np.log(_MOST_STRETCH)) & (np.abs(shift) < _MOST_SHIFT)
+    anew = ~suits | (len(values) < _SAMPLE)
+    numbers, cells = numbers[anew], np.sort(drawn[:, numbers[anew]], axis=0)
+    columns.centres[numbers], columns.inverse_scales[numbers] = centres[anew], inverse_scales[anew]
+    n_values, are_whole = (cells[1:] > cells[:-1]).sum(axis=0) + 1, ~(cells % 1 > 0).any(axis=0)
+    columns.kinds[numbers] = np.where(are_whole, np.where(n_values <= _FEW_VALUES, FEW, WHOLE), NUMBER)
+    return columns
+
+
+@kernel()
+def _place_of(vocabulary: Vocabulary, token: int) -> int:
+    place = token & (2 * MAX_COMMON - 1)
+    while vocabulary.numbers[place] and vocabulary.tokens[place] != token:
+        place = (place + 1) & (2 * MAX_COMMON - 1)
+    return place
+
+
+@kernel()
+def _admit(vocabulary: Vocabulary, n_known: int, tokens: Indices, counts: Ints, effects: Floats) -> None:
+    for at in range(len(tokens)):
+        place = _place_of(vocabulary, tokens[at])
+        if not vocabulary.numbers[place] and n_known + 1 < MAX_COMMON:
+            n_known += 1
+            vocabulary.tokens[place], vocabulary.numbers[place] = tokens[at], n_known
+        number = vocabulary.numbers[place]
+        if number and vocabulary.counts[number] < _SETTLED_COUNT:
+            vocabulary.effects[number], vocabulary.counts[number] = effects[at], counts[at]
+
+
+def extend_vocabulary(vocabulary: Vocabulary, tokens: Indices, targets: Floats) -> None:
+    """Add the tokens that are common in a sample. `targets` has one for each token, and a mean near 0."""
+    distinct, inverse, counts = np.unique(tokens, return_inverse=True, return_counts=True)
+    effects = 3 * np.bincount(inverse, targets, len(distinct)) / (counts + _COMMON_COUNT)
+    common = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= _COMMON_COUNT)]
+    _admit(vocabulary, int(vocabulary.numbers.max()), distinct[common], counts[common], effects[common])
+
+
+@kernel()
+def _value_token(value: float, salt: int) -> Any:
+    return np.uint32(mix_float(value, salt))
+
+
+@kernel()
+def _word_token(word: int, previous: int, feature: int) -> Any:
+    """The token of a word or, if `previous` is not 0, of a pair."""
+    return np.uint32(mix(np.int64(previous) << 24 | word, feature) << 1 | (previous > 0))
+
+
+@kernel()
+def _encode_columns(inputs: Inputs, values: Floats, z: Singles, tokens: Indices) -> int:
+    """Write the columns' scaled values and their tokens, and return the number of those."""
+    (kinds, places, centres, inverse_scales), vocabulary, n_tokens = inputs.columns, inputs.vocabulary, 0
+    for column in range(len(kinds)):
+        if kinds[column]:
+            scaled = (values[column] - centres[column]) * inverse_scales[column]
+            z[places[column]] = scaled if abs(scaled) < ABSURD else 0
+    for first in range(HISTORY_WIDTH, len(z), LANES):
+        store(z, first, squash_lanes(load(z, first)))
+    for column in range(len(kinds)):
+        kind, value, place, feature = (
+            kinds[column],
+            values[column],
+            places[column],
+            inputs.reservoir.features[column],
+        )
+        if kind == UNUSED or (value == centres[column] and kind <= FEW):
+            continue
+        if kind == CALENDAR:
+            angle = np.float32(value * (2 * np.pi) / centres[column])
+            z[place], z[place + 1] = (np.sin(angle), np.cos(angle)) if value >= 0 else (0, 0)
+            value = np.floor(value * inverse_scales[column])
+        elif kind <= WHOLE and not np.isnan(value):
+            tokens[n_tokens] = _value_token(np.rint(z[place] * _BINS), -1 - feature)
+            n_tokens += 1
+            if kind == NUMBER:
+                continue
+        tokens[n_tokens] = token = _value_token(value, feature)
+        n_tokens += 1
+        if kind == CATEGORY:
+            z[place] = vocabulary.effects[vocabulary.numbers[_place_of(vocabulary, token)]]
+    return n_tokens
+
+
+@kernel(inline=False)
+def _encode(pinned: Pinned[Inputs], values: Floats, history: NDArray[np.int16], at: int) -> None:
+    inputs = pinned.state
+    z, tokens, common = inputs.batch.z[at], inputs.batch.tokens[at], inputs.batch.common[at]
+    for place in range(len(history)):
+        z[place] = history[place] * np.float32(1 / RESOLUTION)
+    n_tokens, n_common = _encode_columns(inputs, values, z, tokens), 0
+    for key in range(len(history) // LANES if inputs.keys.by_class[0] else 0):
+        tokens[n_tokens] = _value_token(z[key * LANES + LAST] * CLASS_STEP, _KEY_SALT + key)
+        n_tokens += z[key * LANES + LAST] > 0
+    for token in tokens[:n_tokens]:
+        common[n_common] = inputs.vocabulary.numbers[_place_of(inputs.vocabulary, token)]
+        n_common += common[n_common] > 0
+    sizes = inputs.batch.sizes[at]
+    sizes[0], sizes[1], sizes[2] = n_tokens, n_common, 0
+    for text in range(len(inputs.texts)):
+        first, words = inputs.texts[text, 0], inputs.batch.words[at, sizes[2] :]
+        n_words = unpack_tokens(values[first : inputs.texts[text, 1]], words)
+        n_pairs, feature = max(n_words - 1, 0) * inputs.texts[text, 2], inputs.reservoir.features[first]
+        for place in range(n_pairs):
+            words[n_words + place] = _word_token(words[place + 1], words[place], feature)
+        for place in range(n_words):
+            words[place] = _word_token(words[place], 0, feature)
+        sizes[2] += n_words + n_pairs
+
+
+@kernel()
+def _set_label(inputs: Inputs, at: int, target: float, weight: float) -> None:
+    inputs.batch.targets[at] = np.nan if np.isnan(target) else scaled_target(inputs.target_scale, target)
+    inputs.batch.weights[at] = scaled_weight(inputs.target_scale, weight)
+
+
+@kernel()
+def encode_records(pinned: Pinned[Inputs], buffer: Pinned[StreamArrays], start: int, stop: int) -> None:
+    """Fill the batch with a row for each of at most BATCH_ROWS records."""
+    inputs, (records, pending) = pinned.state, buffer.state
+    for record in range(start, stop):
+        slot = records.slot[record]
+        compact(inputs.reservoir.features, pending.values[slot], inputs.values)
+        pack_history(pending.cache[slot], records.row[record], inputs.keys.first_rows, inputs.history)
+        _encode(pinned, inputs.values, inputs.history, record - start)
+        _set_label(inputs, record - start, records.target[record], records.weight[record])
+
+
+@kernel()
+def encode_stored(pinned: Pinned[Inputs], rows: Ints) -> None:
+    """Fill the batch with at most BATCH_ROWS rows of the reservoir."""
+    reservoir = pinned.state.reservoir
+    for at in range(len(rows)):
+        _encode(pinned, reservoir.values[rows[at]], reservoir.history[rows[at]], at)
+        _set_label(pinned.state, at, reservoir.targets[rows[at]], reservoir.weights[rows[at]])

@@ -1,0 +1,163 @@
+"""Explain an answer by how it changes when one column, one word or one part of a key's history is hidden."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wych.core.buffer import OLDEST, PREDICTION
+from wych.core.layout import Layout, token_spans
+from wych.kernels.jit import Floats, Singles
+from wych.kernels.simd import LANES
+from wych.kernels.tokens import pack_tokens, unpack_tokens
+from wych.models.default import history as h
+from wych.models.default.cache import HISTORY, HISTORY_WIDTH
+from wych.models.default.keys import parts_of
+from wych.models.default.queries import Queries
+from wych.models.default.wording import ASPECTS, Wording
+from wych.models.protocol import Reason, Spell
+
+_MOST_COLUMNS = 48
+_MOST_WORDS = 128
+_MOST_REASONS = 20
+_TYPICAL_ROWS = 31
+_RELIANCE_ROWS = 48
+
+
+class Part(NamedTuple):
+    """What is hidden: a feature, a text, one word of a text, or one aspect of a key's history."""
+
+    features: tuple[int, ...]  # those hidden, or else those of the key
+    word: int = 0
+    key: int = -1  # its line
+    aspect: str = ""
+
+
+class Occluder:
+    """A hidden number takes its median, another cell is missing, and a hidden history is a new key's."""
+
+    def __init__(self, queries: Queries, layout: Layout, classes: Sequence[Any]) -> None:
+        self._queries, self._layout, self._classes = queries, layout, classes
+        self._store = queries.ensemble.store if queries.ensemble else None
+        rows = queries.short.rows.values
+        rows = np.sort(rows[:: len(rows) // _TYPICAL_ROWS + 1], axis=0)
+        medians = rows[np.maximum((rows == rows).sum(axis=0) - 1, 0) // 2, np.arange(len(layout))]
+        self._typical = np.where([feature.kind == "number" for feature in layout], medians, np.nan)
+
+    def _parts(self, values: Floats, by_word: bool) -> list[Part]:
+        differs = (values != self._typical) & ~(np.isnan(values) & np.isnan(self._typical))
+        scalars = [at for at in np.flatnonzero(differs).tolist() if self._layout[at].is_scalar]
+        if len(scalars) > _MOST_COLUMNS and (gains := self._queries.short.importances()) is not None:
+            scalars = sorted(scalars, key=lambda at: -gains[at])[:_MOST_COLUMNS]
+        parts = [Part((at,)) for at in scalars]
+        for first, end in token_spans(self._layout):
+            words = list(dict.fromkeys(_words(values[first:end])))[:_MOST_WORDS] if by_word else [0]
+            parts += [Part(tuple(range(first, end)), word) for word in words]
+        if self._store and self._queries.ensemble and self._queries.ensemble.active:
+            keys = self._store.history.keys
+            aspects = [
+                name
+                for name in ASPECTS
+                if name in ("labels", "pace") or keys.amounts[int(name == "second amount")] >= 0
+            ]
+            for line in np.flatnonzero(keys.salts).tolist():
+                parts += [
+                    Part(parts_of(keys, line), 0, line, aspect)
+                    for aspect in (aspects if line else ["labels"])
+                ]
+        return parts
+
+    def _scores(self, values: Floats, history: Singles, parts: list[Part]) -> Floats:
+        """The answers with each part hidden in turn, and last with none."""
+        rows, histories = np.tile(values, (len(parts) + 1, 1)), np.tile(history, (len(parts) + 1, 1))
+        for row, past, part in zip(rows, histories, parts, strict=False):
+            if part.aspect:
+                past[part.key * LANES :][h.fields_of(ASPECTS[part.aspect], self._by_class)] = 0
+                continue
+            cells = slice(part.features[0], part.features[-1] + 1)
+            if part.word:
+                pack_tokens([word for word in _words(values[cells]) if word != part.word], row[cells])
+            else:
+                row[cells] = self._typical[cells]
+        return self._queries.answer(rows, OLDEST, histories)
+
+    @property
+    def _by_class(self) -> bool:
+        return bool(self._store and self._store.history.keys.by_class[0])
+
+    def _merit(self, answers: Floats, choice: int) -> Any:
+        """The amount, or the log odds of a class."""
+        if not self._classes:
+            return answers[..., PREDICTION]
+        return np.log(answers[..., choice] + 1e-7) - np.log(1.0000001 - answers[..., choice])
+
+    def reasons(
+        self, values: Floats, choice: int, spell: Spell, answer: Floats | None, cache: Singles | None
+    ) -> list[Reason]:
+        """What speaks for the class `choice`, or moves the amount, strongest first."""
+        history = self._queries.history(values[None])[0] if cache is None else cache[HISTORY:][:HISTORY_WIDTH]
+        parts = self._parts(values, by_word=True)
+        merits = self._merit(self._scores(values, history, parts), choice)
+        strengths = (merits[-1] - merits[:-1]).tolist()
+        if answer is not None:  # The rest of the answer that was given is owed to the order of the rows.
+            parts.append(Part(()))
+            strengths.append(float(self._merit(answer, choice) - merits[-1]))
+        sizes = strengths if self._classes else [abs(strength) for strength in strengths]
+        wording = Wording(self._layout, self._classes, self._store.history if self._store else None)
+        ranked = sorted(
+            (at for at, size in enumerate(sizes) if size > 1e-3 * max(sizes)), key=lambda at: -sizes[at]
+        )
+
+        def reason(part: Part, strength: float) -> Reason:
+            if part.aspect:
+                text = wording.history(part.key, part.aspect, values, history[part.key * LANES :], choice)
+            elif part.features:
+                text = wording.cell(part.features[0], part.word, values, self._typical, spell)
+            else:
+                text = "the rows and labels just before it"
+            return Reason(
+                text, tuple(dict.fromkeys(self._layout[at].column for at in part.features)), strength
+            )
+
+        return [reason(parts[at], strengths[at]) for at in ranked[:_MOST_REASONS] if sizes[at] > 0]
+
+    def support(self, values: Floats, choice: int) -> Floats:
+        """How much each feature, with the history of its key, speaks for a class or moves the amount."""
+        parts = self._parts(values, by_word=False)
+        answers = self._scores(values, self._queries.history(values[None])[0], parts)[:, choice]
+        changes = answers[-1] - answers[:-1]
+        return self._by_feature(parts, changes if self._classes else np.abs(changes))
+
+    def _by_feature(self, parts: list[Part], changes: Floats) -> Floats:
+        sums = np.zeros(len(self._layout))
+        for part, change in zip(parts, changes.tolist(), strict=True):
+            sums[list(part.features)] += change / max(len(part.features), 1)
+        return sums
+
+    def reliance(self) -> tuple[Floats, dict[str, float]]:
+        """Each feature's share of the changes on some stored rows, and that of each part of the history."""
+        assert self._store
+        data = self._store.training_set()
+        rows, reservoir = data.sample(_RELIANCE_ROWS).rows, self._store.reservoir
+        wording = Wording(self._layout, self._classes, self._store.history)
+        sums, named = np.full(len(self._layout), 1e-30), dict[str, float]()
+        for row in rows.tolist():
+            values, history = np.full(len(self._layout), np.nan), np.zeros(HISTORY_WIDTH, np.float32)
+            values[reservoir.features] = reservoir.values[row]
+            history[: reservoir.history.shape[1]] = reservoir.history[row] / h.RESOLUTION
+            parts = self._parts(values, by_word=False)
+            answers = self._scores(values, history, parts)[:, : len(self._classes) or 1]
+            changes = np.abs(answers[:-1] - answers[-1]).sum(axis=1)
+            sums += self._by_feature(parts, changes)
+            for part, change in zip(parts, changes.tolist(), strict=True):
+                if part.aspect and part.key:
+                    name = wording.aspect(part.key, part.aspect)
+                    named[name] = named.get(name, 0.0) + change
+        return sums / sums.sum(), {
+            name: named[name] / sums.sum() for name in sorted(named, key=lambda name: -named[name])
+        }
+
+
+def _words(floats: Floats) -> list[int]:
+    tokens = np.empty(2 * len(floats), np.uint32)
+    return tokens[: unpack_tokens(floats, tokens)].tolist()

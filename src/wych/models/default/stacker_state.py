@@ -1,0 +1,143 @@
+"""Make and save the stacker, and change it as experts wake and go to sleep."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from wych.core.state import Tree
+from wych.kernels.jit import Floats
+from wych.kernels.simd import zeros
+from wych.models.default import stacker as s
+from wych.models.default.expert import Output
+from wych.models.default.stacker import Stacker
+
+Outputs = Mapping[str, Sequence[Output]]
+"""Each expert's, by its name."""
+
+_BIAS_VARIANCE = 3e-4
+_WAKING_REGRET = 3.0
+_FEWEST_LABELS = 2048  # on which an expert is judged
+_MEMORY = 32_768  # labels
+_DRIFT_RISE = 1.5
+_OWN_VARIANCE = 0.5  # of an output's prior variance: the part that the other weights do not make up for
+
+
+def blank_stacker(outputs: Outputs, target_scale: Floats, aims_at_median: bool) -> Stacker:
+    """A stacker whose experts are all asleep, and which has no room for rows or classes yet."""
+    owners = [0, *(1 << number for number, group in enumerate(outputs.values()) for _ in group)]
+    covariances, status = np.zeros((s.WITHOUT + len(outputs), len(owners), len(owners))), np.zeros(s.N_STATUS)
+    covariances[:, s.BIAS, s.BIAS], status[s.AIMS_AT_MEDIAN] = _BIAS_VARIANCE, aims_at_median
+    covariances[s.FOR_MEDIAN, s.BIAS, s.BIAS] = 1.0  # The median of skewed amounts is far from their mean.
+    return Stacker(
+        weights=np.zeros(covariances.shape[:2]),
+        covariances=covariances,
+        regret=np.zeros(1),
+        earnings=np.zeros((len(outputs), 4)),
+        class_counts=np.zeros(0),
+        status=status,
+        owners=np.array(owners),
+        variances=np.array([_BIAS_VARIANCE, *(one.variance for group in outputs.values() for one in group)]),
+        target_scale=target_scale,
+        outputs=zeros((0, 0, 0)),
+        work=np.zeros((0, 0)),
+    )
+
+
+def _names(outputs: Outputs) -> list[str]:
+    return ["bias", *(output.name for group in outputs.values() for output in group)]
+
+
+def snapshot_stacker(stacker: Stacker, outputs: Outputs) -> Tree:
+    awake = int(stacker.status[s.AWAKE_NOW])
+    return {
+        "experts": list(outputs),
+        "outputs": _names(outputs),
+        "awake": [name for number, name in enumerate(outputs) if awake >> number & 1],
+        **{name: getattr(stacker, name) for name in Stacker._fields[: Stacker._fields.index("owners")]},
+    }
+
+
+def load_stacker(stacker: Stacker, outputs: Outputs, tree: Tree) -> None:
+    """Take weights by name, so that an expert that was added since sleeps until it has been fitted."""
+    experts = [list(outputs).index(name) for name in tree["experts"]]
+    places = [_names(outputs).index(name) for name in tree["outputs"]]
+    lines = [*range(s.WITHOUT), *(s.WITHOUT + expert for expert in experts)]
+    stacker.weights[:], stacker.covariances[:] = 0, 0
+    stacker.weights[np.ix_(lines, places)] = tree["weights"]
+    stacker.covariances[np.ix_(lines, places, places)] = tree["covariances"]
+    stacker.earnings[experts], stacker.regret[:] = tree["earnings"], tree["regret"]
+    stacker.class_counts[:], stacker.status[:] = tree["class_counts"], tree["status"]
+    stacker.status[s.AWAKE_NOW] = sum(1 << list(outputs).index(name) for name in tree["awake"])
+
+
+def expert_shares(stacker: Stacker, names: Sequence[str]) -> dict[str, float]:
+    """How much the answer rests on each expert that is awake, summing to 1."""
+    awake, alone = int(stacker.status[s.AWAKE_NOW]), s.share_alone(stacker)
+    sizes = {
+        name: (1 - alone) * max(stacker.weights[s.MAIN, outputs_of(stacker, number)].sum(), 1e-9)
+        + alone * (not number)
+        for number, name in enumerate(names)
+        if awake >> number & 1
+    }
+    return {name: float(size / sum(sizes.values())) for name, size in sizes.items()}
+
+
+def _leave_out(weights: Floats, covariance: Floats, outputs: Sequence[int]) -> None:
+    """Condition a Gaussian belief on the weights of `outputs` being 0."""
+    for output in outputs:
+        if (variance := covariance[output, output]) > 0:
+            slopes = covariance[output] / variance
+            weights -= slopes * weights[output]
+            covariance -= np.outer(slopes, slopes) * variance
+        weights[output] = covariance[output] = covariance[:, output] = 0
+
+
+def outputs_of(stacker: Stacker, expert: int) -> list[int]:
+    return np.flatnonzero(stacker.owners == 1 << expert).tolist()
+
+
+def _measure_afresh(stacker: Stacker, awake: int) -> None:
+    stacker.status[s.AWAKE_NOW], stacker.earnings[:] = awake, 0
+    for expert in range(len(stacker.earnings)):
+        line = s.WITHOUT + expert
+        stacker.weights[line], stacker.covariances[line] = (
+            stacker.weights[s.MAIN],
+            stacker.covariances[s.MAIN],
+        )
+        _leave_out(stacker.weights[line], stacker.covariances[line], outputs_of(stacker, expert))
+
+
+def wake(stacker: Stacker, expert: int, outputs: Sequence[Output]) -> None:
+    """Let an expert's outputs take their prior shares from the others."""
+    awake = int(stacker.status[s.AWAKE_NOW])
+    for output, prior in zip(outputs_of(stacker, expert), outputs, strict=True):
+        for weights, covariance in zip(stacker.weights[: s.WITHOUT], stacker.covariances, strict=False):
+            towards = np.eye(len(weights))[output] - weights
+            weights += towards * (prior.share if awake else 1)
+            covariance += prior.variance * np.outer(towards, towards)
+            covariance[output, output] += prior.variance * _OWN_VARIANCE
+    if awake and not expert:
+        stacker.regret[0] = _WAKING_REGRET
+    _measure_afresh(stacker, awake | 1 << expert)
+
+
+def put_to_sleep(stacker: Stacker, expert: int) -> None:
+    for line in range(s.WITHOUT):
+        _leave_out(stacker.weights[line], stacker.covariances[line], outputs_of(stacker, expert))
+    _measure_afresh(stacker, int(stacker.status[s.AWAKE_NOW]) & ~(1 << expert))
+
+
+def idlest(stacker: Stacker, prices: Floats) -> int | None:
+    """The expert that is surest not to save its price, as a share of the loss, or None."""
+    count, loss, gain, squares = stacker.earnings.T
+    best_cases = gain + np.sqrt(squares)
+    best_cases[1:] *= 1 - s.share_alone(stacker)  # A gain counts only as far as the stacker is heeded.
+    shortfalls = prices * loss - best_cases
+    shortfalls[count < _FEWEST_LABELS] = 0
+    stacker.earnings[count > _MEMORY] /= 2
+    return int(shortfalls.argmax()) if shortfalls.max() > 0 else None
+
+
+def has_drifted(stacker: Stacker) -> bool:
+    """Whether the recent loss is far above the usual, by more than a few rare rows would make it."""
+    return bool(stacker.status[s.RECENT_LOSS] > _DRIFT_RISE * stacker.status[s.USUAL_LOSS] + 0.1)

@@ -1,0 +1,112 @@
+"""The stored rows, as an expert's refit reads them."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wych.kernels.hashing import hash_text
+from wych.kernels.jit import Floats, Ints, Singles
+from wych.kernels.pinned import Pinned
+from wych.kernels.simd import padded, zeros
+from wych.models.default.cache import HISTORY_WIDTH
+from wych.models.default.inputs import BATCH_ROWS, Inputs, encode_stored
+from wych.models.default.reservoir import importance, sample
+from wych.models.default.targets import CENTRE, HIGHEST, LOWEST, MEAN_WEIGHT, UNIT
+
+_PREVIEW_ROWS = 1024
+
+
+class Sample(NamedTuple):
+    """Rows of the reservoir, oldest first."""
+
+    rows: Ints  # (n_rows,)
+    targets: Singles  # (n_rows,) class numbers or scaled amounts
+    weights: Singles  # (n_rows,) with a mean of 1; they make the sample stand for the stream
+
+
+class TrainingSet:
+    """The first `n_rows` of the reservoir, which stay as they are until the next review.
+
+    Attributes
+    ----------
+    n_classes : int
+        0 for amounts.
+    n_labels : int
+        How many the stream has had.
+    """
+
+    def __init__(self, inputs: Pinned[Inputs], n_rows: int, n_classes: int, n_labels: int, seed: int) -> None:
+        self.inputs, self.n_rows, self.n_classes, self.n_labels = inputs, n_rows, n_classes, n_labels
+        self._seed = seed
+
+    def random(self, purpose: str) -> np.random.Generator:
+        """A generator that gives the same numbers whenever this refit is run."""
+        return np.random.default_rng([self._seed, self.n_labels, hash_text(purpose)])
+
+    @cached_property
+    def targets(self) -> Floats:
+        return self.scaled(self.inputs.state.reservoir.targets[: self.n_rows])
+
+    @np.errstate(over="ignore")
+    def scaled(self, targets: Floats) -> Floats:
+        scale = self.inputs.state.target_scale
+        return np.clip((targets - scale[CENTRE]) / scale[UNIT], scale[LOWEST], scale[HIGHEST])
+
+    def is_serial(self, n_rows: int) -> bool:
+        """Whether the newest labels come in runs, so that each is much like the one before."""
+        targets = self.scaled(self.inputs.state.reservoir.targets[: self.n_rows][-n_rows:])
+        if not self.n_classes:
+            return bool(np.mean(np.diff(targets) ** 2) < targets.var())
+        shares = np.bincount(targets.astype(np.int64)) / len(targets)
+        n_by_chance = len(targets) * (1 - shares @ shares)
+        return bool(np.count_nonzero(np.diff(targets)) < 0.5 * n_by_chance or not n_by_chance)
+
+    def sample(self, n_wanted: int) -> Sample:
+        """Draw rows, with more of the rare classes and of the amounts that are far out."""
+        weights = (
+            self.inputs.state.reservoir.weights[: self.n_rows] / self.inputs.state.target_scale[MEAN_WEIGHT]
+        )
+        weights = weights.clip(1e-6, 1e6)
+        rows, chances = sample(
+            weights * importance(self.targets, not self.n_classes), n_wanted, self.random("sample")
+        )
+        weights = weights[rows] / chances
+        return Sample(
+            rows, self.targets[rows].astype(np.float32), (weights / weights.mean()).astype(np.float32)
+        )
+
+    def batches(self, rows: Ints) -> Iterator[tuple[slice, Any]]:
+        """Put rows into the shared batch, some at a time. Gives their places among `rows`, and the batch."""
+        for first in range(0, len(rows), BATCH_ROWS):
+            part = rows[first : first + BATCH_ROWS]
+            encode_stored(self.inputs, part)
+            yield slice(first, first + len(part)), self.inputs.state.batch
+
+    def matrix(self, rows: Ints, columns: Ints) -> Singles:
+        """Some columns of `Row.z`, as (n_rows, n_columns padded to whole lanes)."""
+        Z = zeros((len(rows), padded(len(columns))))
+        for part, batch in self.batches(rows):
+            Z[part, : len(columns)] = batch.z[: part.stop - part.start, columns]
+        return Z
+
+    @cached_property
+    def preview(self) -> Singles:
+        """All of `Row.z`, for some rows that are drawn as in `sample`."""
+        width = self.inputs.state.batch.z.shape[1]
+        return self.matrix(self.sample(_PREVIEW_ROWS).rows, np.arange(width))
+
+    def useful(self, most: int) -> Ints:
+        """At most so many varied columns, without the history features that say little of the targets."""
+        Z, targets = self.preview[:, self.varied], self.sample(_PREVIEW_ROWS).targets
+        wanted = (targets[:, None] == np.unique(targets)[:16]) * 1.0 if self.n_classes else targets[:, None]
+        links = (((Z - Z.mean(axis=0)) / Z.std(axis=0)).T @ (wanted - wanted.mean(axis=0)) / len(Z)) ** 2
+        strengths = links.sum(axis=1) / (wanted.var(axis=0).sum() + 1e-9) + (self.varied >= HISTORY_WIDTH)
+        ranked = np.argsort(-strengths, kind="stable")[:most]
+        return np.sort(self.varied[ranked[strengths[ranked] > 8 / len(Z)]])
+
+    @cached_property
+    def varied(self) -> Ints:
+        """The columns of `Row.z` that are not constant."""
+        return np.flatnonzero(self.preview.min(axis=0) < self.preview.max(axis=0))
