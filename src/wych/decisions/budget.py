@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.decisions.policy import Allowance
+from wych.kernels.hashing import mix
 from wych.kernels.jit import Floats, kernel
 
 _BINS = 1024
@@ -36,12 +37,12 @@ class Budget(NamedTuple):
     state: Floats  # (6,)
 
 
-def new_budget(allowance: Allowance | None, memory: float, slack: float, credit: float = 0) -> Budget:
-    """Start a budget. `memory`, `slack` and the first `credit` are counted in flags."""
+def new_budget(allowance: Allowance | None, memory: float, slack: float) -> Budget:
+    """Start a budget. `memory` and `slack` are counted in flags."""
     if allowance is None:
         return Budget(np.zeros(0), np.zeros(6))
     rate = allowance.flags / (allowance.period or 1)
-    return Budget(np.zeros(_BINS), np.array([rate, memory / rate, slack, 1.0, 0.0, credit]))
+    return Budget(np.zeros(_BINS), np.array([rate, memory / rate, slack, 1.0, 0.0, 0.0]))
 
 
 def least_score(budget: Budget, allowances: float) -> float:
@@ -53,6 +54,12 @@ def least_score(budget: Budget, allowances: float) -> float:
     level = _BINS - 1 - np.searchsorted(mass[::-1].cumsum(), allowances * allowed)
     place = level / (_BINS / 2) - 1
     return float(np.exp(min(_SCALE * place / (1 - abs(place)), 700))) if level > 0 else 0.0
+
+
+@kernel()
+def draw(seed: int, purpose: int, row: int) -> float:
+    """Give a number from 0 to 1, which depends on nothing but its arguments."""
+    return (mix(mix(seed, purpose), row) >> 10) / 2.0**53
 
 
 @kernel()

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from wych.core.buffer import LOWER, PREDICTION, UPPER, StreamBuffer
+from wych.core.buffer import PREDICTION, StreamBuffer
 from wych.core.layout import Layout
 from wych.core.state import Stateful, Tree, as_tree, from_tree, grown
-from wych.decisions.budget import CREDIT, Budget, chance_of_flag, elapse, least_score, new_budget
-from wych.decisions.policy import Allowance, Policy
+from wych.decisions.alerts import Alerts, new_alerts, raise_alerts
+from wych.decisions.asks import Asks, ask_for_labels, new_asks
+from wych.decisions.budget import least_score
+from wych.decisions.policy import Policy
 from wych.decisions.rows import Decisions
 from wych.decisions.rules import (
     COUNT,
@@ -24,14 +26,11 @@ from wych.decisions.rules import (
     with_keys,
 )
 from wych.errors import DataError
-from wych.kernels.hashing import mix
 from wych.kernels.jit import Floats, kernel
 from wych.kernels.pinned import Pinned
 
 # Balancing treats no class as rarer than this, as tiny probabilities are too rough to scale up further.
 _RAREST = 0.01
-# This share of the asks falls at random, so that every row has a chance and the metrics can be weighted.
-_RANDOM_ASKS = 0.2
 _TINY = 1e-30
 
 
@@ -42,27 +41,12 @@ class Choosing(NamedTuple):
     named: bool  # whether the user named the positive class, which may not have come yet
     threshold: float  # NaN for none
     balance: bool
-    timed: bool  # whether alerts are allowed by time, and not by rows
-    valued: bool  # whether they rank by probability times value
-    ask: float
-    seed: int
 
 
 class State(NamedTuple):
     rules: Rules
-    alerts: Budget
-    asks: Budget
-    clock: Floats  # (1,) the latest time that a row had, or NaN
-
-
-def _alert_budget(policy: Policy) -> Budget:
-    allowance = policy.allowance
-    each_period = allowance.flags if allowance and allowance.period else 0
-    return new_budget(allowance, memory=max(3 * each_period, 150), slack=max(each_period / 2, 20))
-
-
-def _ask_budget(policy: Policy) -> Budget:
-    return new_budget(None if policy.ask is None else Allowance(policy.ask), memory=100, slack=20)
+    alerts: Alerts
+    asks: Asks
 
 
 class Decider(Stateful):
@@ -72,8 +56,8 @@ class Decider(Stateful):
         self._policy = policy
         self._layout: Layout = ()
         self._classes: Sequence[Any] = ()
-        rules, clock = empty_rules(policy.regression), np.full(1, np.nan)
-        self._pinned = Pinned(State(rules, _alert_budget(policy), _ask_budget(policy), clock))
+        rules = empty_rules(policy.regression)
+        self._pinned = Pinned(State(rules, new_alerts(policy.allowance), new_asks(policy.ask)))
         self._aim()
 
     def _replace(self, **parts: Any) -> None:
@@ -86,19 +70,16 @@ class Decider(Stateful):
             named=policy.positive is not None,
             threshold=np.nan if policy.threshold is None else float(policy.threshold),
             balance=bool(policy.balance),
-            timed=policy.needs_times,
-            valued=policy.alert_value is not None,
-            ask=float(policy.ask or 0),
-            seed=int(policy.seed),
         )
+        self._timed, self._valued = policy.needs_times, policy.alert_value is not None
 
     def configure(self, policy: Policy) -> None:
         """Follow another policy from the next row on. A budget that changes starts afresh."""
         old, self._policy = self._policy, policy
         if (old.alerts, old.alert_value) != (policy.alerts, policy.alert_value):
-            self._replace(alerts=_alert_budget(policy))
+            self._replace(alerts=new_alerts(policy.allowance))
         if old.ask != policy.ask:
-            self._replace(asks=_ask_budget(policy))
+            self._replace(asks=new_asks(policy.ask))
         self._aim()
 
     def reshape(self, layout: Layout, classes: Sequence[Any]) -> None:
@@ -117,7 +98,12 @@ class Decider(Stateful):
 
     def process(self, buffer: StreamBuffer, decisions: Pinned[Decisions], start: int, stop: int) -> None:
         """Work through records `start` to `stop`, which the model and the monitors have been through."""
-        _process(buffer.pinned, decisions, self._pinned, self._choosing, start, stop)
+        arrays, policy = (buffer.pinned, decisions, self._pinned), self._policy
+        _process(*arrays, self._choosing, start, stop)
+        if policy.alerts is not None and len(self._classes) > 1:
+            raise_alerts(*arrays, self._timed, self._valued, policy.seed, start, stop)
+        if policy.ask is not None:
+            ask_for_labels(*arrays, float(policy.ask), policy.seed, start, stop)
 
     def may_alert(self, buffer: StreamBuffer, decisions: Pinned[Decisions]) -> Callable[[int], bool]:
         """Give a quick test of a slot that the model has answered, which passes nearly all coming alerts.
@@ -125,14 +111,22 @@ class Decider(Stateful):
         It goes by the scores so far, so take a new one every 1,000 rows or so, and after `reshape`.
         """
         state, choosing = self._pinned.state, self._choosing
-        if not len(state.alerts.mass) or len(self._classes) < 2 or (choosing.named and choosing.positive < 0):
+        if (
+            self._policy.alerts is None
+            or len(self._classes) < 2
+            or (choosing.named and choosing.positive < 0)
+        ):
             return lambda _: False
-        answers, values, least = buffer.pending.answers, decisions.state.value, least_score(state.alerts, 3)
+        answers, values, least = (
+            buffer.pending.answers,
+            decisions.state.value,
+            least_score(state.alerts.budget, 3),
+        )
         usual, positive = int(state.rules.seen.argmax()), choosing.positive
 
         def test(slot: int) -> bool:
             risk = answers.item(slot, positive) if positive >= 0 else 1 - answers.item(slot, usual)
-            return risk * values.item(slot) >= least if choosing.valued else risk >= least * (1 - risk)
+            return risk * values.item(slot) >= least if self._valued else risk >= least * (1 - risk)
 
         return test
 
@@ -208,55 +202,11 @@ def _risk(probabilities: Floats, rules: Rules, choosing: Choosing) -> float:
 
 
 @kernel()
-def _draw(choosing: Choosing, row: int, purpose: int) -> float:
-    """Give a number from 0 to 1, which depends on nothing but its arguments."""
-    return (mix(mix(choosing.seed, purpose), row) >> 10) / 2.0**53
-
-
-@kernel()
-def _alert(state: State, choosing: Choosing, row: int, risk: float, value: float, time: float) -> bool:
-    ticks = 1.0
-    if choosing.timed:
-        ticks = time - state.clock[0] if time > state.clock[0] else 0.0
-        state.clock[0] = np.fmax(state.clock[0], time)
-    elapse(state.alerts, ticks)
-    score = risk * value if choosing.valued else risk / max(1 - risk, 1e-15)
-    if not score > 0:
-        return False
-    alert = _draw(choosing, row, 0) < chance_of_flag(state.alerts, np.log(score), 1.0)
-    state.alerts.state[CREDIT] -= alert
-    return alert
-
-
-@kernel()
-def _doubt(answers: Floats, n_classes: int) -> float:
-    """Say how much a row's label may teach, on a log scale: by the margin, or by the interval's width."""
-    if not n_classes:
-        width = answers[UPPER] - answers[LOWER]
-        return np.log(width) if 0 < width < np.inf else 0.0
-    first, second = 0.0, 0.0
-    for number in range(n_classes):
-        first, second = max(first, answers[number]), max(second, min(first, answers[number]))
-    return np.log(max(second, _TINY) / max(first - second, 1e-3))
-
-
-@kernel()
-def _chance_of_ask(state: State, choosing: Choosing, answers: Floats, novel: bool) -> float:
-    if choosing.ask == 1:
-        return 1.0
-    elapse(state.asks, 1.0)
-    doubt = 10.0 if novel else _doubt(answers, len(state.rules.seen))
-    least = _RANDOM_ASKS * choosing.ask
-    return least + (1 - least) * chance_of_flag(state.asks, doubt, 1 - _RANDOM_ASKS)
-
-
-@kernel()
 def _process(buffer: Any, decided: Pinned, pinned: Pinned, choosing: Choosing, start: int, stop: int) -> None:
     records, pending = buffer.state
-    decisions, state = decided.state, pinned.state
-    rules = state.rules
+    decisions, rules = decided.state, pinned.state.rules
     for record in range(start, stop):
-        row, slot, target = records.row[record], records.slot[record], records.target[record]
+        slot, target = records.slot[record], records.target[record]
         if not np.isnan(target):
             learn_label(rules, pending.values[slot], target, records.weight[record])
             continue
@@ -268,11 +218,4 @@ def _process(buffer: Any, decided: Pinned, pinned: Pinned, choosing: Choosing, s
         decisions.last[slot], decisions.usual[slot] = rules.past[LAST], rules.past[USUAL]
         decisions.median[slot] = median(rules)
         decisions.key_last[slot] = key_last(rules, pending.values[slot])
-        alert, ask, chance = False, False, 1.0
-        if decisions.tested[slot] and len(state.alerts.mass) and len(rules.seen) > 1:
-            alert = _alert(state, choosing, row, risk, decisions.value[slot], decisions.time[slot])
-        if decisions.tested[slot] and choosing.ask:
-            chance = _chance_of_ask(state, choosing, answers, pending.novel[slot])
-            ask = _draw(choosing, row, 1) < chance
-            state.asks.state[CREDIT] -= ask
-        decisions.alert[slot], decisions.ask[slot], decisions.chance[slot] = alert, ask, chance
+        decisions.alert[slot], decisions.ask[slot], decisions.chance[slot] = False, False, 1.0
