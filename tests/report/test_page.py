@@ -11,7 +11,7 @@ from tests.report.results import CASES, case, rare_stream, result_of, stories, w
 from wych.metrics.totals import Totals
 from wych.report import render
 from wych.report.alerts import thresholds
-from wych.report.changes import Changes
+from wych.report.changes import Changes, stories_of
 from wych.report.text import summary_lines
 from wych.report.timeline import Timeline
 
@@ -164,6 +164,11 @@ def test_the_worst_changes_come_first_with_their_endings():
         f"Incident {n} is over." for n in range(34, 0, -7)
     ]
     assert [s.events[1]["group"] for s in told["novel_class"]] == [39, 38, 37, 36]
+
+
+def test_an_ending_belongs_to_the_incident_with_its_onset():
+    first, ending, _, _, second, *_ = stories(2, "a", "new")
+    assert [story.events for story in stories_of([first, second, ending])] == [[second], [first, ending]]
 
 
 def test_an_ending_whose_beginning_was_dropped_is_listed():

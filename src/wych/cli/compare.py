@@ -23,6 +23,7 @@ def compare(
     report: Path = Path("wych-comparison.html"),
     limit: int | None = None,
     task: Literal["classification", "regression"] | None = None,
+    positive: str | None = None,
     seed: int | None = None,
     json: bool = False,
     labels: Labels = None,
@@ -46,6 +47,8 @@ def compare(
         Stop after this many rows.
     task
         What the target holds. Chosen from its first values if left out.
+    positive
+        The class that matters. If it is rare, the models are ranked by how well they find it.
     seed
         Seeds every random draw. The default is 0.
     json
@@ -64,7 +67,7 @@ def compare(
         files=files,
         target=target,
         limit=limit,
-        model=ModelOptions(task=task, seed=seed),
+        model=ModelOptions(task=task, positive=positive, seed=seed),
         outputs=OutputOptions(report=report),
         **{name: group for name, group in groups.items() if group is not None},  # type: ignore[arg-type]
     )

@@ -111,17 +111,11 @@ class Decider(Stateful):
         It goes by the scores so far, so take a new one every 1,000 rows or so, and after `reshape`.
         """
         state, choosing = self._pinned.state, self._choosing
-        if (
-            self._policy.alerts is None
-            or len(self._classes) < 2
-            or (choosing.named and choosing.positive < 0)
-        ):
+        awaited = choosing.named and choosing.positive < 0
+        if self._policy.alerts is None or len(self._classes) < 2 or awaited:
             return lambda _: False
-        answers, values, least = (
-            buffer.pending.answers,
-            decisions.state.value,
-            least_score(state.alerts.budget, 3),
-        )
+        answers, values = buffer.pending.answers, decisions.state.value
+        least = least_score(state.alerts.budget, 3)
         usual, positive = int(state.rules.seen.argmax()), choosing.positive
 
         def test(slot: int) -> bool:

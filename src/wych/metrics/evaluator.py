@@ -45,7 +45,7 @@ class Evaluator(Stateful):
         self.regression, self.origin = regression, origin
         self._first_counted = origin
         self._experts: list[dict[str, float]] = []  # the model's weights at each stop
-        books = empty_tally(), empty_history(origin), np.zeros(3), np.zeros((N_PREDICTORS, 2))
+        books = empty_tally(), empty_history(origin), np.zeros(scoring.N_HABITS), np.zeros((N_PREDICTORS, 2))
         self._books = Pinned(scoring.Books(*books))
         self._labelling: tuple[Any, scoring.Labelling | None] = None, None  # and what it was made from
         self._spellings: Floats | None = None

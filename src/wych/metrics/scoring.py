@@ -12,16 +12,17 @@ from wych.metrics import tally as t
 from wych.metrics.history import SAMPLES_A_WINDOW, History
 from wych.metrics.tally import LEAST_PROBABILITY, Tally, rank_bin
 
-ASKED_LABELS, UNASKED_LABELS, LEAN = range(3)
+# Recent labels by id, of rows that were asked for and of others; the rows that those span, and the newest
+# one; and how far a baseline's probabilities have leaned to the model's second class rather than its first.
+ASKED_LABELS, UNASKED_LABELS, ROWS_PASSED, NEWEST_ROW, LEAN = range(N_HABITS := 5)
+_NEARLY_ALL = 0.6
 _KEEP = 0.9995  # of the counts of labels, at each one
 
 
 class Books(NamedTuple):
     tally: Tally
     history: History
-    # (3,) recent labels by id, of rows that were asked for and of others; and how far the baseline's
-    # probabilities have leaned to the model's second class rather than its first
-    habits: Floats
+    habits: Floats  # (N_HABITS,)
     losses: Floats  # (N_PREDICTORS, 2) room for one row's
 
 
@@ -51,22 +52,26 @@ def count_arrivals(buffer: Any, decided: Pinned, books: Pinned, slots: Ints) -> 
 
 
 @kernel()
-def _weigh(decisions: Decisions, slot: int, habits: Floats, ask: float) -> float:
+def _weigh(decisions: Decisions, row: int, slot: int, habits: Floats, ask: float) -> float:
     """Weight a row by the inverse of its chance of a label, so that the metrics speak for all rows.
 
     A row that was asked for stands for those like it that were not, as far as those get no labels.
     """
     if decisions.labelled[slot] or not 0 < ask < 1:
         return 1.0
-    habits[ASKED_LABELS] = _KEEP * habits[ASKED_LABELS] + decisions.ask[slot]
-    habits[UNASKED_LABELS] = _KEEP * habits[UNASKED_LABELS] + (not decisions.ask[slot])
+    passed = min(max(row - habits[NEWEST_ROW], 0), 10 / ask)  # A long gap is a pause, or the start.
+    habits[NEWEST_ROW] = max(habits[NEWEST_ROW], row)
+    for kind, count in enumerate((1.0 * decisions.ask[slot], 1.0 - decisions.ask[slot], passed)):
+        habits[kind] = _KEEP * habits[kind] + count
     if not decisions.ask[slot]:
         return 1.0
-    # Were all rows labelled, these two would be about equal. Until they clearly differ, weight nothing.
-    asked, unasked = habits[ASKED_LABELS], habits[UNASKED_LABELS] * ask / (1 - ask)
-    if unasked + 10 > 0.6 * (asked + 10):
-        return 1.0
-    return 1 + (1 / decisions.chance[slot] - 1) * (1 - unasked / asked)
+    # The share of other rows that get labels. A burst of asks lowers the first estimate, and labels
+    # that come out of order the second.
+    asked, unasked = habits[ASKED_LABELS], habits[UNASKED_LABELS]
+    labelled = max(
+        unasked * ask / (asked * (1 - ask)), (unasked + 1) / max(habits[ROWS_PASSED] - asked + 1, 1)
+    )
+    return 1.0 if labelled > _NEARLY_ALL else 1 + (1 / decisions.chance[slot] - 1) * (1 - labelled)
 
 
 @kernel()
@@ -231,7 +236,7 @@ def score(
         slot, truth = slots[at], truths[at]
         if np.isnan(truth):
             continue
-        weight = _weigh(decisions, slot, books.habits, labelling.ask) if sign > 0 else -1.0
+        weight = _weigh(decisions, rows[at], slot, books.habits, labelling.ask) if sign > 0 else -1.0
         if np.isnan(decisions.choice[slot]) or np.isnan(decisions.last[slot]):
             sums[t.UNANSWERED] += sign
             continue

@@ -59,10 +59,13 @@ def stories_of(events: Iterable[Any]) -> list[Story]:
     newest: dict[tuple[Any, ...], Story] = {}
     for event in events:
         subject = _kind_of(event), event.get("key"), event.get("group"), event.get("source", "stream")
-        if event["kind"] not in _SEQUELS or subject not in newest:
-            stories.append(Story([]))
-            newest[subject] = stories[-1]
-        newest[subject].events.append(event)
+        # An incident may end after the next has begun, and then its onset tells which it was.
+        subjects = [(*subject, event.get("onset")), subject]
+        story = next(filter(None, map(newest.get, subjects)), None) if event["kind"] in _SEQUELS else None
+        if story is None:
+            stories.append(story := Story([]))
+            newest |= dict.fromkeys(subjects, story)
+        story.events.append(event)
     return sorted(stories, key=lambda story: (story.severity, story.start), reverse=True)
 
 

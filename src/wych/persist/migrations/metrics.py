@@ -10,6 +10,7 @@ from wych.decisions.decider import Decider
 from wych.decisions.policy import Policy
 from wych.decisions.rows import empty_decisions
 from wych.metrics import tally as t
+from wych.metrics.scoring import N_HABITS
 
 # The places in format 2's `sums`. Its windows held the first five.
 _SCORED, _LOSS, _LAST_LOSS, _USUAL_LOSS, _COVERED, _BOUNDED, _WIDTH, _UNANSWERED, _LOG_LOSS = range(9)
@@ -68,4 +69,4 @@ def _scores_from_2(old: Tree, n_rows: int) -> Tree:
     history["losses"][:, _PREDICTORS, t.ERROR] = windows[:, _ERRORS]
     history["losses"][windows[:, _SCORED] > 0, : t.BASELINE, t.SHARP] = np.nan  # They were not kept.
     plain = {"regression": old["regression"], "experts": old["experts"], "first_counted": n_rows}
-    return plain | {"tally": tally, "history": history, "habits": np.zeros(3)}
+    return plain | {"tally": tally, "history": history, "habits": np.zeros(N_HABITS)}
