@@ -4,7 +4,7 @@ import numpy as np
 
 import wych
 from wych.core.buffer import OLDEST
-from wych.models.protocol import Learner
+from wych.models.protocol import Learner, Reason
 
 
 def numbered(first, stop):
@@ -43,6 +43,10 @@ class Spy(Learner):
     def answer(self, values, age=OLDEST):
         self.ages.append(age)
         return np.full((len(values), len(self.classes)), 1 / max(len(self.classes), 1))
+
+    def reasons(self, values, choice, n_reasons, spell, answer=None, cache=None):
+        said = [f"after {self.log[-1]}", f"for {self.classes[choice]}", f"{spell('shop', values[-1])}"]
+        return [Reason(text, (), 1.0) for text in said[:n_reasons]]
 
     def begin_table(self, n_rows):
         self.tables.append((n_rows, len(self.log)))

@@ -6,6 +6,7 @@ from typing import Annotated, Any, NamedTuple, get_origin
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from wych.core.buffer import NO_GROUP
 from wych.job.settings import Settings
@@ -52,6 +53,8 @@ class Answers:
         announced group, or -1.
     alert, ask : ndarray of bool
         Whether the row is within the budget of `alerts`, and whether its label is asked for.
+    reasons : ndarray of object
+        For each row that was explained a list of sentences, the strongest first, and else None.
     levels : tuple of float
         The job's `quantiles`.
     quantiles : ndarray of shape (n_rows, n_levels)
@@ -69,6 +72,9 @@ class Answers:
     group: Annotated[Ints | None, _Column(pa.int64(), NO_GROUP, _for_classes)] = None
     alert: Annotated[Bools | None, _Column(pa.bool_(), False, lambda settings: settings.alerts)] = None
     ask: Annotated[Bools | None, _Column(pa.bool_(), False, lambda settings: settings.ask)] = None
+    reasons: Annotated[
+        NDArray[Any] | None, _Column(pa.list_(pa.string()), None, lambda settings: settings.explain)
+    ] = None
     levels: tuple[float, ...] = ()
     quantiles: Floats | None = None
 
@@ -139,6 +145,8 @@ class Answers:
         columns |= {name: vars(self)[name] for name in _COLUMNS if vars(self)[name] is not None}
         if self.group is not None:
             columns["group"] = pa.array(self.group, mask=self.group == NO_GROUP)
+        if self.reasons is not None:
+            columns["reasons"] = pa.array(self.reasons, _COLUMNS["reasons"].kind)
         if self.quantiles is not None:
             columns |= dict(zip(_quantile_names(self.levels), self.quantiles.T, strict=True))
         if self.probabilities is not None:

@@ -12,9 +12,11 @@ import numpy as np
 from wych.columns.frames import as_table
 from wych.columns.options import ColumnOptions
 from wych.columns.schema import SchemaInferrer
+from wych.columns.table import Table
 from wych.columns.targets import Classes
 from wych.core.buffer import OLDEST, PREDICTION
 from wych.core.guard import guarded, locked
+from wych.core.layout import CALENDAR
 from wych.core.stage import Event
 from wych.core.state import Stateful, Tree
 from wych.decisions.policy import Policy
@@ -23,16 +25,17 @@ from wych.job import checks, sources
 from wych.job.answers import Answers
 from wych.job.backlog import Backlog
 from wych.job.batch import Batch, label_batch, make_batch
-from wych.job.intake import Accepted, Intake
+from wych.job.intake import Accepted, Intake, Wanted
 from wych.job.labels import encode_label
 from wych.job.loop import Loop, Mode
 from wych.job.pending import matching
-from wych.job.settings import Settings
+from wych.job.settings import Settings, check_explain
 from wych.kernels.jit import Bools, Floats
 from wych.metrics.evaluator import Evaluator
 from wych.metrics.result import Result
 from wych.metrics.tally import Tally
-from wych.models.protocol import Learner
+from wych.models.default.keys import parse_keys
+from wych.models.protocol import Learner, Reason
 
 _FIXED = {"task", "model", "parameters", "seed", "watch"}
 
@@ -43,6 +46,11 @@ class Outcome(NamedTuple):
     answers: Answers  # one for each record that is a row
     events: list[Event]  # those that it raised
     fates: Sequence[str | None] = ()  # what became of each record's label; see `matching.FATES`
+
+
+class Explained(NamedTuple):
+    prediction: Any
+    reasons: list[Reason]  # each with its `text`, `columns` and `strength`, the strongest first
 
 
 class Job(Stateful):
@@ -85,6 +93,8 @@ class Job(Stateful):
         Ask for the labels of about this share of the rows. `replay` learns only those.
     quantiles : list of float, optional
         For regression, the levels of the quantiles to give, such as `[0.1, 0.5, 0.9]`.
+    explain : int, default=0
+        Give each row's strongest reasons, so many of them. With `alerts`, only the alerts get reasons.
     baseline : str, optional
         A column of another model's predictions or probabilities. It is scored, and is no feature.
     watch : bool, default=True
@@ -115,9 +125,9 @@ class Job(Stateful):
         threads: int = 1,
         **settings: Any,
     ) -> None:
-        self._assemble(
-            Settings(**settings), SchemaInferrer(columns or ColumnOptions()), Classes(merge_spellings)
-        )
+        checked = Settings(**settings)
+        options = _with_keys(columns or ColumnOptions(), checked)
+        self._assemble(checked, SchemaInferrer(options), Classes(merge_spellings))
         self.configure(threads=threads)
 
     def _assemble(
@@ -368,15 +378,21 @@ class Job(Stateful):
         return self._loop.join.standings(checks.as_ids(ids))
 
     @guarded
-    def process(self, batch: Batch, probabilities: bool = True, *, live: bool = False) -> Outcome:
+    def process(
+        self, batch: Batch, probabilities: bool = True, *, live: bool = False, explain: int = 0
+    ) -> Outcome:
         """Take a batch of rows and labels, as `replay` does. Errors name the batch's source and lines.
 
         If the stream is `live`, a row whose id is known was sent again. It is answered, but counts
         only for its label. And every label is learned, whether or not it was asked for.
+        `explain` gives every row of this batch that many reasons, whatever the job's setting.
         """
         mode: Mode = "live" if live else "replay"
+        check_explain(explain)
+        only_alerts = not explain and self.settings.alerts is not None
+        wanted = Wanted(probabilities, explain or self.settings.explain, only_alerts)
         n_events, n_rows, records = self.n_events, self.n_rows, self._intake.accept(batch, mode)
-        answers = self._intake.stream(records, mode, probabilities)
+        answers = self._intake.stream(records, mode, wanted)
         if self.n_rows > n_rows:
             self._backlog.restart()
         fates = np.array(matching.FATES, object)[records.fates].tolist()
@@ -391,25 +407,31 @@ class Job(Stateful):
 
     # Learning without scores, and predicting without learning
 
-    def _check_examples(self, rows: Any, y: Any, weights: Any) -> Accepted:
+    def _examples(self, batch: Batch) -> Accepted:
         """Drop the rows of weight 0."""
-        examples = self._intake.accept(make_batch(rows, y, weights=weights), "learn")
+        examples = self._intake.accept(batch, "learn")
         weights = examples.inputs.weights
         return examples if weights.all() else examples.part(np.flatnonzero(weights))
 
-    @guarded
     def learn(self, rows: Any, y: Any, weights: Any = None) -> None:
         """Learn labelled rows in order, with no delay and no scoring."""
-        examples = self._check_examples(rows, y, weights)
+        self._learn(make_batch(rows, y, weights=weights))  # Ctrl-C is not held back while that is made.
+
+    @guarded
+    def _learn(self, batch: Batch) -> None:
+        examples = self._examples(batch)
         self._backlog.restart()
         self._intake.take(examples, "learn")
 
-    @guarded
     def fit(self, rows: Any, y: Any, weights: Any = None) -> None:
         """Learn a table whose order means nothing. The job must be new."""
+        self._fit(make_batch(rows, y, weights=weights))
+
+    @guarded
+    def _fit(self, batch: Batch) -> None:
         if self.n_rows:
             raise UsageError("only a new job can fit a table. Use learn, or make another job.")
-        examples = self._check_examples(rows, y, weights)
+        examples = self._examples(batch)
         self._backlog.restart(OLDEST)
         self._intake.fit(
             examples.part(np.random.default_rng(self.settings.seed).permutation(len(examples.fates)))
@@ -436,14 +458,27 @@ class Job(Stateful):
         if label == label:
             self._backlog.learn(x)
 
-    @guarded
-    def predict(self, rows: Any, age: int = OLDEST, probabilities: bool = True) -> Answers:
+    def predict(
+        self, rows: Any, age: int = OLDEST, probabilities: bool = True, *, explain: int = 0
+    ) -> Answers:
         """Answer rows independently of each other, changing nothing.
 
         `age` counts the rows since the newest labelled one. By default, the answers owe nothing
-        to the order of the stream.
+        to the order of the stream. `explain` gives each row that many `reasons`.
         """
-        return self._intake.predict(as_table(rows), age, probabilities)
+        check_explain(explain)
+        return self._predict(as_table(rows), age, Wanted(probabilities, explain))
+
+    @guarded
+    def _predict(self, table: Table, age: int, wanted: Wanted) -> Answers:
+        return self._intake.predict(table, age, wanted)
+
+    @guarded
+    def explain_one(self, x: Mapping[Any, Any], n_reasons: int = 3) -> Explained:
+        """Predict a row as `predict` does, and give the strongest reasons for that. Changes nothing."""
+        check_explain(n_reasons)
+        answers = self.predict(table := as_table([x]))
+        return Explained(answers.predictions[0], self._intake.reasons(table, answers, 0, n_reasons))
 
     def _answer_one(self, x: Mapping[Any, Any]) -> Floats:
         return self._loop.stages.learner.answer(self.columns.peek_one(x)[None], self._backlog.ask(x))
@@ -468,6 +503,14 @@ class Job(Stateful):
         """Give each known class its probability."""
         with self._lock:
             return dict(zip(self._loop.stages.classes, self._answer_one(x)[0].tolist(), strict=False))
+
+
+def _with_keys(options: ColumnOptions, settings: Settings) -> ColumnOptions:
+    """Make the columns that are named as keys categories, or they might be left out as identifiers."""
+    keys = parse_keys(settings.parameters.get("keys")) if settings.model == "default" else None
+    told = {*options.ignore, *options.categorical, *options.numeric}
+    names = [name for key in keys or () for name in key if name not in told and not name.endswith(CALENDAR)]
+    return replace(options, categorical=(*options.categorical, *dict.fromkeys(names)))
 
 
 def _without(x: Any, name: str) -> Any:

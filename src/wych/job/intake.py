@@ -22,10 +22,23 @@ from wych.job.labels import encode_labels
 from wych.job.loop import Loop, Mode, amounts_in
 from wych.job.pending.join import as_inputs, part_of
 from wych.job.pending.matching import Inputs
+from wych.job.reasons import Explainer, speller
 from wych.kernels.jit import Floats, Ints
+from wych.models.protocol import Reason
 from wych.monitors import fill_quantiles, with_reference
 
 _CELLS_AT_ONCE, _ROWS_AT_ONCE = 1 << 21, 1 << 13
+
+
+class Wanted(NamedTuple):
+    """What a call wants besides the predictions."""
+
+    probabilities: bool = False
+    n_reasons: int = 0
+    only_alerts: bool = False  # whether the other rows get no reasons
+
+
+_NOTHING = Wanted()
 
 
 class Accepted(NamedTuple):
@@ -86,17 +99,17 @@ class Intake:
         counted = np.ones(len(batch), np.bool_) if batch.weights is None else batch.weights > 0
         return replace(batch, ids=self._loop.n_rows - 1 + np.cumsum(counted))
 
-    def stream(self, records: Accepted, mode: Mode, probabilities: bool) -> Answers:
+    def stream(self, records: Accepted, mode: Mode, wanted: Wanted) -> Answers:
         """Take records as part of the stream, and answer the rows among them."""
         resent = self._mark_resent(records.inputs) if mode == "live" else None
-        if parts := self.take(records, mode, probabilities):
+        if parts := self.take(records, mode, wanted):
             answers = Answers.joined(parts)
         else:
             nothing = np.zeros((0, self._loop.store.widths.answers))
-            answers = self.decide(nothing, probabilities).completed(self._loop.settings)
+            answers = self.decide(nothing, wanted.probabilities).completed(self._loop.settings)
         if resent is None or not len(resent):
             return answers
-        again = self._answer_aside(records.features[resent], probabilities)
+        again = self._answer_aside(records.features[resent], wanted)
         return Answers.gathered([answers, again], [np.flatnonzero(records.inputs.is_row), resent])
 
     def _mark_resent(self, inputs: Inputs) -> Ints:
@@ -111,7 +124,7 @@ class Intake:
         inputs.is_row[rows], inputs.weights[rows] = False, 1  # The waiting row has its weight already.
         return rows
 
-    def take(self, records: Accepted, mode: Mode, probabilities: bool = False) -> list[Answers]:
+    def take(self, records: Accepted, mode: Mode, wanted: Wanted = _NOTHING) -> list[Answers]:
         """Hand records to the loop, but for rows of weight 0, which are only answered."""
         inputs, parts = records.inputs, list[Answers]()
         aside = inputs.is_row & (inputs.weights == 0)
@@ -119,12 +132,12 @@ class Intake:
         for first, end in pairwise([0, *edges.tolist(), len(aside)]):
             for span in self._spans(first, end, records.features):
                 if aside[first]:
-                    parts.append(self._answer_aside(records.features[span], probabilities))
+                    parts.append(self._answer_aside(records.features[span], wanted))
                 else:
-                    parts += self._type_and_take(records.part(span), mode, probabilities)
+                    parts += self._type_and_take(records.part(span), mode, wanted)
         return parts
 
-    def _type_and_take(self, records: Accepted, mode: Mode, probabilities: bool) -> list[Answers]:
+    def _type_and_take(self, records: Accepted, mode: Mode, wanted: Wanted) -> list[Answers]:
         """Type rows, and hand them to the loop in runs of one layout. A label goes with the row before it."""
         loop, parts, rows = self._loop, list[Answers](), records.inputs.is_row.nonzero()[0]
         n_records, n_taken = len(records.fates), 0
@@ -133,7 +146,10 @@ class Intake:
             loop.take(np.zeros((0, 0)), labels.inputs, mode, labels.fates)
         if not len(rows):
             return parts
-        blocks = self._columns.observe(records.features if len(rows) == n_records else records.features[rows])
+        table, explainer = records.features if len(rows) == n_records else records.features[rows], None
+        blocks = self._columns.observe(table)
+        if wanted.n_reasons:
+            loop.explainer = explainer = Explainer(self._columns, table, loop.n_rows, *wanted[1:])
         try:
             for values, layout in blocks:
                 loop.adopt(layout)
@@ -143,10 +159,11 @@ class Intake:
                 if mode == "learn" and len(values) == 1:
                     loop.learn_one(values[0], inputs.labels.item(0), inputs.weights.item(0))
                 else:
-                    parts += loop.take(values, inputs, mode, fates, extras, probabilities)
+                    parts += loop.take(values, inputs, mode, fates, extras, wanted.probabilities)
         finally:
+            loop.explainer = None
             loop.adopt(self._columns.layout)  # After an interrupt, the columns may be ahead.
-        return parts
+        return [replace(Answers.joined(parts), reasons=explainer.reasons)] if explainer else parts
 
     def fit(self, examples: Accepted) -> None:
         """Learn a shuffled table, every row of it with the columns' final roles."""
@@ -178,16 +195,34 @@ class Intake:
         finally:
             self._loop.adopt(self._columns.layout)
 
-    def predict(self, table: Table, age: int, probabilities: bool) -> Answers:
+    def predict(self, table: Table, age: int, wanted: Wanted) -> Answers:
         """Answer rows independently, as `Job.predict` does."""
         learner, table = self._loop.stages.learner, table.without([self._loop.settings.baseline])
         spans = self._spans(0, max(len(table), 1), table)
         blocks = (learner.answer(self._columns.peek(table[span]), age) for span in spans)
-        return Answers.joined([self.decide(block, probabilities) for block in blocks])
+        answers = Answers.joined([self.decide(block, wanted.probabilities) for block in blocks])
+        if wanted.n_reasons:
+            answers.reasons = np.full(len(table), None)
+            for at in () if wanted.only_alerts else range(len(table)):
+                allow_interrupt()
+                answers.reasons[at] = [
+                    each.text for each in self.reasons(table, answers, at, wanted.n_reasons)
+                ]
+        return answers
 
-    def _answer_aside(self, features: Table, probabilities: bool) -> Answers:
+    def reasons(self, table: Table, answers: Answers, at: int, n_reasons: int) -> list[Reason]:
+        """Explain one row of what `predict` gave."""
+        if answers[at : at + 1].predictions == [None]:
+            return []
+        values, choice = (
+            self._columns.peek(table[at : at + 1])[0],
+            0 if answers.choice is None else answers.choice.item(at),
+        )
+        return self._loop.stages.learner.reasons(values, choice, n_reasons, speller(self._columns, table, at))
+
+    def _answer_aside(self, features: Table, wanted: Wanted) -> Answers:
         """Answer rows that are no part of the stream, with all the columns of those that are."""
-        return self.predict(features, self._loop.n_delayed, probabilities).completed(self._loop.settings)
+        return self.predict(features, self._loop.n_delayed, wanted).completed(self._loop.settings)
 
     def decide(self, answered: Floats, probabilities: bool = False) -> Answers:
         """Turn what `Learner.answer` gave into answers, changing nothing."""

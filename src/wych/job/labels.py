@@ -9,10 +9,13 @@ import numpy as np
 
 from wych.columns.quantities import parse_number
 from wych.columns.targets import Classes, as_list, to_amount, to_amounts
+from wych.core.guard import allow_interrupt
 from wych.decisions.policy import Policy
 from wych.errors import DataError, UsageError
 from wych.job.settings import Settings
 from wych.kernels.jit import Floats
+
+_LABELS_AT_ONCE = 1 << 14
 
 
 def encode_labels(cells: Any, targets: Classes, settings: Settings, policy: Policy, live: bool) -> Floats:
@@ -20,18 +23,24 @@ def encode_labels(cells: Any, targets: Classes, settings: Settings, policy: Poli
 
     In a `live` stream, a word is also refused where all labels so far are numbers written as text.
     """
-    if settings.task == "regression":
-        return to_amounts(cells)
-    n_known, codes = len(targets.labels), targets.encode(cells)
+    labels, n_known = np.empty(len(cells)), len(targets.labels)
+    for start in range(0, len(cells), _LABELS_AT_ONCE):
+        allow_interrupt()
+        part = slice(start, start + _LABELS_AT_ONCE)
+        try:
+            labels[part] = (to_amounts if settings.task == "regression" else targets.encode)(cells[part])
+        except DataError as error:
+            error.row = None if error.row is None else start + error.row
+            raise
     for code in range(n_known, len(targets.labels)):
         try:
             _check_new_class(targets, code, settings, live)
         except DataError as error:
-            error.row = int(np.argmax(codes == code))
+            error.row = int(np.argmax(labels == code))
             raise
     if len(targets.labels) > n_known:
         policy.check_classes(targets.labels)
-    return np.where(codes < 0, np.nan, codes)
+    return labels if settings.task == "regression" else np.where(labels < 0, np.nan, labels)
 
 
 def encode_label(cell: Any, targets: Classes, settings: Settings, policy: Policy) -> float:

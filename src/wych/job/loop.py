@@ -5,6 +5,7 @@ order, the stages work through those as records, and the evaluator scores the la
 """
 
 import math
+from functools import partial
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -23,10 +24,12 @@ from wych.job.pending import matching as m
 from wych.job.pending.join import Join, as_inputs, part_of
 from wych.job.pending.matching import Inputs, Steps, Timing
 from wych.job.pending.room import LONGEST_SPACING, keep_within, measure_room
+from wych.job.reasons import Explainer
 from wych.job.settings import Settings, seconds
-from wych.job.stages import Speller, Stages
+from wych.job.stages import Stages
 from wych.kernels.jit import Bools, Floats, Ints
 from wych.metrics.evaluator import Context, Evaluator
+from wych.models.protocol import Spell
 
 Mode = Literal["replay", "live", "learn"]
 """What becomes of the labels that come with rows.
@@ -47,9 +50,7 @@ _LAZY_ROWS = 512  # how far the join and the monitors may lag behind single rows
 class Loop:
     """Work that must not depend on how rows were batched is done at reviews, after fixed counts of rows."""
 
-    def __init__(
-        self, settings: Settings, targets: Classes, spell: Speller, tree: Tree | None = None
-    ) -> None:
+    def __init__(self, settings: Settings, targets: Classes, spell: Spell, tree: Tree | None = None) -> None:
         self.targets = targets
         self.stages = Stages(settings, spell, tree and tree["stages"])
         self.store = self.stages.store
@@ -62,6 +63,7 @@ class Loop:
         self._first_assumed: int = tree["first_assumed"] if tree else 0  # in the present scores
         self._longest_spacing: int = tree["longest_spacing"] if tree else LONGEST_SPACING
         self._n_prepared = 0  # records that lie ready in the log for `learn_one`
+        self.explainer: Explainer | None = None  # for the rows that are being taken
         self._set_timing(settings)
         if tree:
             self.store.load(tree["pending"], self.n_rows - max(tree["pending"]["n_spilled"], self._oldest()))
@@ -276,8 +278,9 @@ class Loop:
         stops = (is_new | (if_asked & (rows >= first)) if asking else is_new).nonzero()[0]
         if len(stops) > 1 and not asking:  # Then only the first label of each new class needs a stop.
             stops = np.sort(stops[np.unique(labels[stops], return_index=True)[1]])
+        process = partial(self.explainer.process, stages) if self.explainer else stages.process
         for at in stops.tolist():
-            stages.process(at)
+            process(at)
             if if_asked[at]:
                 stages.drain()
                 if not self.store.decisions.state.ask[slots[at]]:
@@ -285,7 +288,7 @@ class Loop:
                     continue
             if records.target[at] < 0 and not stages.regression:
                 records.target[: len(rows)][labels == labels[at]] = self._deliver_class(int(labels[at]))
-        stages.process(len(rows))
+        process(len(rows))
         stages.drain()
 
     def _targets_of(self, labels: Floats) -> tuple[Floats, Bools]:
@@ -337,9 +340,8 @@ class Loop:
             choices, shares = decisions.choice[where], pending.answers[where]
             answers = Answers.decided(self.stages.classes, choices, shares, probabilities)
         for name in wanted_columns(self.settings):
-            if getattr(answers, name) is None:
-                source = pending if name in pending._fields else decisions
-                setattr(answers, name, getattr(source, name)[where].copy())
+            if (column := getattr(pending, name, getattr(decisions, name, None))) is not None:
+                setattr(answers, name, column[where].copy())
         return answers
 
     def learn_one(self, values: Floats, label: float, weight: float) -> None:

@@ -14,7 +14,7 @@ from wych.errors import UsageError
 _SECONDS = {"ms": 0.001, "s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _WORDS = {"second": "s", "minute": "min", "hour": "h", "day": "d", "week": "w"}
 _SECONDS |= {word + ending: _SECONDS[unit] for word, unit in _WORDS.items() for ending in ("", "s")}
-_MOST_QUANTILES = 99
+_MOST_QUANTILES, _MOST_REASONS = 99, 100
 
 
 def seconds(duration: str | timedelta) -> float:
@@ -54,6 +54,7 @@ class Settings:
     ask: float | None = None
     baseline: str | None = None
     quantiles: tuple[float, ...] = ()
+    explain: int = 0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -90,6 +91,7 @@ class Settings:
                 "a default label needs a label timeout, such as --label-timeout 30d "
                 "or, in Python, label_timeout='30d'."
             )
+        check_explain(self.explain)
         self._check_lists()
         self.policy()
 
@@ -123,6 +125,11 @@ class Settings:
     @property
     def waits_by_time(self) -> bool:
         return isinstance(self.delay, str) or self.label_timeout is not None
+
+
+def check_explain(n_reasons: Any) -> None:
+    if not (isinstance(n_reasons, Integral) and 0 <= int(n_reasons) <= _MOST_REASONS):
+        raise UsageError(f"explain must be a number of reasons from 0 to {_MOST_REASONS}, not {n_reasons!r}.")
 
 
 def _plain(value: Any) -> Any:

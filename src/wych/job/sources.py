@@ -141,23 +141,25 @@ def _collect_on_disk(parts: Iterator[Answers]) -> Answers:
         spool, blanks = stack.enter_context(TemporaryFile()), list[Answers]()
         for part in parts:
             pickle.dump(part, spool)
-            blank = replace(part, **{name: array[:0].copy() for name, array in _arrays(part).items()})
+            blank = part[np.arange(0)]
             blanks = [Answers.joined([*blanks, blank])]
         size = spool.tell()
         spool.seek(0)
         files: defaultdict[str, IO[bytes]] = defaultdict(lambda: stack.enter_context(TemporaryFile()))
-        n_rows = 0
+        n_rows, reasons = 0, list[Any]()
         while spool.tell() < size:
             part = Answers.joined([*blanks, pickle.load(spool)])
             n_rows += len(part)
+            reasons.append(part.reasons)  # Objects cannot be mapped.
             for name, array in _arrays(part).items():
                 files[name].write(array.tobytes())
         mapped = {name: _mapped(files[name], blank, n_rows) for name, blank in _arrays(blanks[0]).items()}
-        return replace(blanks[0], **mapped)
+        return replace(blanks[0], reasons=None if part.reasons is None else np.concatenate(reasons), **mapped)
 
 
 def _arrays(answers: Answers) -> dict[str, Any]:
-    return {name: array for name, array in vars(answers).items() if isinstance(array, np.ndarray)}
+    fields = vars(replace(answers, reasons=None)).items()
+    return {name: array for name, array in fields if isinstance(array, np.ndarray)}
 
 
 def _mapped(file: IO[bytes], blank: Any, n_rows: int) -> Any:

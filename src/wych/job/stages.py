@@ -18,19 +18,17 @@ from wych.job.pending.store import PendingStore, Widths
 from wych.job.settings import Settings
 from wych.kernels.jit import Floats
 from wych.models.build import build_learner, learner_class
+from wych.models.protocol import Spell
 from wych.monitors import make_monitors, snapshot_monitors, with_reference
 from wych.monitors.baseline import BaselineMonitor
 
 KEPT_EVENTS = 1000
 
-Speller = Callable[[str, int], str | None]
-"""Gives the category or word behind a hash in a column."""
-
 
 class Stages:
     """The model processes each record at once. The others may lag, until `drain` is called."""
 
-    def __init__(self, settings: Settings, spell: Speller, tree: Tree | None = None) -> None:
+    def __init__(self, settings: Settings, spell: Spell, tree: Tree | None = None) -> None:
         self.regression = settings.task == "regression"
         self._settings, self._spell = settings, spell
         self.layout: Layout = tuple(Feature(*feature) for feature in tree["layout"]) if tree else ()
@@ -113,6 +111,13 @@ class Stages:
         if stop > self.n_processed:
             self._new_events += self.learner.process(self.store.buffer, self.n_processed, stop)
             self.n_processed = stop
+
+    def process_until(self, stop: int, wanted: Callable[[int], bool]) -> None:
+        """Do as `process` does, but end just after an arrival whose slot is `wanted`."""
+        self.n_processed, events = self.learner.process_until(
+            self.store.buffer, self.n_processed, stop, wanted
+        )
+        self._new_events += events
 
     def pass_over(self) -> None:
         """Leave the next record out. Call `drain` first."""
