@@ -105,6 +105,14 @@ def _claims(**settings):
     return result_of(random.normal(size=(6000, 3)), claims, task="regression", **settings)
 
 
+def _keyed():
+    """Some of 500 shops are bad, which only each one's history can tell."""
+    random = np.random.default_rng(0)
+    shop, bad = random.integers(500, size=12_000), random.random(500) < 0.3
+    y = bad[shop] ^ (random.random(12_000) < 0.05)
+    return result_of({"shop": np.char.add("s", shop.astype(str)), "x": random.random(12_000)}, y)
+
+
 def _no_target():
     stream = wych.streams.transactions(8000)
     result = result_of(stream.X, None)
@@ -118,6 +126,7 @@ CASES = {
     "poor baseline": lambda: _rare(lambda chance: np.where(np.arange(12_000) % 4, chance[::-1], np.nan)),
     "baseline of labels": lambda: _rare(lambda chance: np.where(chance > 0.1, "fraud", "ok")),
     "many classes": _many_classes,
+    "keyed": _keyed,
     "claims": _claims,
     "median claims": lambda: _claims(parameters={"aim": "median"}),
     "no target": _no_target,

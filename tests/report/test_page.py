@@ -56,6 +56,8 @@ def test_any_result_gives_a_small_page_of_finite_figures(name):
         ("baseline of labels", "course", "beside the baseline"),
         ("claims", "verdict", "Its root mean squared error was"),
         ("median claims", "verdict", "always giving the middle value so far"),
+        ("keyed", "verdict", "the newest known label of the row's key, was right on"),
+        ("keyed", "reliance", "What it takes from those histories"),
         ("labels stop", "verdict", "For 1,300 rows without a label"),
         ("no target", "verdict", "Has the data changed? Yes."),
         ("no target", "course", "The severity of each change"),
@@ -102,6 +104,11 @@ def test_the_worst_keys_are_named_and_come_first():
     assert "is highest for shop-12 (" in words(page, "verdict")
     listed = re.findall(r"shop-\d+<", page[page.index('id="keys"') :])
     assert (listed[0], listed[-1]) == ("shop-12<", "shop-13<") and "4 more keys" in page
+
+
+def test_the_experts_weights_add_up_as_experts_come_and_go():
+    _, *weights = case("keyed").expert_weights.values()
+    np.testing.assert_allclose(sum(weights), 1, rtol=1e-5)
 
 
 def test_the_questions_come_in_order():

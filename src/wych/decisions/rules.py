@@ -43,6 +43,7 @@ def empty_rules(regression: bool, n_classes: int = 0, n_keys: int = 0, n_cells: 
 def with_keys(rules: Rules, keys: Sequence[Sequence[str]], layout: Layout) -> Rules:
     """Follow these keys, each one column or two, and make room for more of their values."""
     features = {f.column: at for at, f in reversed(list(enumerate(layout))) if f.is_scalar}
+    features |= {f.name: at for at, f in enumerate(layout) if f.is_scalar}  # such as a time's weekday
     pairs = [[features[key[0]], features[key[-1]]] for key in keys if features.keys() >= set(key)]
     if (pairs := pairs[:_MOST_KEYS]) != rules.keys.tolist():
         rules = rules._replace(keys=np.array(pairs, np.int64).reshape(-1, 2), key_losses=np.zeros(len(pairs)))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partialmethod
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -120,6 +121,8 @@ class Evaluator(Stateful):
             Where the rows' answers and decisions are.
         rows, slots : (n_labels,) each row's number in the stream, and its place in those
         truths : (n_labels,) places in `context.labels`, or amounts; NaN for no label
+        sign
+            -1 takes back what was added for default labels, so that real ones can replace them.
 
         Returns
         -------
@@ -132,17 +135,7 @@ class Evaluator(Stateful):
         scoring.score(buffer.pinned, decisions, self._books, labelling, self._spellings, labels, sign, errors)
         return errors if compared else None
 
-    def retract(
-        self,
-        buffer: StreamBuffer,
-        decisions: Pinned[Decisions],
-        rows: Ints,
-        slots: Ints,
-        truths: Floats,
-        context: Context,
-    ) -> None:
-        """Take back what `score` added for these default labels, which real ones are to replace."""
-        self.score(buffer, decisions, rows, slots, truths, context, sign=-1)
+    retract = partialmethod(score, sign=-1)
 
     def note_times(self, first: int, stop: int, times_at: Callable[[slice], Any]) -> None:
         """Date the windows that begin among rows `first` to `stop`. `times_at` counts from `first`."""
@@ -155,8 +148,9 @@ class Evaluator(Stateful):
     def _experts_until(self, n_rows: int, now: dict[str, float]) -> list[dict[str, float]]:
         """Give the experts' weights at each stop, with those that were passed over on a line to `now`."""
         n_new, last = (n_rows - self.origin) // self.stride - len(self._experts), (self._experts or [now])[-1]
+        ends = {name: (last.get(name, 0.0), now.get(name, 0.0)) for name in last | now}
         return self._experts + [
-            {name: weight + (last.get(name, weight) - weight) * back / n_new for name, weight in now.items()}
+            {name: new + (old - new) * back / n_new for name, (old, new) in ends.items() if new or back}
             for back in reversed(range(n_new))
         ]
 
@@ -201,6 +195,7 @@ class Evaluator(Stateful):
             expert_weights=self._expert_series(n_rows, learner.expert_weights()),
             importances=_importances(learner, layout),
             history_keys={"+".join(key.columns): key.reason for key in learner.keys()},  # noqa: SIM118
+            history_importances=learner.history_importances(),
             **others,
         )
 

@@ -17,20 +17,20 @@ class History(NamedTuple):
     """A row counts in the window in which it arrived, whenever its label came."""
 
     span: Ints  # (2,) the first row of the first window, and the rows in each
-    weights: Floats  # (n_windows, 3) the sums WEIGHT, COVERED and COMPARED
+    weights: Floats  # (n_windows, N_WINDOW_SUMS)
     losses: Floats  # (n_windows, N_PREDICTORS, 2)
     times: Floats  # (n_windows,) of each one's first row, or NaN
     samples: Floats  # (SAMPLES_A_WINDOW * n_windows, 2) true and predicted amounts, or NaN; empty for classes
 
 
 def empty_history(origin: int) -> History:
-    weights, losses = np.zeros((0, 3)), np.zeros((0, t.N_PREDICTORS, 2))
+    weights, losses = np.zeros((0, t.N_WINDOW_SUMS)), np.zeros((0, t.N_PREDICTORS, 2))
     return History(np.array([origin, FIRST_WIDTH]), weights, losses, np.zeros(0), np.zeros((0, 2)))
 
 
 def resized(history: History, n_windows: int, regression: bool) -> History:
     return history._replace(
-        weights=grown(history.weights, (n_windows, 3)),
+        weights=grown(history.weights, (n_windows, t.N_WINDOW_SUMS)),
         losses=grown(history.losses, (n_windows, t.N_PREDICTORS, 2)),
         times=grown(history.times, (n_windows,), np.nan),
         samples=grown(history.samples, (regression * SAMPLES_A_WINDOW * n_windows, 2), np.nan),
@@ -69,4 +69,5 @@ def series_of(history: History, n_rows: int, regression: bool, keyed: bool) -> d
         series[f"{prefix}error"] = means[:, t.ERROR]
         if regression or predictor in (t.MODEL, t.BASELINE):
             series[prefix + ("squared_error" if regression else "log_loss")] = means[:, t.SHARP]
-    return series | ({"coverage": weights[:, t.COVERED] * shares[:, t.WEIGHT]} if regression else {})
+    name, kind = ("coverage", t.COVERED) if regression else ("new_class", t.NEW_CLASS)
+    return series | {name: weights[:, kind] * shares[:, t.WEIGHT]}

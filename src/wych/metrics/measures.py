@@ -76,7 +76,7 @@ def positive_class(tally: t.Tally, labels: Sequence[Any], policy: Policy) -> tup
     """Say what the rows are ranked by: a class's number, and True for that class or False for all others.
 
     It is the class that the policy names; or of two, one such as 1 or yes, else the rarer; or of
-    more, all but the largest, if they are rare.
+    more, all but the largest, if they are rare or alerts look for them.
     """
     if len(labels) < 2 or not len(tally.ranks):
         return None
@@ -85,7 +85,8 @@ def positive_class(tally: t.Tally, labels: Sequence[Any], policy: Policy) -> tup
         return named, True
     if len(labels) == 2:
         return max((0, 1), key=lambda code: (sounds_positive(labels[code]), -actual[code])), True
-    return (int(actual.argmax()), False) if actual.max() > (1 - RARE) * actual.sum() else None
+    are_rare = actual.max() > (1 - RARE) * actual.sum()
+    return (int(actual.argmax()), False) if are_rare or policy.alerts is not None else None
 
 
 def positive_ranks(tally: t.Tally, positive: tuple[int, bool]) -> Floats:

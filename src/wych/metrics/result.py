@@ -26,9 +26,9 @@ class Result:
         At most 512 windows of equal length: each one's first `row`, its `time` in seconds (or NaN),
         the rows `scored`, and the mean `error` beside `no_change_error` and `majority_error`. An
         error is a wrong class or an absolute error, and for amounts the baselines are the last
-        value and the mean. Classes add `log_loss`. Amounts add `median_error`, a `squared_error`
-        beside each error, and the interval's `coverage`. Keys add `key_last_error`, and a baseline
-        column `baseline_error`.
+        value and the mean. Classes add `log_loss`, and `new_class`, the share of rows whose class
+        was not yet known. Amounts add `median_error`, a `squared_error` beside each error, and the
+        interval's `coverage`. Keys add `key_last_error`, and a baseline column `baseline_error`.
     events : list of dict
         The newest 1,000.
     confusion : ndarray of shape (n_classes, n_classes)
@@ -46,6 +46,8 @@ class Result:
         How much the model relies on each column, most first.
     history_keys : dict
         The columns for whose values the model keeps a history, each with the reason.
+    history_importances : dict
+        The parts of `importances` that come from those histories, named in words, most first.
     columns : list of dict
         Each column's role and the reason, with its missing and stray cells.
     watched : bool
@@ -66,6 +68,7 @@ class Result:
     expert_weights: dict[str, Any] = field(default_factory=dict)
     importances: dict[str, float] = field(default_factory=dict)
     history_keys: dict[str, str] = field(default_factory=dict)
+    history_importances: dict[str, float] = field(default_factory=dict)
     columns: list[dict[str, Any]] = field(default_factory=list)
     watched: bool = True
     answers: Any = None

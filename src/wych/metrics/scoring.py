@@ -122,8 +122,8 @@ def _add_class(
     code: int,
     labelling: Labelling,
     weight: float,
-) -> None:
-    """Add a row whose class has the number `code` among the targets, and fill `books.losses`."""
+) -> bool:
+    """Add a row of the targets' class `code`, and fill `books.losses`. Return whether the class was new."""
     tally, losses, codes, number = books.tally, books.losses, labelling.codes, labelling.numbers[code]
     choice, known = int(decisions.choice[slot]), 0 <= number < decisions.n_classes[slot]
     for rule, said in enumerate((decisions.last[slot], decisions.usual[slot], _key_last(decisions, slot))):
@@ -135,13 +135,13 @@ def _add_class(
             tally.calls[rule, t.MISSES, code] += weight
     losses[t.MODEL, t.ERROR] = choice != number
     losses[t.MODEL, t.SHARP] = -np.log(max(answers[number] if known else 0.0, LEAST_PROBABILITY))
-    tally.sums[t.NEW_CLASS] += weight * (not known)
     tally.confusion[code, codes[choice]] += weight
     level = min(int(answers[choice] * t.CALIBRATION_BINS), t.CALIBRATION_BINS - 1)
     tally.calibration[level, 0] += weight
     tally.calibration[level, 1] += weight * answers[choice]
     tally.calibration[level, 2] += weight * (choice == number)
     _add_ranks(tally.ranks, answers[: decisions.n_classes[slot]], labelling, code, weight)
+    return not known
 
 
 @kernel()
@@ -201,10 +201,10 @@ def _add_baseline(
 
 
 @kernel()
-def _add_losses(books: Books, window: int, covered: bool, compared: bool, weight: float) -> None:
+def _add_losses(books: Books, window: int, covered: bool, compared: bool, new: bool, weight: float) -> None:
     """Add `books.losses` to the tally, and to a window of the history."""
     tally, history, losses = books.tally, books.history, books.losses
-    for kind, counts in enumerate((True, covered, compared)):
+    for kind, counts in enumerate((True, covered, compared, new)):
         tally.sums[kind] += weight * counts
         history.weights[window, kind] += weight * counts
     for predictor in range(t.N_PREDICTORS if compared else t.BASELINE):
@@ -243,7 +243,7 @@ def score(
         sums[t.SCORED] += sign
         sums[t.WEIGHT_SQUARE] += sign * weight * weight
         sums[t.KEYED] += weight * (not np.isnan(decisions.key_last[slot]))
-        place, covered = max(rows[at] - history.span[0], 0), False
+        place, covered, new = max(rows[at] - history.span[0], 0), False, False
         compared = not np.isnan(decisions.baseline[slot])
         if len(history.samples):
             covered = _add_amount(books, answers[slot], decisions, slot, truth, weight)
@@ -251,13 +251,13 @@ def score(
             history.samples[sample, 0], history.samples[sample, 1] = truth, decisions.choice[slot]
         else:
             code, compared = int(truth), compared and spellings is not None
-            _add_class(books, answers[slot], decisions, slot, code, labelling, weight)
+            new = _add_class(books, answers[slot], decisions, slot, code, labelling, weight)
             _add_alert(sums, decisions, slot, _is_positive(decisions, slot, code, labelling), weight)
             if spellings is not None and compared:
                 _add_baseline(books, decisions, slot, code, labelling, spellings, weight)
             if decisions.tested[slot] and rows[at] >= labelling.first_counted:
                 sums[t.SETTLED] += sign
                 sums[t.SETTLED_CONFIDENCE] += sign * answers[slot, int(decisions.choice[slot])]
-        _add_losses(books, place // history.span[1], covered, compared, weight)
+        _add_losses(books, place // history.span[1], covered, compared, new, weight)
         if compared and len(baseline_errors):
             baseline_errors[at] = books.losses[t.BASELINE, t.ERROR]

@@ -19,9 +19,11 @@ ERROR, SHARP = range(2)
 HITS, FALSE_CALLS, MISSES = range(3)
 
 # `Tally.sums`. The first are over scored rows, by their weight, which is 1 unless labels are asked for.
-WEIGHT, COVERED, COMPARED = range(3)  # all; within their interval; with a baseline's answer
-BOUNDED, WIDTH, TRUTH, TRUTH_SQUARE = range(3, 7)  # with an interval; its width; the amount; its square
-NEW_CLASS, KEYED, FRACTIONS = range(7, 10)  # of a class not yet known; with a known key; with a probability
+# The history has these four as well: all rows; those within their interval; those with a baseline's
+# answer; and those of a class that was not yet known.
+WEIGHT, COVERED, COMPARED, NEW_CLASS = range(N_WINDOW_SUMS := 4)
+BOUNDED, WIDTH, TRUTH, TRUTH_SQUARE = range(4, 8)  # with an interval; its width; the amount; its square
+KEYED, FRACTIONS = range(8, 10)  # with a known key; with a baseline's probability
 POSITIVES, ALERTS_SCORED, CAUGHT, VALUE, VALUE_CAUGHT = range(10, 15)
 WEIGHT_SQUARE, SCORED, UNANSWERED = range(15, 18)  # The last two are plain counts.
 # These count rows as they arrive, and SETTLED ones again as they are scored.

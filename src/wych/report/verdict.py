@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wych.events.wording import listing, quote
+from wych.metrics.tally import LEAST_PROBABILITY
 from wych.report.mistakes import by_misses
 from wych.report.scorecard import MEASURES, Duel, Scorecard, Standing
 from wych.report.words import count, number, share
@@ -193,12 +194,15 @@ def _lately(card: Scorecard, history: Mapping[str, Any]) -> list[str]:
 
 def rule_series(card: Scorecard, history: Mapping[str, Any], series: str) -> dict[str, Any]:
     """Give each simple rule's part of a history by its title, the best rule first."""
-    if series == "log_loss":  # Of the majority rule, this follows from how often it was wrong.
+    if series == "log_loss":  # Of the majority rule, this follows from how often it was wrong, and on what.
         rule = next(rule for rule in card.rules if rule.title == "Majority")
-        figures, wrong = card.summary["baselines"][rule.key], history["majority_error"]
-        right = min(max(figures["accuracy"], 1e-9), 1 - 1e-9)
-        cost = (figures["log_loss"] + right * math.log(right)) / (1 - right)
-        return {rule.title: wrong * cost - (1 - wrong) * math.log(right)}
+        figures, new_cost = card.summary["baselines"][rule.key], -math.log(LEAST_PROBABILITY)
+        new, wrong = history["new_class"], history["majority_error"]
+        all_new = np.nansum(new * history["scored"]) / history["scored"].sum()
+        right = max(figures["accuracy"], 1e-9)
+        missed = figures["log_loss"] + right * math.log(right) - all_new * new_cost
+        miss_cost = max(missed, 0) / max(1 - right - all_new, 1e-9)
+        return {rule.title: new * new_cost + (wrong - new) * miss_cost - (1 - wrong) * math.log(right)}
     prefixes = {"last_value": "no_change", "mean": "majority"}
     rules = sorted(card.rules, key=lambda rule: card.measure.badness(rule.figure))
     keys = {rule.title: rule.key.removesuffix("_rule") for rule in rules}

@@ -64,7 +64,7 @@ def _scores_from_2(old: Tree, n_rows: int) -> Tree:
     tally, history = _tally_from_2(old["tally"]), old["past"]
     tally["sums"][t.NOVEL] = old["novel_rows"]
     windows = history.pop("windows")
-    history["weights"] = np.c_[windows[:, [_SCORED, _COVERED]], np.zeros(len(windows))].copy()
+    history["weights"] = np.c_[windows[:, [_SCORED, _COVERED]], np.zeros((len(windows), 2))].copy()
     history["losses"] = np.zeros((len(windows), t.N_PREDICTORS, 2))
     history["losses"][:, _PREDICTORS, t.ERROR] = windows[:, _ERRORS]
     history["losses"][windows[:, _SCORED] > 0, : t.BASELINE, t.SHARP] = np.nan  # They were not kept.
