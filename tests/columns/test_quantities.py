@@ -10,7 +10,6 @@ from wych.columns.quantities import parse_duration
 from wych.columns.schema import SchemaInferrer
 from wych.columns.targets import Classes, choose_task, to_amount
 from wych.read.source import Source
-from wych.read.spellings import with_notations
 
 
 @given(st.timedeltas(timedelta(-999), timedelta(999)))
@@ -63,11 +62,7 @@ def test_prices_are_read_among_numbers_and_other_units_are_not():
 def read(tmp_path, text):
     (path := tmp_path / "in.csv").write_text(text)
     columns, source = SchemaInferrer(), Source([path], needs_target=False)
-    rows = [
-        row
-        for batch in source.batches()
-        for row in observe(columns, with_notations(batch.whole, source.dialect))
-    ]
+    rows = [row for batch in source.batches() for row in observe(columns, batch.whole)]
     return rows, columns
 
 

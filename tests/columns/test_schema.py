@@ -172,6 +172,16 @@ def test_one_very_wide_row_leaves_no_trace_but_a_run_of_them_is_let_in():
     assert len(observe(columns, as_table([wide] * 8))[-1]) == 501
 
 
+def test_counts_can_start_again_while_roles_stay():
+    columns = SchemaInferrer()
+    columns.observe(as_table({"a": [0.5, 0.7, None, 0.2] * 20 + ["oops"]}))
+    columns.restart_counts()
+    columns = pickle.loads(pickle.dumps(columns))
+    columns.observe(as_table({"a": [0.1, None, "error"]}))
+    expected = {"role": "number", "rows": 3, "missing": 2, "stray": 1, "first_stray_row": 2}
+    assert described(columns)["a"].items() >= expected.items()
+
+
 def test_only_so_many_columns_are_read_as_text():
     _, columns = typed([{f"c{at:02}": "the pump is very loud" for at in range(40)}])
     assert [column["role"] for column in columns.values()] == ["text"] * 32 + ["category"] * 8

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wych.columns.quantities import EXACT, HUGE, parse_number
-from wych.columns.times import parse_time
 from wych.errors import DataError
 
 Cell = float | int | str | None
@@ -20,6 +19,7 @@ Cell = float | int | str | None
 MAX_COLUMNS = 20_000
 MAX_DEPTH = 32
 _LONGEST_PREFIX = 256
+_MAX_TAGS = 1024  # The rest of a longer list is not looked at.
 _LONGEST_LIST = 4096  # characters that are searched for quoted tags
 _TAG_STARTS = ('["', "['", "[]", "[null")
 NUMBERS = frozenset({float, int, bool, type(None)})
@@ -91,9 +91,9 @@ def flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict
         if type(cell) in SCALARS or not isinstance(cell, Mapping | list | tuple | np.ndarray | Set):
             flat[name] = cell
         elif isinstance(cell, Set):
-            flat[name] = tuple(sorted(map(str, cell))) or None
+            flat[name] = tuple(sorted(map(str, cell))[:_MAX_TAGS]) or None
         elif not isinstance(cell, Mapping) and _are_tags(cell):
-            flat[name] = tuple(cell)
+            flat[name] = tuple(cell[:_MAX_TAGS])
         else:
             check_width(len(flat) + len(cell))
             flat.update(flatten(_by_key(cell), f"{name}.", depth + 1))
@@ -145,7 +145,7 @@ def parse_tags(text: str) -> list[str] | None:
     if not text.startswith(_TAG_STARTS):
         return None
     try:
-        return [str(tag) for tag in json.loads(text) if tag is not None]
+        return [str(tag) for tag in json.loads(text)[:_MAX_TAGS] if tag is not None]
     except (ValueError, RecursionError):
         return [tag for _, tag in _QUOTED.findall(text[:_LONGEST_LIST])] or None
 
@@ -179,7 +179,3 @@ def tidy(cell: Cell) -> Cell:
     if type(cell) is not float:
         return cell
     return int(cell) if cell.is_integer() else cell if cell == cell else None
-
-
-is_gap = means_missing
-__all__ = ["EXACT", "HUGE", "parse_number", "parse_time"]

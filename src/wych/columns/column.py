@@ -127,7 +127,12 @@ class Column:
             self.sample.clear()
         self.stray_at_review = self.stray
 
-    def describe(self, n_rows: int) -> dict[str, Any]:
+    def restart_counts(self) -> None:
+        self._forget_strays(as_values=False)
+        self.present = 0
+
+    def describe(self, first_row: int, n_rows: int) -> dict[str, Any]:
+        """Summarise the `n_rows` rows from `first_row` on, which is when counting began."""
         constant = self.may_be_constant and self.present > 1
         strays = self.role in ("number", "time") and self.stray
         names = self.vocabulary.names if self.vocabulary and self.role == "category" else {}
@@ -136,9 +141,9 @@ class Column:
             "role": "constant" if constant else self.role,
             "reason": "it has had one value so far" if constant else self.reason,
             "rows": n_rows,
-            "missing": n_rows - self.present,
+            "missing": n_rows - max(self.present, 0),
             "stray": strays or 0,
-            "first_stray_row": self.first_stray_row if strays else None,
+            "first_stray_row": max((self.first_stray_row or 0) - first_row, 0) if strays else None,
             "first_stray": self.first_stray if strays else None,
             "categories": {str(code): name for code, name in names.items()},
         }

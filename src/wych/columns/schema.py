@@ -63,7 +63,7 @@ class SchemaInferrer(Stateful):
     def __init__(self, options: ColumnOptions | None = None) -> None:
         self.options = options or ColumnOptions()
         self.layout: Layout = ()
-        self.n_rows = 0
+        self.n_rows = self._first_counted = 0
         self._presence = parser_for("identifier", self.options.missing)
         self._columns: dict[str, Column] = {}
         self._matcher = NameMatcher()
@@ -166,16 +166,24 @@ class SchemaInferrer(Stateful):
             if not feature.retired:
                 parts[feature.column].add(feature.part)
         return [
-            column.describe(self.n_rows) | {"features": explain_parts(column, parts[name])}
+            column.describe(self._first_counted, self.n_rows - self._first_counted)
+            | {"features": explain_parts(column, parts[name])}
             for name, column in self._columns.items()
         ]
+
+    def restart_counts(self) -> None:
+        """Let `describe` count rows and cells from here, as if the earlier ones had only taught the roles."""
+        self._count()
+        self._first_counted = self.n_rows
+        for column in self._columns.values():
+            column.restart_counts()
 
     def snapshot(self) -> Tree:
         self._count()
         return {
             "options": {name: list(names) for name, names in asdict(self.options).items()},
             "layout": [list(feature) for feature in self.layout],
-            "rows": [self.n_rows, self._last_review, self._next_review],
+            "rows": [self.n_rows, self._last_review, self._next_review, self._first_counted],
             "births": [self._n_births, self._next_birth, self._n_crowded],
             "columns": [column.snapshot() for column in self._columns.values()],
             "positional": self._matcher.positional,
@@ -185,7 +193,7 @@ class SchemaInferrer(Stateful):
     def restore(cls, tree: Tree) -> Self:
         self = cls(ColumnOptions(**{name: tuple(names) for name, names in tree["options"].items()}))
         self.layout = tuple(Feature(*feature) for feature in tree["layout"])
-        self.n_rows, self._last_review, self._next_review = tree["rows"]
+        self.n_rows, self._last_review, self._next_review, self._first_counted = tree["rows"]
         self._n_births, self._next_birth, self._n_crowded = tree["births"]
         self._columns = {saved["name"]: Column.restore(saved) for saved in tree["columns"]}
         self._matcher = NameMatcher(tree["positional"])

@@ -16,11 +16,8 @@ from wych.columns.notation import DEFAULT_NOTATION, Notation
 from wych.columns.parsers import parser_for
 from wych.columns.quantities import are_padded_codes, parse_number, parse_quantity, readings, usual_unit
 from wych.columns.table import Table
-from wych.columns.times import fitting_orders
-from wych.columns.times import unpack_date as _unpack
+from wych.columns.times import fitting_orders, unpack_date
 from wych.errors import DataError
-
-__all__ = ["readings"]
 
 Mark = str
 """A column's decimal mark: "." or ",", or "" where nothing has shown which, or `PADDED`."""
@@ -164,7 +161,7 @@ def are_packed_dates(times: Iterable[Cell]) -> bool | None:
     (True, False)
     """
     numbers = {parse_number(str(cell)) for cell in map(tidy, times)} - {None}
-    n_dates = sum(not isnan(_unpack(number or 0)) for number in numbers)
+    n_dates = sum(not isnan(unpack_date(number or 0)) for number in numbers)
     return n_dates > 0.9 * len(numbers) if numbers else None
 
 
@@ -188,40 +185,3 @@ def read_times(table: Table, name: str, packed: bool = False) -> Any:
         return seconds
     words = {row: cell if isinstance(cell, str) else f"{cell} among dates" for row, cell in cells.items()}
     return [words.get(row, second) for row, second in enumerate(seconds.tolist())]
-
-
-_DATE = re.compile(r"\s*(\d\d?)([-/.])(\d\d?)\2(\d{4}|(?<!\.)\d\d)(?![\d/-])(,? .*|T.*)?")
-_SHORT_DATE = re.compile(r"\s*(0[1-9]|[12]\d|3[01])(\.)(0[1-9]|1[0-2])\.(\d\d)(,? .*)?")
-_PACKED_DATE = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:(\d\d)(\d\d)(\d\d)?)?")
-
-
-def with_iso_dates(table: Table, order: str | None, short: Collection[str]) -> Table:
-    """Respell dates in the given order, and those in the columns that `find_short_dates` gave."""
-    if order:
-        table = replace(table, words=_respelt(table.words, _DATE, order))
-    if not short:
-        return table
-    shift = len(table.words) * np.isin(table.names, list(short))[table.coded]
-    codes = np.where(table.codes, table.codes + shift, 0).astype(table.codes.dtype)
-    return replace(table, codes=codes, words=[*table.words, *_respelt(table.words, _SHORT_DATE, "dmy")])
-
-
-def unpack_date(cell: Cell) -> Cell:
-    """Respell a date such as 20270131. Any other number becomes a word, and so no time."""
-    if match := _PACKED_DATE.fullmatch(str(cell).strip()):
-        return "{}-{}-{} {}:{}:{}".format(*match.groups("00"))
-    return cell if cell is None or isinstance(cell, str) else f"{cell} among dates"
-
-
-def _respelt(words: Iterable[Cell], date: re.Pattern[str], order: str) -> list[Cell]:
-    return [
-        (isinstance(word, str) and (match := date.fullmatch(word)) and _as_iso(match, order)) or word
-        for word in words
-    ]
-
-
-def _as_iso(match: re.Match[str], order: str) -> str | None:
-    day, month = (int(match[1]), int(match[3]))[:: 1 if order == "dmy" else -1]
-    year = match[4] if match[4][2:] else 1969 + (int(match[4]) - 69) % 100
-    fits = 1 <= day <= 31 and 1 <= month <= 12
-    return f"{year}-{month:02}-{day:02}{match[5] or ''}" if fits else None

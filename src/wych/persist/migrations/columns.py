@@ -9,7 +9,7 @@ from wych.core.state import Tree
 def from_2(owner: Tree) -> None:
     """Convert the columns of a job or of a table's estimator. Their roles and features stay as they are."""
     tree = owner["columns"]
-    tree["births"] = [*tree["births"], 0]
+    tree["rows"], tree["births"] = [*tree["rows"], 0], [*tree["births"], 0]
     begun = (column["name"] for column in tree["columns"] if column["role"] != "empty")
     tree["positional"] = [name.removesuffix(".0") for name in begun if name.endswith(".0")]
     hashes = parser_for("category", tuple(tree["options"]["missing"]))

@@ -1,5 +1,0 @@
-"""Moved to `schema`."""
-
-from wych.columns.schema import SchemaInferrer
-
-Columns = SchemaInferrer
