@@ -16,9 +16,9 @@ from tests.connect.spark_session import start
 pytestmark = pytest.mark.xdist_group("spark")
 
 N_ROWS = 2400
-ANSWERS = ["prediction", "confidence", "novelty", "novel", "group", "alert", "ask"]
+ANSWERS = ["prediction", "confidence", "novelty", "novel", "group", "alert", "ask", "reasons"]
 BY_KEY = {"key": "shop", "target": "status", "order_by": "paid.at", "delay": 3}
-BY_KEY |= {"positive": 1, "alerts": "5%", "ask": 0.5, "parameters": {"keys": ["merchant"]}}
+BY_KEY |= {"positive": 1, "alerts": "5%", "ask": 0.5, "explain": 2, "parameters": {"keys": ["merchant"]}}
 
 
 @pytest.fixture(scope="module")
@@ -56,8 +56,8 @@ def command(folder, table, *options):
 @pytest.fixture(scope="module")
 def keyed_run(payments, tmp_path_factory):
     folder = tmp_path_factory.mktemp("command")
-    options = "--target status --delay 3 --positive 1 --alerts 5% --ask 0.5 --keys merchant --save shops.wych"
-    answers = command(folder, payments, *options.split())
+    options = "--target status --delay 3 --positive 1 --alerts 5% --ask 0.5 --explain 2 --keys merchant"
+    answers = command(folder, payments, *options.split(), "--save", "shops.wych")
     return answers.select(ANSWERS).to_pydict(), folder / "shops.wych"
 
 

@@ -113,6 +113,7 @@ def test_importances_and_explanations_point_at_the_columns_that_decide():
     explanation = model.explain_one({**PAYMENTS.X.to_pylist()[0], "amount": 90.0, "channel": "online"})
     assert explanation.prediction == "fraud"
     assert set(list(explanation.support)[:2]) == {"amount", "channel"}
+    assert "amount" in " ".join(explanation.reasons) and len(explanation.reasons) <= 3
     row, label = explanation.neighbours[0]
     assert (row["channel"], label) == ("online", "fraud")
     assert all(row in PAYMENTS.X.to_pylist() for row, _ in explanation.neighbours)
@@ -178,3 +179,10 @@ def test_a_misspelt_key_is_refused():
     stream = wych.streams.transactions(50)
     with pytest.raises(wych.UsageError, match="no column 'chanel'"):
         wych.Classifier(keys=["merchant+chanel"]).fit(stream.X, stream.y)
+
+
+@pytest.mark.parametrize(("aim", "expected"), [("mean", 25), ("median", 0)])
+def test_the_aim_chooses_between_the_mean_and_the_median(aim, expected):
+    random = np.random.default_rng(0)
+    X, y = random.random((4000, 2)), 100.0 * (random.random(4000) < 0.25)
+    assert wych.Regressor(aim=aim).partial_fit(X, y).predict(X).mean() == pytest.approx(expected, abs=7)

@@ -76,7 +76,7 @@ def test_other_libraries_models_are_refused():
 @pytest.mark.parametrize(
     "settings",
     [
-        {"alerts": "2%", "alert_value": "amount", "positive": "fraud"},
+        {"alerts": "2%", "alert_value": "amount", "positive": "fraud", "explain": 2},
         {"ask": 0.1},
         {"baseline": "old"},
     ],

@@ -134,6 +134,7 @@ def test_a_refused_row_changes_nothing(kind, stream, twin):
     np.testing.assert_array_equal(outputs(model.partial_fit(rows[600:], targets[600:]), QUERIES), twin)
 
 
+@pytest.mark.usefixtures("small_reservoir")
 def test_memory_levels_off(kind):
     model = kind()
     stream = (wych.streams.sea if is_classifier(model) else wych.streams.friedman)(80_000, drifts=())

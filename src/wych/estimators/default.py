@@ -40,9 +40,9 @@ class _DefaultModel(StreamEstimator):
         self.random_state = random_state
 
     @locked
-    def explain_one(self, x: Row) -> Explanation:
-        """Say which columns and which stored rows support the prediction for a row."""
-        return explain(self._fitted_job(), x)
+    def explain_one(self, x: Row, n_reasons: int = 3) -> Explanation:
+        """Give the reasons for the prediction of a row, and the columns and stored rows that support it."""
+        return explain(self._fitted_job(), x, n_reasons)
 
     @property
     @locked

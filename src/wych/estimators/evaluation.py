@@ -26,6 +26,7 @@ def evaluate(
     alert_value: str | None = None,
     ask: float | None = None,
     baseline: str | None = None,
+    explain: int = 0,
 ) -> Result:
     """Predict each row and then learn from it, as `wych run` does and at its speed.
 
@@ -56,6 +57,8 @@ def evaluate(
         Learn only the labels that the model asks for, which are about this share. All rows are still scored.
     baseline : str, optional
         A column of another model's predictions or probabilities. It is scored too, and is no feature.
+    explain : int, default=0
+        Give this many reasons for each row, or with `alerts` for each alert, in `answers.reasons`.
 
     Returns
     -------
@@ -76,7 +79,7 @@ def evaluate(
             f"evaluate needs a wych estimator with partial_fit, such as wych.Classifier(), not {model!r}."
         )
     settings = {"delay": delay, "label_fraction": label_fraction, "positive": positive, "ask": ask}
-    settings |= {"alerts": alerts, "alert_value": alert_value, "baseline": baseline}
+    settings |= {"alerts": alerts, "alert_value": alert_value, "baseline": baseline, "explain": explain}
     start, begun = perf_counter(), False
 
     def replay(rows: Any, targets: Any, weights: Any, _ids: None, times: Any) -> Answers:

@@ -18,13 +18,15 @@ class Explanation(NamedTuple):
     neighbours: list[tuple[dict[str, Any], Any]]
     """The nearest stored rows with their targets. Text is stored as hashes, and only common
     categories are remembered by name: a rare one shows as "(other)"."""
+    reasons: list[str]
+    """The strongest reasons as sentences, which name columns, words and the history of keys."""
 
 
-def explain(job: Job, x: Mapping[Any, Any]) -> Explanation:
+def explain(job: Job, x: Mapping[Any, Any], n_reasons: int) -> Explanation:
     values, cells = job.columns.peek_one(x), flatten(x)
-    prediction, support = job.predict([x]).predictions[0], job.learner.support(values)
+    (prediction, reasons), support = job.explain_one(x, n_reasons), job.learner.support(values)
     if prediction is None or support is None:
-        return Explanation(prediction, {}, [])
+        return Explanation(prediction, {}, [], [])
     by_column: defaultdict[str, float] = defaultdict(float)
     rows: list[dict[str, Any]] = [{} for _ in support.rows]
     for at, feature in enumerate(job.columns.layout):
@@ -43,4 +45,6 @@ def explain(job: Job, x: Mapping[Any, Any]) -> Explanation:
     if job.settings.task == "classification":
         targets = [classes[int(number)] for number in targets]
     ranked = dict(sorted(by_column.items(), key=lambda item: -item[1]))
-    return Explanation(prediction, ranked, list(zip(rows, targets, strict=True)))
+    return Explanation(
+        prediction, ranked, list(zip(rows, targets, strict=True)), [reason.text for reason in reasons]
+    )

@@ -27,7 +27,7 @@ from wych.read.reader import PREFIX_ROWS
 _KEY = "_wych_key"
 _PARCEL_ROWS = 10_000
 _USUAL_PARTITIONS = 200  # Spark's default, for platforms on which the setting is "auto"
-_OUTPUT_SETTINGS = ("alerts", "alert_value", "ask", "quantiles")
+_OUTPUT_SETTINGS = ("alerts", "alert_value", "ask", "explain", "quantiles")
 _SETTLE = 'Add task="classification" or task="regression".'
 
 
