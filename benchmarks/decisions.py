@@ -48,7 +48,8 @@ def alerts():
     week = ((times - times.min().floor("D")).dt.days // 7).to_numpy()
     weekly = np.bincount(week, result.answers.alert)[3:-1]  # The last week is not whole.
     print(f"\nAlerts a week after the third, for a budget of 700: {weekly.min():.0f} to {weekly.max():.0f}")
-    print("Precision {precision:.3f}, recall {recall:.3f}".format(**result.alerts))
+    print(f"Their precision: {y[result.answers.alert & (week >= 3)].mean():.3f}")
+    print("Over all weeks: precision {precision:.3f}, recall {recall:.3f}".format(**result.alerts))
 
 
 if __name__ == "__main__":

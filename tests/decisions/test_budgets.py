@@ -87,6 +87,12 @@ def test_coming_alerts_are_foreseen(value):
     assert np.array(foreseen)[arrays[1].state.alert].all() and np.mean(foreseen[3000:]) < 0.05
 
 
+def test_a_missing_value_counts_as_the_mean_one():
+    risk, values = risks("steady", 20_000), np.where(np.arange(20_000) % 2, 500, np.nan)
+    with_gaps, whole = (decided(risk, values=v, alerts="1%", alert_value="v").alert for v in (values, 500))
+    assert (with_gaps != whole).sum() <= 2
+
+
 def test_asks_go_to_doubtful_and_novel_rows_with_the_chances_that_are_noted():
     risk, novel = risks("steady", 100_000), np.arange(100_000) % 200 == 0
     decisions = decided(risk, novel=novel, ask=0.05)

@@ -120,7 +120,8 @@ class Decider(Stateful):
 
         def test(slot: int) -> bool:
             risk = answers.item(slot, positive) if positive >= 0 else 1 - answers.item(slot, usual)
-            return risk * values.item(slot) >= least if self._valued else risk >= least * (1 - risk)
+            # A missing value compares as False, and so passes.
+            return not risk * values.item(slot) < least if self._valued else risk >= least * (1 - risk)
 
         return test
 

@@ -63,4 +63,6 @@ def alert_sentence(summary: Mapping[str, Any]) -> str:
             f". They caught a value of {number(alerts['value_caught'])}, "
             f"which is {share(alerts['value_recall'])} of that in all positive rows"
         )
+    elif "value_recall" in alerts and alerts["recall"] is not None:
+        sentence += ". No positive row had a value in the column for alert values"
     return f"{sentence}."

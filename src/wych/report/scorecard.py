@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from wych.report.words import number, share
@@ -121,10 +122,12 @@ class Scorecard:
             chance = 2 * math.sqrt(max(own + rival, 0) / n_rows)
         elif measure.is_gain:  # two of a share of the positives
             chance = 2 * math.sqrt(max(own * (1 - own), rival * (1 - rival), 0) / n_positives)
-        if abs(own - rival) <= max(chance, measure.margin * rival):
+        scale = min(rival, 1 - rival) if measure.is_gain else rival
+        if abs(own - rival) <= max(chance, measure.margin * scale):
             return "level"
         return "better" if (own > rival) == measure.is_gain else "worse"
 
+    @cached_property
     def keys_worst_first(self) -> list["Scorecard"]:
         """Score each key of a run with `--by`. Those with too few rows to tell come last."""
         # A small key may have no positive row, and so no ranking.

@@ -43,7 +43,7 @@ def summary_lines(summary: Mapping[str, Any], events: Iterable[Mapping[str, Any]
         card = Scorecard(summary)
         yield from _metrics(card)
         yield from _rare_classes(summary)
-        yield from _keys(card.keys_worst_first())
+        yield from _keys(card.keys_worst_first)
         yield from ("", *_judgement(card))
     yield from _events(events, summary.get("events", 0))
     if notes := list(_notes(summary)):
@@ -103,7 +103,7 @@ def _metrics(card: Scorecard) -> list[str]:
 def _judgement(card: Scorecard) -> Iterator[str]:
     summary = card.summary
     yield f"Is the model any good? {verdict_on(card).headline}"
-    yield from (*beside_baseline(card), *worst_keys(card.keys_worst_first()))
+    yield from (*beside_baseline(card), *worst_keys(card.keys_worst_first))
     if "alerts" in summary:
         yield alert_sentence(summary)
     if "asked" in summary:

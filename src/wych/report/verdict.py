@@ -42,7 +42,7 @@ def verdict_on(card: Scorecard, history: Mapping[str, Any] | None = None) -> Ver
         _facts(card, rules, calibration),
         *beside_baseline(card),
         *(f"Take care: {note}." for note in notes if "gives the target away" in note),
-        *worst_keys(card.keys_worst_first()),
+        *worst_keys(card.keys_worst_first),
         *_lately(card, history or {}),
         *([] if rules.measure.is_gain else _missed(summary)),
         *estimation(summary),
