@@ -12,6 +12,8 @@ import pytest
 import wych as library
 from tests.cli.command import column, plain_records, read, refusal, summary, write, wych
 from tests.estimators.public import loop, plain_stream
+from wych import load
+from wych.runtime import reference
 
 QUICK = "run s.csv --target y --model no-change"
 
@@ -168,6 +170,8 @@ def test_a_failed_run_keeps_the_earlier_output_and_leaves_a_partial_one(name):
         ("run empty.csv --target y", "empty.csv"),
         ("run s.csv --target yy", "Did you mean 'y'"),
         ("run --target y", "name a file"),
+        ("run s.csv --target y --keys a+card", "no column 'card'"),
+        ("run s.csv --target y --keys a --id a", "--keys and --id"),
         ("run s.csv --target y --baseline theirs", "no column 'theirs'"),
         ("run s.csv --target y --baseline y", "--baseline and --target both name 'y'"),
         ("run s.csv --target y --alerts 1% --alert-value a --weight a", "--alert-value and --weight"),
@@ -211,6 +215,39 @@ def test_the_options_for_decisions_reach_the_job_and_are_saved():
     assert figures["baselines"]["theirs"]["roc_auc"] > 0.99 and "theirs" not in str(figures["notes"])
     wych("run s.csv --target y --quantiles 0.1,0.9 --predictions q.parquet")
     assert read("q.parquet")[-1]["quantile_0.1"] <= read("q.parquet")[-1]["quantile_0.9"]
+
+
+def test_keys_and_reasons():
+    records = [r | {"card": f"{n % 50:03}"} for n, r in enumerate(plain_records(600))]
+    write("s.csv", records)
+    line = "run s.csv --target y --keys card --explain 2 --predictions p.csv --checkpoint ck"
+    for limit in (300, 600):
+        wych(f"{line} --limit {limit} --save m.wych")
+    job = load("m.wych")
+    assert [key.columns for key in job.learner.keys()] == [("card",)]  # noqa: SIM118
+    assert {len(name) for name in job.columns.describe()[-1]["categories"].values()} == {3}
+    first, second = column("p.csv", "reasons")[-1].split("; ")
+    assert "`a`" in first + second or "`b`" in first + second
+    wych("predict s.csv --load m.wych --explain 1 --predictions q.jsonl")
+    assert {len(reasons) for reasons in column("q.jsonl", "reasons")} <= {0, 1} > {0}
+
+
+def test_the_aim_implies_amounts():
+    write("s.csv", [{"a": r["a"], "y": 9 * (r["b"] > 0.7)} for r in plain_records(1500)])
+    for aim, expected in ("mean", 2.7), ("median", 0):
+        wych(f"run s.csv --target y --aim {aim} --predictions p.parquet")
+        assert sum(column("p.parquet")[500:]) / 1000 == pytest.approx(expected, abs=0.7)
+
+
+def test_a_reference_shows_a_difference_that_was_there_from_the_start(monkeypatch):
+    monkeypatch.setattr(reference, "_MOST_CELLS", 30_000)
+    write("train.csv", plain_records(30_000, seed=1))
+    write("s.csv", [{"a": r["a"] + 1, "b": r["b"]} for r in plain_records(1500)])
+    for limit in (1000, 1500):
+        wych(f"run s.csv --reference train.csv --events e.jsonl --checkpoint ck --limit {limit}")
+    assert [(event["source"], event["columns"]) for event in read("e.jsonl")] == [("reference", ["a"])]
+    write("other.csv", [{"c": 1}] * 50)
+    assert "none of the stream's columns" in refusal("run s.csv --reference other.csv")
 
 
 def test_without_a_target_the_columns_are_watched():

@@ -297,6 +297,34 @@ def test_records_that_the_options_do_not_fit_are_refused_with_the_cure():
         assert client.batcher.job.n_rows == client.batcher.journal.size == 0
 
 
+def test_reasons_are_given_on_request_and_change_nothing():
+    rows = [{"a": 0.9, "b": 0.1}, {"id": "p", "a": 0.9, "b": 0.1}]
+    with inside(kill=True) as client:
+        learn(client, plain_records(400))
+        for row in rows:
+            assert len(post(client, "/predict?explain=1", row)["reasons"]) == 1
+            assert "reasons" not in post(client, "/predict", row)
+        post(client, "/predict?explain=100000", rows[0], status=422)
+        learn(client, plain_records(100, seed=1))
+        before = client.get("/summary").json()
+    with inside() as client:  # The journal is replayed without reasons.
+        assert client.get("/summary").json() == before
+
+
+def test_a_reference_is_read_once():
+    write("train.csv", plain_records(seed=1))
+    rows = [{"a": r["a"] + 1, "b": r["b"]} for r in plain_records(1000)]
+    for _ in range(2):
+        with inside(model={"reference": Path("train.csv")}, kill=True) as client:
+            post(
+                client,
+                "/predict",
+                [row | {"id": client.batcher.job.n_rows + n} for n, row in enumerate(rows)],
+            )
+            assert [event["columns"] for event in client.get("/events").json()["events"]] == [["a"]]
+        Path("train.csv").unlink(missing_ok=True)
+
+
 def test_every_refusal_has_one_form():
     with inside() as client:
         for path, status in ("/events?after=-1", 422), ("/nothing", 404), ("/learn", 405):

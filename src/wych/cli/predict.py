@@ -12,6 +12,7 @@ def predict(
     *files: File,
     load: Path,
     id: str | None = None,
+    explain: int = 0,
     json: bool = False,
     outputs: Predictions = None,
     reading: Reading = None,
@@ -26,6 +27,8 @@ def predict(
         A saved model, or a checkpoint folder.
     id
         The column that names rows, which the predictions then carry.
+    explain
+        Add the column reasons, with this many for each row.
     json
         Print the summary as one JSON object.
     """
@@ -37,5 +40,5 @@ def predict(
 
     outputs = outputs or PredictionOptions()
     with announcing_compiles():
-        summary = predict_files(files, load, outputs, reading or ReadOptions(), id)
+        summary = predict_files(files, load, outputs, reading or ReadOptions(), id, explain)
     terminal.show_summary(summary, (), json=json, on_stderr=str(outputs.predictions) in ("-", "/dev/stdout"))

@@ -17,10 +17,12 @@ from wych.persist.checkpoints import Checkpoints, list_checkpoints
 from wych.persist.journal import Journal
 from wych.persist.saving import checking, describe, encode
 from wych.read.names import split_lists
+from wych.read.options import ReadOptions
 from wych.runtime import startup
 from wych.runtime.compiling import announcing_compiles
-from wych.runtime.options import FIELDS, LabelOptions, LiveOptions
+from wych.runtime.options import FIELDS, LabelOptions, LiveOptions, check_apart
 from wych.runtime.records import RecordReader
+from wych.runtime.reference import set_reference
 
 
 class DurableJob(ABC):
@@ -35,6 +37,7 @@ class DurableJob(ABC):
         self.checkpoints = Checkpoints(options.checkpoint, options.checkpoint_every)
         self.journal = Journal(options.checkpoint)
         self.resumed = False
+        self._reference: str | None = None  # the file that the job has been given
         self._saved_journal = self.journal.number
 
     @abstractmethod
@@ -77,6 +80,7 @@ class DurableJob(ABC):
             self._restore_front(tree[self.command], position[self.command])
         self.job.configure(threads=self.options.model.threads)
         self.resumed, self._saved_journal = True, position["journal"]
+        self._reference = position.get("reference")
         self.journal.number = self._saved_journal
         for entry in self.journal.entries():
             self._replay_entry(entry, position.get("rolled_back", False))
@@ -100,20 +104,23 @@ class DurableJob(ABC):
             self.job = Job(**startup.new_keywords(model, LabelOptions(), task, columns))
         self.job.configure(threads=model.threads, **self.options.waiting())
         self.reader = RecordReader(**fields | self.options.fields())
-        self.reader.check_names(self.job)
-        self.resumed = False
+        self.resumed, self._reference = False, None
+        self._take_columns()
         self.save()
 
     def _resume(self, tree: Tree) -> None:
         self.load(tree)
         model, newest = self.options.model, list_checkpoints(self.options.checkpoint)[-1]
-        before, rolled_back = (self.job.settings, self.reader), tree["position"].get("rolled_back")
+        before, rolled_back = (
+            (self.job.settings, self.reader, self._reference),
+            tree["position"].get("rolled_back"),
+        )
         shapes_a_job = model.task or model.model or model.load or self.options.columns != ColumnOptions()
         if shapes_a_job and self.is_new:
             self._start()  # It has taken nothing in, so nothing is lost.
         else:
             self._take_options()
-            if rolled_back or before != (self.job.settings, self.reader):
+            if rolled_back or before != (self.job.settings, self.reader, self._reference):
                 self.save()  # A journal is replayed under the options of its checkpoint.
         if rolled_back:  # Its twin has just been saved, and only that one would replay what comes next.
             newest.path.unlink(missing_ok=True)
@@ -129,9 +136,19 @@ class DurableJob(ABC):
         except UsageError as error:
             raise UsageError(f"{error} To start afresh, use a new checkpoint folder.") from None
         self.reader = replace(self.reader, **self.options.fields())
-        self.reader.check_names(self.job)
+        self._take_columns()
         self.reader.sure_of_task |= bool(model.task)
         self.reader.expects_labels |= bool(model.task or self.options.target)
+
+    def _take_columns(self) -> None:
+        """Check the options that name columns, and read a new reference."""
+        model, reader, settings = self.options.model, self.reader, self.job.settings
+        apart = {"target": reader.target, "id": reader.id, "weight": reader.weight}
+        check_apart({"alert_value": settings.alert_value, "baseline": settings.baseline}, apart)
+        startup.check_keys(model, apart | {"baseline": settings.baseline})
+        if model.reference and str(model.reference) != self._reference:
+            set_reference(self.job, model.reference, ReadOptions(), apart.values(), self.job.columns.names)
+            self._reference = str(model.reference)
 
     def _warm_up(self) -> None:
         """Load the kernels on a throwaway job, so that no record waits for them."""
@@ -164,7 +181,12 @@ class DurableJob(ABC):
         self.journal.turn()
         undone, left = self._front_state()
         rows, earlier_journal, journal = self.job.n_rows, self._saved_journal, self.journal.number
-        position = {"form": asdict(self.reader), "journal": journal, self.command: left}
+        position = {
+            "form": asdict(self.reader),
+            "journal": journal,
+            "reference": self._reference,
+            self.command: left,
+        }
         fields = {role: getattr(self.reader, role) for role in ("target", *FIELDS)}
         encoded = encode(describe(self.job) | fields | {self.command: undone, "position": position})
 

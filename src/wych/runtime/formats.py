@@ -74,6 +74,9 @@ def csv_header(names: Iterable[str]) -> bytes:
 
 
 def csv_lines(table: pa.Table) -> bytes:
+    if "reasons" in table.column_names and table["reasons"].type == pa.list_(pa.string()):
+        at = table.column_names.index("reasons")
+        table = table.set_column(at, "reasons", pc.binary_join(table["reasons"], "; "))
     comma = _text(",")
     pieces = [piece for column in table.columns for piece in (_spell(column, csv_cell), comma)]
     return _concatenate([*pieces[:-1], _text("\n")])

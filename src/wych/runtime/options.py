@@ -56,6 +56,11 @@ class ModelOptions:
         A name from `wych models`.
     preset
         Trade the default model's accuracy against its speed.
+    keys
+        The columns whose history the default model keeps, such as card,store+department.
+        By default it chooses them itself.
+    aim
+        Whether the default model predicts an amount's mean, as by default, or its median.
     set
         A parameter of the model, as key=value. May be repeated.
     seed
@@ -81,10 +86,14 @@ class ModelOptions:
     ask
         Add the column ask, for about this share of rows: those whose label would teach most.
         A run over a file then learns only those labels.
+    explain
+        Add the column reasons, with this many for each row or, with --alerts, for each alert.
     quantiles
         For amounts, add a column for each of these levels, such as 0.1,0.5,0.9.
     baseline
         A column with another model's predictions or probabilities, to score beside wych's. It is no feature.
+    reference
+        A fixed table, such as the training data, with which the stream's columns are compared.
     exact_labels
         Keep labels such as "Yes" and "yes " apart.
     """
@@ -92,6 +101,8 @@ class ModelOptions:
     task: Literal["classification", "regression"] | None = None
     model: str | None = None
     preset: Literal["default", "fast"] | None = None
+    keys: tuple[str, ...] = ()
+    aim: Literal["mean", "median"] | None = None
     set: tuple[str, ...] = ()
     seed: int | None = None
     threads: int | None = None
@@ -103,17 +114,22 @@ class ModelOptions:
     alerts: str | None = None
     alert_value: str | None = None
     ask: float | None = None
+    explain: int | None = None
     quantiles: tuple[str, ...] = ()
     baseline: str | None = None
+    reference: Path | None = None
     exact_labels: bool = False
 
     def __post_init__(self) -> None:
-        if self.task is None and (self.classes or self.alerts or self.quantiles):
-            vars(self)["task"] = "regression" if self.quantiles else "classification"
+        if self.task is None and (self.quantiles or self.aim):
+            vars(self)["task"] = "regression"
+        elif self.task is None and (self.classes or self.alerts):
+            vars(self)["task"] = "classification"
 
     def settings(self) -> dict[str, Any]:
         """Return the keywords of `Job` that the user gave."""
-        parameters = dict(map(_parameter, self.set)) | ({"preset": self.preset} if self.preset else {})
+        named = {"preset": self.preset, "keys": split_commas(self.keys), "aim": self.aim}
+        parameters = dict(map(_parameter, self.set)) | {name: value for name, value in named.items() if value}
         if "seed" in parameters:
             raise UsageError("give the seed with --seed, not with --set.")
         parsed = {
@@ -279,7 +295,7 @@ class Request:
     @property
     def uses_labels(self) -> bool:
         """Whether an option was given that means nothing without a target."""
-        model = replace(self.model, seed=None, threads=None, load=None)
+        model = replace(self.model, seed=None, threads=None, load=None, reference=None)
         labels = replace(self.labels, id=None, time=None, waiting_mb=None)
         return bool(model != ModelOptions() or labels != LabelOptions() or self.outputs.metrics)
 
@@ -297,6 +313,10 @@ class Request:
             "--probabilities and --keep add to the predictions. Add --predictions FILE": (
                 (outputs.probabilities or outputs.keep) and not outputs.predictions
             ),
+            "--explain adds to the predictions. Add --predictions FILE": (
+                self.model.explain and not (outputs.predictions or outputs.save)
+            ),
+            "--reference is for one stream. Drop it, or --by": self.model.reference and self.by,
         }
         for message, fault in faults.items():
             if fault:

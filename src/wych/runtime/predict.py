@@ -30,9 +30,14 @@ _KEYS_CHECKED = 100  # whose columns are looked for in the input
 
 
 def predict_files(
-    files: Sequence[str], load: Path, options: PredictionOptions, reading: ReadOptions, id_name: str | None
+    files: Sequence[str],
+    load: Path,
+    options: PredictionOptions,
+    reading: ReadOptions,
+    id_name: str | None,
+    explain: int = 0,
 ) -> dict[str, Any]:
-    """Write the predictions, and return a summary."""
+    """Write the predictions of the model in `load`, each with `explain` reasons, and return a summary."""
     if options.predictions is None:
         raise UsageError("say where the predictions go: --predictions FILE, or - for standard output.")
     check_outside(files, options)
@@ -40,6 +45,8 @@ def predict_files(
     model, by = revive(tree, str(load)), tree.get("by")
     if isinstance(model, KeyedJobs) and not by:
         raise UsageError(f"{load} does not say which column holds the keys. Save it with `wych run --by`.")
+    if explain and not isinstance(model, Job):
+        raise UsageError("--explain needs one model of a stream, saved without --by. Drop it.")
     jobs = (
         list(islice(model.jobs.values(), _KEYS_CHECKED)) if by else [model] if isinstance(model, Job) else []
     )
@@ -61,7 +68,9 @@ def predict_files(
 
     with outputs, one_blas_thread():
         assert outputs.predictions
-        for answers, written in _answered(sound_batches(), model, by, options.probabilities, is_pipe):
+        for answers, written in _answered(
+            sound_batches(), model, by, options.probabilities, explain, is_pipe
+        ):
             outputs.predictions.write(prediction_rows(answers, n_rows, written))
             n_rows += len(answers)
         outputs.finish()
@@ -76,7 +85,7 @@ def predict_files(
 
 
 def _answered(
-    reads: Iterator[SourceBatch], model: Any, by: str | None, probabilities: bool, is_pipe: bool
+    reads: Iterator[SourceBatch], model: Any, by: str | None, probabilities: bool, explain: int, is_pipe: bool
 ) -> Iterator[tuple[Answers, dict[str, Any]]]:
     """Give each batch's answers, and its columns as they were written."""
     if by and not is_pipe:  # Many keys are answered faster if later rows are read first.
@@ -94,7 +103,7 @@ def _answered(
         if by:
             yield model.predict(read.table, read.written[by], probabilities), read.written
         elif isinstance(model, Job):
-            yield model.predict(read.table, probabilities=probabilities), read.written
+            yield model.predict(read.table, probabilities=probabilities, explain=explain), read.written
         else:
             yield ask_estimator(model, read.table, probabilities), read.written
 

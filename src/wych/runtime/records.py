@@ -17,7 +17,6 @@ from wych.job.batch import Batch, Fields, make_batch
 from wych.job.engine import Job
 from wych.kernels.jit import Bools
 from wych.read.json import JsonRows, Record, has_lost_types
-from wych.runtime.options import check_apart
 
 MAX_LABEL = 256  # characters
 FATES = ("learned", "early", "duplicate", "expired")
@@ -73,11 +72,6 @@ class RecordReader:
     def names(self) -> list[str]:
         return [name for name in (self.target, self.id, self.time, self.weight) if name]
 
-    def check_names(self, job: Job) -> None:
-        """Refuse a job that needs a field among the features which this takes out of them."""
-        needed = {"alert_value": job.settings.alert_value, "baseline": job.settings.baseline}
-        check_apart(needed, {"target": self.target, "id": self.id, "weight": self.weight})
-
     def labels(self, job: Job, cells: Sequence[Any]) -> list[Any]:
         """Put None for each cell that means "no label"."""
         role = "empty" if job.settings.task == "regression" else "identifier"
@@ -90,7 +84,7 @@ class RecordReader:
             raise DataError("the label is missing", cure=cure, row=labels.index(None), column=self.target)
 
     def process(
-        self, job: Job, received: Received, *, learns: bool, probabilities: bool | None
+        self, job: Job, received: Received, *, learns: bool, probabilities: bool | None, explain: int = 0
     ) -> tuple[list[Record | None], list[str | None]]:
         """Add all the records to the job's stream, or raise a `DataError` and add none.
 
@@ -102,6 +96,8 @@ class RecordReader:
             Whether the records' labels count.
         probabilities
             Whether replies hold each class's probability. With None, no replies are made.
+        explain
+            How many reasons each reply gets. With 0, the job's own setting holds.
 
         Returns
         -------
@@ -118,7 +114,9 @@ class RecordReader:
         if learns:
             is_new = is_row if batch.ids is None else is_row & ~np.array(job.knows(batch.ids), np.bool_)
             self._check_features(job, received, table, is_new & [label is not None for label in labels])
-        outcome = job.process(self._weighed_and_timed(job, batch, received), bool(probabilities), live=True)
+        outcome = job.process(
+            self._weighed_and_timed(job, batch, received), bool(probabilities), live=True, explain=explain
+        )
         answers, fates = outcome.answers, [fate and _REPORTED_AS.get(fate, fate) for fate in outcome.fates]
         self.expects_labels = self.expects_labels or any(fates)
         if is_row.any():
@@ -132,9 +130,10 @@ class RecordReader:
                 reply["id"] = written[self.id][at]
         return replies, fates
 
-    def predict(self, job: Job, rows: JsonRows, probabilities: bool) -> list[Record]:
+    def predict(self, job: Job, rows: JsonRows, probabilities: bool, explain: int = 0) -> list[Record]:
         """Answer rows that are no part of the stream, and change nothing."""
-        answers = job.predict(self._features(rows), probabilities=probabilities)
+        explain = explain or job.settings.explain
+        answers = job.predict(self._features(rows), probabilities=probabilities, explain=explain)
         return answers.completed(job.settings).to_arrow().to_pylist()
 
     @property

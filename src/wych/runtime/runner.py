@@ -81,6 +81,7 @@ class Run:
         self.source, self._labels = startup.open_inputs(request, saved, position)
         self._seconds_opening = stopwatch.seconds
         inputs = [*self.source.files, *(self._labels.source.files if self._labels else ())]
+        inputs += filter(None, [request.model.reference])
         self._outputs = Outputs(options, inputs, request.model.load, position.get("outputs"))
         self.executor = startup.make_executor(
             request, self.source, self._labels, saved, checkpoint is not None, stack

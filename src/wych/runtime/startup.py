@@ -9,11 +9,12 @@ from wych.columns.options import ColumnOptions
 from wych.columns.targets import Classes
 from wych.core.state import Tree
 from wych.errors import UsageError
-from wych.job.engine import Job
+from wych.job.engine import Job, _with_keys
 from wych.job.keyed import KeyedJobs
 from wych.job.settings import Settings
 from wych.persist.checkpoints import list_checkpoints
 from wych.persist.saving import checking, read_tree
+from wych.read.names import some
 from wych.read.source import Source
 from wych.runtime.executor import Executor, JobExecutor
 from wych.runtime.label_file import LabelFile
@@ -26,7 +27,9 @@ from wych.runtime.options import (
     flag,
     is_given,
     parse_value,
+    split_commas,
 )
+from wych.runtime.reference import set_reference
 
 _TYPED = ("parquet", "arrow", "jsonl")  # formats in which the label 0 is not the text "0"
 
@@ -116,6 +119,7 @@ def signature(request: Request) -> dict[str, Any]:
     )
     options |= {name: getattr(request.outputs, name) for name in ("probabilities", "keep", "window")}
     options |= {"target": request.target, "by": request.by, "labels": request.labels.labels is not None}
+    options["reference"] = request.model.reference is not None
     for free in ("threads", "load", "waiting_mb"):
         del options[free]
     return {name: list(value) if isinstance(value, tuple) else value for name, value in options.items()}
@@ -154,6 +158,13 @@ def _difference(name: str, earlier: Any, now: Any) -> str:
     return f"with {flag(name)}" + (f" {earlier!r}, not {now!r}" if earlier is not True else "")
 
 
+def check_keys(model: ModelOptions, apart: dict[str, str | None]) -> None:
+    """Refuse keys among the columns that the model never sees, which `apart` gives by option."""
+    for key in split_commas(model.keys):
+        for column in key.split("+"):
+            check_apart({"keys": column.strip()}, apart)
+
+
 def open_inputs(request: Request, saved: Tree | None, position: Tree) -> tuple[Source, LabelFile | None]:
     """Open the rows and the labels, after `position` and as a `saved` job would have them read."""
     options, columns, model = request.labels, request.columns, request.model
@@ -164,6 +175,11 @@ def open_inputs(request: Request, saved: Tree | None, position: Tree) -> tuple[S
         task, columns = settings["task"], columns_to_read(kept, columns)
         baseline = baseline or settings.get("baseline")
         request = replace(request, target=request.target or saved.get("target"))
+    else:  # A key's codes are read as they will be on a resume, as categories.
+        settings = {
+            name: value for name, value in model.settings().items() if name in ("model", "parameters")
+        }
+        columns = _with_keys(columns, Settings(**settings))
     labels = LabelFile(request, task, position.get("labels")) if options.labels else None
     needed = filter(None, (options.time, options.weight, model.alert_value, model.baseline))
     source = Source(
@@ -185,6 +201,7 @@ def open_inputs(request: Request, saved: Tree | None, position: Tree) -> tuple[S
     apart = {"by": request.by, "id": options.id, "weight": options.weight}
     check_apart(apart | {"time": options.time}, {"target": source.target})
     check_apart({"alert_value": model.alert_value, "baseline": baseline}, apart | {"target": source.target})
+    check_keys(model, apart | {"target": source.target, "baseline": baseline})
     # A new name for the same thing is fine. Another column beside it would spoil the model.
     for option, name in ("target", source.target), ("by", request.by):
         if saved and name and (earlier := saved.get(option)) in source.names and earlier != name:
@@ -229,5 +246,9 @@ def make_executor(
     else:
         job = loaded_job(saved, model, request.labels)
     job.configure(threads=model.threads or 1)
+    if model.reference and not resumed:
+        apart = source.target, request.labels.id, request.labels.weight
+        if left_out := set_reference(job, model.reference, request.reading, apart, source.names):
+            source.notes.append(f"Left out the reference's {some(left_out)}, which the stream does not have.")
     window = outputs.window if outputs.metrics else None
     return JobExecutor(job, outputs.probabilities, window, labels, saved if resumed else None)

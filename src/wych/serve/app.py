@@ -18,6 +18,7 @@ from starlette.types import ASGIApp
 
 import wych
 from wych.errors import DataError, UsageError
+from wych.job.settings import check_explain
 from wych.serve.batcher import Refusal, RequestBatcher
 from wych.serve.guard import Guard
 from wych.serve.metrics import Metrics
@@ -78,24 +79,30 @@ def make_app(batcher: RequestBatcher, token: bytes | None) -> ASGIApp:
         response.headers.update(error.headers or {})
         return response
 
-    async def post(request: Request, path: str, key: str | None = None) -> Response:
+    async def post(request: Request, path: str, key: str | None = None, explain: int = 0) -> Response:
         started = time.perf_counter()
         try:
+            check_explain(explain)
             body = await _body(request)
-            response = reply(await batcher.submit(path == "/learn", body, digest(key) if key else None))
+            response = reply(
+                await batcher.submit(path == "/learn", body, digest(key) if key else None, explain)
+            )
         except (DataError, Refusal) as error:
             response = refuse(error)
         except UsageError as error:
-            response = refuse(Refusal(422, "the service's options do not fit these records", str(error)))
+            response = refuse(Refusal(422, "the options do not fit this request", str(error)))
         except ClientDisconnect:
             response = Response(status_code=400)
         metrics.record(path, response.status_code, time.perf_counter() - started)
         return response
 
     @app.post("/predict")
-    async def predict(request: Request) -> Response:
+    async def predict(
+        request: Request,
+        explain: Annotated[int, Query(ge=0, description="Reasons to give for each answer.")] = 0,
+    ) -> Response:
         """Answer one row, or a list of rows. A row with an id then waits for its label."""
-        return await post(request, "/predict")
+        return await post(request, "/predict", explain=explain)
 
     key = {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}}
 

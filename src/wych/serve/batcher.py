@@ -48,6 +48,7 @@ class Call:
     records: list[Record] | None = None
     rows: JsonRows | None = None
     single: bool = False
+    explain: int = 0
     reply: Any = None  # or an exception
 
     def __len__(self) -> int:
@@ -118,7 +119,7 @@ class RequestBatcher(DurableJob):
         call.body = body.replace(b"\n", b" ").replace(b"\t", b" ")  # In sound JSON these are white space.
         return call
 
-    async def submit(self, learns: bool, body: bytes, key: bytes | None = None) -> Any:
+    async def submit(self, learns: bool, body: bytes, key: bytes | None = None, explain: int = 0) -> Any:
         """Return the reply to a request, once all that it changed is on disk.
 
         Parameters
@@ -127,8 +128,11 @@ class RequestBatcher(DurableJob):
             Whether it came to /learn, or else to /predict.
         key
             The digest of its Idempotency-Key.
+        explain
+            How many reasons each answer gets.
         """
         call = self._call(learns, body, key, time.time())
+        call.explain = explain
         if len(call) > MAX_ROWS:
             raise Refusal(413, f"the batch has over {MAX_ROWS:,} rows", "Send smaller batches.")
         if not len(call):
@@ -169,7 +173,7 @@ class RequestBatcher(DurableJob):
             raise SystemExit(f"error: cannot go back to the journal: {error}") from None
 
     def _serve(self, calls: list[Call]) -> None:
-        alike: defaultdict[tuple[bool, bool, int], list[Call]] = defaultdict(list)
+        alike: defaultdict[tuple[bool, bool, int, int], list[Call]] = defaultdict(list)
         keys, overlapping = set(), []
         for call in calls:
             if call.key and call.key in self._retries:
@@ -182,8 +186,8 @@ class RequestBatcher(DurableJob):
                 keys.add(call.key)
                 has_ids = any(cell is not None for cell in call.cells(self.reader.id))
                 alone = id(call) if len(call.body) >= _SMALL_BYTES else 0
-                alike[call.learns, has_ids, alone].append(call)
-        for (learns, has_ids, _), group in alike.items():
+                alike[call.learns, has_ids, call.explain, alone].append(call)
+        for (learns, has_ids, *_), group in alike.items():
             self._commit(group, journalled=learns or has_ids or self.observes_every_row)
         if overlapping:
             self._serve(overlapping)
@@ -212,7 +216,7 @@ class RequestBatcher(DurableJob):
         self.trouble = None
 
     def _apply(self, group: list[Call], journalled: bool = True) -> None:
-        learns, probabilities = group[0].learns, self.options.probabilities
+        learns, explain, probabilities = group[0].learns, group[0].explain, self.options.probabilities
 
         def as_dicts() -> list[Record]:
             return [record for call in group for record in call.as_dicts()]
@@ -222,11 +226,15 @@ class RequestBatcher(DurableJob):
         if journalled:
             received = Received(rows, [call.arrival for call in group for _ in range(len(call))], as_dicts)
             replies, fates = self.reader.process(
-                self.job, received, learns=learns, probabilities=None if learns else probabilities
+                self.job,
+                received,
+                learns=learns,
+                probabilities=None if learns else probabilities,
+                explain=explain,
             )
             results = fates if learns else replies
         else:
-            results = self.reader.predict(self.job, rows, probabilities)
+            results = self.reader.predict(self.job, rows, probabilities, explain)
         unclaimed = iter(results)
         for call in group:
             own = list(islice(unclaimed, len(call)))
