@@ -26,6 +26,7 @@ from wych.models.default.short_memory.model import ShortMemory
 SHORT_MEMORY = "short memory"
 
 _SHORT_PRICE = 0.003
+_LATE_ROWS = 8192
 _SHORT_ROWS = 8192  # that the short-memory expert is given as it wakes
 _FIRST_REVIEW, _FIRST_TEXT_REVIEW = 256, 4  # labels
 _FAST_GROWTH, _GROWTH = 4, 1.5  # of the labels between reviews, up to _YOUNG and after
@@ -165,8 +166,9 @@ class Ensemble:
 
     def _wake(self, expert: Expert) -> None:
         if expert.asleep:
-            self._trials.pop(expert.name, None)
-            stacker_state.wake(self.stacker, self._numbers[expert.name], expert.outputs)
+            is_first = self._trials.pop(expert.name, None) is None
+            is_late = is_first and self.store.history.clock[h.LAG] > _LATE_ROWS
+            stacker_state.wake(self.stacker, self._numbers[expert.name], expert.outputs, is_late)
             self._note_awake()
 
     def _wake_short(self) -> None:

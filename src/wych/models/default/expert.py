@@ -20,7 +20,7 @@ class Output(NamedTuple):
     """One input of the stacker, and its prior there."""
 
     name: str  # under which its weight is saved
-    share: float = 0.0  # of the stacker's weight, when the expert wakes
+    share: float = 0.0  # of the stacker's weight as the expert wakes, if labels are too late to say
     variance: float = 0.05  # of that share
 
 

@@ -326,7 +326,7 @@ def process_history(
             then = (int(cache[TICKS]) - 1) << 16 | int(cache[TICKS + 1]) if cache[TICKS] else int(clock[NOW])
             _learn(history, values, then & 0xFFFFFFFF, records.target[record], amounts)
             clock[NEWEST_LABELLED] = max(clock[NEWEST_LABELLED], records.row[record])
-            clock[LAG] += (clock[NEWEST_ROW] - records.row[record] - clock[LAG]) * 0.01 + 1e-9
+            clock[LAG] += (clock[NEWEST_ROW] - records.row[record] - clock[LAG]) * 0.02 + 1e-9
             continue
         for place in range(np.uint32(unused), np.uint32(len(cache))):
             cache[place] = 0

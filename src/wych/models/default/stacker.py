@@ -219,7 +219,7 @@ def _learn_class(stacker: Stacker, cache: Singles, label: float, weight: float, 
 
 @kernel()
 def _learn_amount(stacker: Stacker, cache: Singles, target: float, weight: float) -> float:
-    """Learn from a scaled amount, and return the main line's loss."""
+    """Learn from a scaled amount, and return the main line's error against its usual, within a bound."""
     status, losses, by_median = stacker.status, stacker.work[0], stacker.status[AIMS_AT_MEDIAN] > 0
     # A wild amount counts as less than it is, but a leap that either member follows counts in full.
     main, span = cache[SAID], stacker.target_scale[HIGHEST] - stacker.target_scale[LOWEST]
@@ -248,7 +248,7 @@ def _learn_amount(stacker: Stacker, cache: Singles, target: float, weight: float
         # Squares follow the absolute error when they are weighted by its inverse.
         noise = size * max(abs(miss), _MEDIAN_CORE * size) if by_median or line == FOR_MEDIAN else variance
         _step(stacker, line, miss * weight / noise, weight / noise)
-    return error
+    return min(error / size, 3.0)
 
 
 @kernel()

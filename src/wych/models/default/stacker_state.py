@@ -16,7 +16,8 @@ Outputs = Mapping[str, Sequence[Output]]
 
 _BIAS_VARIANCE = 3e-4
 _WAKING_REGRET = 3.0
-_FEWEST_LABELS = 2048  # on which an expert is judged
+_FEWEST_LABELS = 1500  # on which an expert is judged,
+_LABELS_A_WEIGHT = 30_000  # and more in proportion to its weight
 _MEMORY = 32_768  # labels
 _DRIFT_RISE = 1.5
 _OWN_VARIANCE = 0.5  # of an output's prior variance: the part that the other weights do not make up for
@@ -72,13 +73,8 @@ def load_stacker(stacker: Stacker, outputs: Outputs, tree: Tree) -> None:
 
 def expert_shares(stacker: Stacker, names: Sequence[str]) -> dict[str, float]:
     """How much the answer rests on each expert that is awake, summing to 1."""
-    awake, alone = int(stacker.status[s.AWAKE_NOW]), s.share_alone(stacker)
-    sizes = {
-        name: (1 - alone) * max(stacker.weights[s.MAIN, outputs_of(stacker, number)].sum(), 1e-9)
-        + alone * (not number)
-        for number, name in enumerate(names)
-        if awake >> number & 1
-    }
+    awake, weights = int(stacker.status[s.AWAKE_NOW]), _weights(stacker) + 1e-9
+    sizes = {name: weights[number] for number, name in enumerate(names) if awake >> number & 1}
     return {name: float(size / sum(sizes.values())) for name, size in sizes.items()}
 
 
@@ -96,8 +92,8 @@ def outputs_of(stacker: Stacker, expert: int) -> list[int]:
     return np.flatnonzero(stacker.owners == 1 << expert).tolist()
 
 
-def _measure_afresh(stacker: Stacker, awake: int) -> None:
-    stacker.status[s.AWAKE_NOW], stacker.earnings[:] = awake, 0
+def _set_awake(stacker: Stacker, awake: int) -> None:
+    stacker.status[s.AWAKE_NOW] = awake
     for expert in range(len(stacker.earnings)):
         line = s.WITHOUT + expert
         stacker.weights[line], stacker.covariances[line] = (
@@ -107,24 +103,36 @@ def _measure_afresh(stacker: Stacker, awake: int) -> None:
         _leave_out(stacker.weights[line], stacker.covariances[line], outputs_of(stacker, expert))
 
 
-def wake(stacker: Stacker, expert: int, outputs: Sequence[Output]) -> None:
-    """Let an expert's outputs take their prior shares from the others."""
+def wake(stacker: Stacker, expert: int, outputs: Sequence[Output], labels_are_late: bool = False) -> None:
+    """Let an expert's outputs in. They start with no weight, unless it would take too long to earn any."""
     awake = int(stacker.status[s.AWAKE_NOW])
     for output, prior in zip(outputs_of(stacker, expert), outputs, strict=True):
         for weights, covariance in zip(stacker.weights[: s.WITHOUT], stacker.covariances, strict=False):
             towards = np.eye(len(weights))[output] - weights
-            weights += towards * (prior.share if awake else 1)
+            weights += towards * (prior.share * labels_are_late if awake else 1)
             covariance += prior.variance * np.outer(towards, towards)
             covariance[output, output] += prior.variance * _OWN_VARIANCE
     if awake and not expert:
         stacker.regret[0] = _WAKING_REGRET
-    _measure_afresh(stacker, awake | 1 << expert)
+    elif labels_are_late:
+        stacker.regret[0] = max(stacker.regret[0], _WAKING_REGRET)
+    _set_awake(stacker, awake | 1 << expert)
+
+
+def _weights(stacker: Stacker) -> Floats:
+    """The size of each expert's weight in the blend."""
+    sums = [stacker.weights[s.MAIN, outputs_of(stacker, expert)].sum() for expert in range(len(stacker.earnings))]
+    sizes, alone = np.abs(sums), s.share_alone(stacker)
+    return sizes + alone * (np.eye(len(sizes))[0] - sizes)
 
 
 def put_to_sleep(stacker: Stacker, expert: int) -> None:
+    # What the others earned beside an expert with some weight says little of what they will without it.
+    stacker.earnings[:] *= max(1 - 10 * _weights(stacker)[expert], 0)
+    stacker.earnings[expert] = 0
     for line in range(s.WITHOUT):
         _leave_out(stacker.weights[line], stacker.covariances[line], outputs_of(stacker, expert))
-    _measure_afresh(stacker, int(stacker.status[s.AWAKE_NOW]) & ~(1 << expert))
+    _set_awake(stacker, int(stacker.status[s.AWAKE_NOW]) & ~(1 << expert))
 
 
 def idlest(stacker: Stacker, prices: Floats) -> int | None:
@@ -133,7 +141,7 @@ def idlest(stacker: Stacker, prices: Floats) -> int | None:
     best_cases = gain + np.sqrt(squares)
     best_cases[1:] *= 1 - s.share_alone(stacker)  # A gain counts only as far as the stacker is heeded.
     shortfalls = prices * loss - best_cases
-    shortfalls[count < _FEWEST_LABELS] = 0
+    shortfalls[count < np.minimum(_FEWEST_LABELS + _LABELS_A_WEIGHT * _weights(stacker), _MEMORY / 2)] = 0
     stacker.earnings[count > _MEMORY] /= 2
     return int(shortfalls.argmax()) if shortfalls.max() > 0 else None
 

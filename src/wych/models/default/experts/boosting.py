@@ -65,7 +65,7 @@ def _derivatives(scores: Singles, wanted: Singles, amounts: bool) -> tuple[Singl
 
 class Boosting(Expert):
     name = "boosted trees"
-    outputs = (Output("boosted trees"),)
+    outputs = (Output("boosted trees", share=0.4),)
     price = 0.0015
     first_labels = 4096
     predict = staticmethod(_predict)

@@ -179,7 +179,7 @@ def _learn(state: State, row: Row, target: float, weight: float) -> None:
 
 class Network(Expert):
     name = "network"
-    outputs = (Output("network"),)
+    outputs = (Output("network", share=0.9),)
     price = 0.001
     first_labels = 256
     replays = 2

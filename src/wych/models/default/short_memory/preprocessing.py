@@ -1,7 +1,7 @@
 """Turn raw rows into the scaled columns that the learners see.
 
-A column is a squashed number, the flag of a common category, or the flag of a gap. A gap in a
-number is filled with what the row's other numbers imply.
+A column is a squashed number, the flag of a common category, the flag of a gap, or the sine or cosine
+of a part of the calendar. A gap in a number is imputed as what the row's other numbers imply.
 """
 
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from wych.core.layout import Layout
+from wych.core.layout import PERIODS, Feature, Layout
 from wych.kernels.hashing import mix
 from wych.kernels.jit import Floats, Indices, Ints, Singles, kernel
 from wych.kernels.scales import ABSURD, column_scales, squash_lanes
@@ -35,7 +35,7 @@ _IMPUTATION_SWEEPS = 3
 
 
 class RobustEncoder(NamedTuple):
-    """The columns come in this order: numbers, categories, gaps, then a constant 1."""
+    """The columns come in this order: numbers, categories, gaps, cycles, then a constant 1."""
 
     numbers: Indices  # their features
     centres: Floats
@@ -43,6 +43,8 @@ class RobustEncoder(NamedTuple):
     categories: Indices  # their features
     category_values: Floats
     gaps: Indices  # the numbers whose gaps are flagged, by column
+    cycles: Indices  # the parts of the calendar, which take two columns each
+    frequencies: Floats
     imputation: Singles  # (n_numbers or 0, width) a number from the others and the constant
     open_ended: Indices  # features with more categories than get a column
     absent: Indices  # the last row's gaps by column, and at the end their number
@@ -50,14 +52,13 @@ class RobustEncoder(NamedTuple):
 
 def n_columns(encoder: RobustEncoder) -> int:
     """Without the constant."""
-    return len(encoder.numbers) + len(encoder.categories) + len(encoder.gaps)
+    return len(encoder.numbers) + len(encoder.categories) + len(encoder.gaps) + 2 * len(encoder.cycles)
 
 
 def column_features(encoder: RobustEncoder) -> Ints:
     """The feature behind each column but the constant."""
-    return np.concatenate([encoder.numbers, encoder.categories, encoder.numbers[encoder.gaps]]).astype(
-        np.int64
-    )
+    parts = encoder.numbers, encoder.categories, encoder.numbers[encoder.gaps], encoder.cycles.repeat(2)
+    return np.concatenate(parts).astype(np.int64)
 
 
 def _common_categories(cells: Floats, most: int) -> tuple[Floats, bool]:
@@ -72,15 +73,21 @@ def _common_categories(cells: Floats, most: int) -> tuple[Floats, bool]:
     return kinds[common], len(kinds) > most
 
 
+def _comes_round(cells: Floats, feature: Feature) -> bool:
+    """Whether the newer rows cover its cycle twice. Otherwise it only tells them from the older sample."""
+    return np.count_nonzero(np.diff(cells[len(cells) // 8 :]) < -PERIODS[feature.part] / 2) >= 2
+
+
 def fit_encoder(
     values: Floats, targets: Singles, layout: Layout, rng: np.random.Generator, imputes_ahead: bool = True
 ) -> RobustEncoder:
     """Fit to stored rows. Constant features get no column."""
-    kinds = np.array([feature.categorical + 2 * (not feature.is_scalar) for feature in layout], np.int64)
+    kinds = np.array([feature.categorical + 2 * (not feature.is_scalar or feature.is_calendar) for feature in layout], np.int64)
     rows = rng.integers(len(values), size=_SAMPLE) if len(values) > _SAMPLE else slice(None)
     numbers, centres, inverse_scales = column_scales(values, np.flatnonzero(kinds == 0), values[rows])
     most = max(_FLAGS_EACH, _FLAGS_SHARED // max((kinds == 1).sum(), 1))
     found = {feature: _common_categories(values[:, feature], most) for feature in np.flatnonzero(kinds == 1)}
+    cycles = [at for at, feature in enumerate(layout) if feature.is_calendar and _comes_round(values[:, at], feature)]
     encoder = RobustEncoder(
         numbers=numbers.astype(np.uint32),
         centres=centres,
@@ -88,6 +95,8 @@ def fit_encoder(
         categories=np.repeat(np.array(list(found), np.uint32), [len(common) for common, _ in found.values()]),
         category_values=np.concatenate([np.zeros(0), *(common for common, _ in found.values())]),
         gaps=np.zeros(0, np.uint32),
+        cycles=np.array(cycles, np.uint32),
+        frequencies=np.array([2 * np.pi / PERIODS[layout[at].part] for at in cycles]),
         imputation=zeros((0, LANES)),
         open_ended=np.array([feature for feature, (_, more) in found.items() if more], np.uint32),
         absent=zeros(len(numbers) + 1, np.uint32),
@@ -113,7 +122,7 @@ def _narrowed(encoder: RobustEncoder, values: Floats, targets: Singles) -> Robus
     Z = encode_all(encoder, values)[:, : n_columns(encoder)]
     kept = np.zeros(Z.shape[1], bool)
     kept[np.argsort(-_association(Z, targets), kind="stable")[: _MOST_COLUMNS // 2]] = True
-    numbers, categories = np.split(kept, [len(encoder.numbers)])
+    numbers, categories, _ = np.split(kept, np.cumsum([len(encoder.numbers), len(encoder.categories)]))
     return encoder._replace(
         numbers=encoder.numbers[numbers],
         centres=encoder.centres[numbers],
@@ -167,7 +176,8 @@ def _fit_imputation(numbers: Singles, present: Singles | None, constant: int) ->
 def encode(encoder: RobustEncoder, row: Floats, z: Singles) -> None:
     """Write a row's columns, with zeros to the end of the last lanes."""
     n_numbers, n_categories = len(encoder.numbers), len(encoder.categories)
-    constant = n_numbers + n_categories + len(encoder.gaps)
+    first_cycle = n_numbers + n_categories + len(encoder.gaps)
+    constant = first_cycle + 2 * len(encoder.cycles)
     for first in range(0, constant + 1, LANES):
         store(z, first, splat(0.0))
     n_absent = 0
@@ -184,6 +194,10 @@ def encode(encoder: RobustEncoder, row: Floats, z: Singles) -> None:
     for column in range(n_categories):
         cell = row[encoder.categories[column]]
         flags[column] = _FLAG * ((cell if cell == cell else -1) == encoder.category_values[column])
+    for cycle in range(len(encoder.cycles)):
+        angle = np.float32(row[encoder.cycles[cycle]] * encoder.frequencies[cycle])
+        if angle >= 0:
+            z[first_cycle + 2 * cycle], z[first_cycle + 2 * cycle + 1] = _FLAG * np.sin(angle), _FLAG * np.cos(angle)
     z[constant], encoder.absent[-1] = 1, n_absent
     if n_absent == 0:
         return

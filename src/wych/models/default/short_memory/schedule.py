@@ -5,6 +5,7 @@ from typing import NamedTuple
 from wych.models.default.short_memory.presets import FOR_TABLE, Preset
 from wych.models.default.short_memory.replay_buffer import room_for
 
+_INFANT = 16  # labels, up to which they grow fourfold between refits
 _YOUNG = 48  # labels, up to which they at least double between refits
 _LONGEST_WAIT = 3  # times the usual wait, while nothing losses
 _SMALL = 2048  # rows
@@ -19,7 +20,7 @@ class Schedule(NamedTuple):
 
     def budget(self, n_rows: int) -> float:
         """The ordinary labels to wait for. While the rows are few, it is `capacity` that ends the wait."""
-        return max(self.wait, min(n_rows, _YOUNG) * 2)
+        return max(self.wait, min(n_rows * (3 if n_rows < _INFANT else 1), _YOUNG) * 2)
 
     def capacity(self, n_rows: int) -> int:
         """The rows that the buffer may reach before the next refit."""
@@ -34,7 +35,7 @@ class Schedule(NamedTuple):
 def for_stream(preset: Preset, n_labels: int, n_features: int) -> Schedule:
     share = room_for(preset.recent_rows + preset.old_rows, n_features)
     period = preset.period * max(share, 0.25)
-    wait = min(max(n_labels * preset.growth, min(n_labels, _YOUNG)), period)
+    wait = min(max(n_labels * preset.growth, min(n_labels * (3 if n_labels < _INFANT else 1), _YOUNG)), period)
     return Schedule(
         int(preset.recent_rows * share), int(preset.old_rows * share), wait, int(period * _LONGEST_WAIT)
     )
