@@ -15,7 +15,8 @@ DEPTH = 6
 N_LEAVES = 1 << DEPTH
 N_BINS = 64
 
-_FEWEST_ROWS = 16  # of the tree's sample, in a node that is split
+_BLOCK = 4096  # rows
+_FEWEST_ROWS = 48  # of the tree's sample, in a node that is split
 _FULL_SCALE = 2.0**29  # A gradient and a curvature share one integer, and their sums must fit half of it.
 
 
@@ -221,11 +222,17 @@ def add_tree(
     `slopes`, `curvatures` and `scores` are (n_scores, n_rows).
     """
     nodes, sums = work.nodes, work.leaf_sums
-    for row in range(len(nodes)):
-        node = np.uint32(1)
-        for _ in range(DEPTH):
-            node = np.uint32(2 * node + (bins[splits[node], row] > cuts[node]))
-        nodes[row] = node - N_LEAVES
+    for first in range(0, len(nodes), _BLOCK):  # A pass for each node is done 64 rows at a time.
+        block = nodes[first : first + _BLOCK]
+        for row in range(len(block)):
+            block[row] = 1
+        for node in range(1, N_LEAVES):
+            line, cut, here, child = bins[splits[node], first:], cuts[node], np.uint8(node), np.uint8(2 * node)
+            for row in range(len(block)):
+                below = np.uint8(child + np.uint8(line[row] > cut))
+                block[row] = below if block[row] == here else block[row]
+        for row in range(len(block)):
+            block[row] -= N_LEAVES
     for score in range(len(scores)):
         for leaf in range(N_LEAVES):
             sums[leaf, 0], sums[leaf, 1] = 0, ridge

@@ -25,17 +25,20 @@ from wych.models.default.short_memory.model import ShortMemory
 
 SHORT_MEMORY = "short memory"
 
-_SHORT_PRICE = 0.003
-_LATE_ROWS = 8192
+_SHORT_PRICE = 0.03
+_LATE_LABELS = 8192  # a delay that outlasts the short memory
 _SHORT_ROWS = 8192  # that the short-memory expert is given as it wakes
 _FIRST_REVIEW, _FIRST_TEXT_REVIEW = 256, 4  # labels
-_FAST_GROWTH, _GROWTH = 4, 1.5  # of the labels between reviews, up to _YOUNG and after
+_FAST_GROWTH, _GROWTH = 4, 2  # of the labels between reviews, up to _YOUNG and after
 _YOUNG = 2048
 _LONGEST_WAIT = 1 << 17
-_TRIAL_GROWTH, _LONGEST_SLEEP = 4, 500_000
+_TRIAL_GROWTH, _LONGEST_SLEEP = 6, 1_000_000
 _JUDGE_EVERY = 1024  # labels
 _REFIT_BUDGET = 8e6  # nanoseconds at each tick
-_SERIAL_ROWS = 2048
+_MATURE = 1.5  # delays
+_SERIAL_ROWS = 8192
+_SERIAL = 0.5  # the labels' independence, below which they come in runs
+_SERIAL_LABELS = 10_000
 _SERIAL_PRICE = 4
 
 
@@ -57,7 +60,7 @@ class Ensemble:
         self._refits = RefitQueue()
         self._trials: dict[str, int] = {}  # the labels at which each sleeping expert is tried again
         self._reviewed = self._judged = self._replayed = 0  # the labels when each was last done
-        self._is_serial = self._labels_have_stopped = False
+        self._labels_have_stopped = False
         self._fit_shape()
 
     def reshape(self, layout: Layout, n_classes: int) -> None:
@@ -90,6 +93,10 @@ class Ensemble:
         """
         return bool(self.active) and not (self._is_serial and self._is_overdue(age))
 
+    @property
+    def _is_serial(self) -> bool:
+        return self.stacker.status.item(s.INDEPENDENCE) < 1
+
     def _is_overdue(self, age: float) -> bool:
         return age > 2 * self.store.history.clock.item(h.LAG) + BATCH_ROWS
 
@@ -101,6 +108,9 @@ class Ensemble:
             if n_rows := int(n_new * expert.replays * self._preset.replay_share):
                 data = store.training_set()
                 expert.relearn(data, scattered(data.n_rows, n_rows, n_labels))
+        if store.key_reasons and _LATE_LABELS < store.lag > n_labels / _MATURE:
+            # The experts have yet to learn from rows with a history, so these answers will say little of them.
+            self.stacker.status[s.FROM_ROW] = clock[h.NEWEST_ROW] + 1
         if n_labels >= self._judged + _JUDGE_EVERY:
             self._judge()
         if n_labels >= self._next_review() or store.is_full:
@@ -139,13 +149,17 @@ class Ensemble:
         self._fit_shape()
         if n_labels >= self._trials.get(SHORT_MEMORY, 0):
             self._wake_short()
+        self._measure_runs()
+        kinds = [
+            kind for kind in EXPERTS if kind.price <= self._preset.highest_price and kind.suits(self._shape)
+        ]
+        if due := [kind for kind in kinds if n_labels >= self._labels_needed(kind)]:
+            self.store.extend_vocabulary()
         data = self.store.training_set()
-        for kind in EXPERTS:
-            is_due = n_labels >= max(kind.first_labels, self._trials.get(kind.name, 0))
-            if is_due and kind.suits(self._shape) and kind.price <= self._preset.highest_price:
-                expert = self.experts[kind.name] = self.experts.get(kind.name) or kind(self._shape)
-                if self._refits.start(expert, data):
-                    self._wake(expert)
+        for kind in due:
+            expert = self.experts[kind.name] = self.experts.get(kind.name) or kind(self._shape)
+            if self._refits.start(expert, data):
+                self._wake(expert)
 
     def _advance_refits(self, budget: float) -> None:
         for expert in self._refits.advance(budget):
@@ -154,22 +168,43 @@ class Ensemble:
     def _judge(self) -> None:
         """Put an expert to sleep if it does not earn its price."""
         self._judged = self.store.n_labels
-        self._is_serial = not self.store.in_table and self.store.training_set().is_serial(_SERIAL_ROWS)
-        if self._is_serial:
-            self._wake_short()
+        self._measure_runs()
         short_price = -1e9 if self._is_serial or self.store.in_table else _SHORT_PRICE
         prices = np.array(
             [short_price, *(kind.price * (1 + _SERIAL_PRICE * self._is_serial) for kind in EXPERTS)]
         )
-        if (number := stacker_state.idlest(self.stacker, prices)) is not None:
+        if (number := stacker_state.idlest(self.stacker, prices, self._is_serial)) is not None:
             self._put_to_sleep(list(self._numbers)[number])
+
+    def _measure_runs(self) -> None:
+        """Where labels come in runs, each counts for less, and the short-memory expert stays awake."""
+        independence = 1.0 if self.store.in_table else self.store.training_set().independence(_SERIAL_ROWS)
+        self.stacker.status[s.INDEPENDENCE] = max(independence, 0.01) if independence < _SERIAL else 1.0
+        if self._is_serial:
+            self._wake_short()
+
+    def _labels_needed(self, kind: type[Expert]) -> float:
+        """When an expert is next fitted. Fresh labels in runs leave long memory little to add for long."""
+        if kind.name in self.experts and not self.experts[kind.name].asleep:
+            return 0
+        store, needed = self.store, max(kind.first_labels, self._trials.get(kind.name, 0))
+        if (
+            self._is_serial
+            and kind.price
+            and store.lag < BATCH_ROWS
+            and not (self._shape.n_words or store.has_codes)
+        ):
+            return max(needed, _SERIAL_LABELS / self.stacker.status[s.INDEPENDENCE])
+        return needed
 
     def _wake(self, expert: Expert) -> None:
         if expert.asleep:
             is_first = self._trials.pop(expert.name, None) is None
-            is_late = is_first and self.store.history.clock[h.LAG] > _LATE_ROWS
+            is_late = is_first and self.store.lag > _LATE_LABELS
             stacker_state.wake(self.stacker, self._numbers[expert.name], expert.outputs, is_late)
             self._note_awake()
+            if is_late and expert.outputs[0].share and not self._is_serial:
+                self._put_to_sleep(SHORT_MEMORY)
 
     def _wake_short(self) -> None:
         if not self.short_is_awake:
@@ -187,7 +222,7 @@ class Ensemble:
             if name in self.experts and self.experts[name].starts_afresh:
                 del self.experts[name]
             self._trials[name] = min(
-                _TRIAL_GROWTH * self.store.n_labels, self.store.n_labels + _LONGEST_SLEEP
+                _TRIAL_GROWTH * max(self.store.n_labels, self.store.lag), self.store.n_labels + _LONGEST_SLEEP
             )
             self._note_awake()
 
@@ -232,7 +267,6 @@ class Ensemble:
             "refits": self._refits.snapshot(),
             "trials": dict(self._trials),
             "counts": [self._reviewed, self._judged, self._replayed],
-            "is_serial": self._is_serial,
             "labels_have_stopped": self._labels_have_stopped,
         }
 
@@ -248,4 +282,4 @@ class Ensemble:
         self._note_awake()
         self._refits.load(tree["refits"], self.experts, self.store.training_set())
         self._trials, (self._reviewed, self._judged, self._replayed) = dict(tree["trials"]), tree["counts"]
-        self._is_serial, self._labels_have_stopped = tree["is_serial"], tree["labels_have_stopped"]
+        self._labels_have_stopped = tree["labels_have_stopped"]

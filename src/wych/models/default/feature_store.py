@@ -19,7 +19,7 @@ from wych.models.default.targets import MEAN_WEIGHT, blank_scale, follow_amounts
 from wych.models.default.training import TrainingSet
 
 _NEWEST_ROWS = 32_768  # on which keys are chosen and amounts are scaled
-_VOCABULARY_ROWS = 8192
+_VOCABULARY_ROWS, _VOCABULARY_CELLS = 8192, 1 << 17
 _UNLABELLED_ROWS = (1024, 4096, 16_384)  # at which keys are chosen while labels have yet to come
 _UNLABELLED_CELLS = 1 << 21
 _SETTLED_ROWS = 8192  # A key's window stays once it has been chosen on so many.
@@ -42,6 +42,18 @@ class FeatureStore:
     @property
     def n_labels(self) -> int:
         return self.reservoir.counts.item(r.N_LABELS)
+
+    @property
+    def lag(self) -> int:
+        """The labels that come between a row and its own."""
+        clock = self.history.clock
+        return int(clock[h.LAG] * self.n_labels / max(clock[h.NEWEST_LABELLED], self.n_labels, 1))
+
+    @property
+    def has_codes(self) -> bool:
+        """Whether a key has so many values that a short memory would hold few rows of each."""
+        keys = self.history.keys
+        return bool((keys.rates[keys.salts != 0] == k.SPARSE_RATE).any())
 
     @property
     def is_full(self) -> bool:
@@ -114,7 +126,7 @@ class FeatureStore:
         return np.concatenate([grown(part, (len(part), len(self.layout)), np.nan) for part in parts])
 
     def review(self, aims_at_median: bool) -> bool:
-        """Thin the reservoir, and check the scales, the keys and the common tokens against it.
+        """Thin the reservoir, and check the scales and the keys against it.
 
         Returns whether amounts have a new scale, so that nothing learned of them holds.
         """
@@ -134,30 +146,29 @@ class FeatureStore:
         self._columns = i.fit_columns(self._columns, self.layout, self.reservoir, data.random("scales"))
         if is_rescaled or keys.by_class[0] != (self.n_classes > 2):
             keys.salts[:], keys.by_class[0] = 0, self.n_classes > 2
-        signal = data.targets if self.amounts else _two_groups(data.targets)
         if not keys.salts[0] or (
             self.n_labels >= self._next_choice and len(values) >= min(self._key_rows, n_newest)
         ):
             self._next_choice = self.n_labels * (2 if self.n_labels < _NEWEST_ROWS else 4)
-            lag = (
-                self.history.clock[h.LAG]
-                * self.n_labels
-                / max(self.history.clock[h.NEWEST_LABELLED], self.n_labels)
-            )
             self._choose_keys(
-                k.KeySample(self.layout, self.reservoir.features, values, signal[-len(values) :], int(lag))
+                k.KeySample(
+                    self.layout, self.reservoir.features, values, _signal(data)[-len(values) :], self.lag
+                )
             )
         self._resize(self.reservoir.features)
-        self._extend_vocabulary(signal)
         return is_rescaled
 
-    def _extend_vocabulary(self, signal: Floats) -> None:
+    def extend_vocabulary(self) -> None:
+        """Number the tokens that have become common."""
         data, tokens, sizes = self.training_set(), [], []
-        rows = data.sample(_VOCABULARY_ROWS).rows
+        rows = data.sample(
+            min(_VOCABULARY_ROWS, _VOCABULARY_CELLS // (len(self._columns.kinds) + 1) + 256)
+        ).rows
         for part, batch in data.batches(rows):
             sizes.append(size := batch.sizes[: part.stop - part.start, 0].copy())
             tokens.append(batch.tokens[: len(size), : size.max()][np.arange(size.max()) < size[:, None]])
-        standard = (signal[rows] - signal[rows].mean()) / (signal[rows].std() + 1e-9)
+        signal = _signal(data)[rows]
+        standard = (signal - signal.mean()) / (signal.std() + 1e-9)
         i.extend_vocabulary(self._vocabulary, np.concatenate(tokens), standard.repeat(np.concatenate(sizes)))
 
     def _choose_keys(self, sample: k.KeySample) -> None:
@@ -240,7 +251,9 @@ class FeatureStore:
             array[:] = saved[name]
 
 
-def _two_groups(classes: Floats) -> Any:
-    """Reduce classes to 0 and 1, dealing them out in turn from the commonest."""
-    numbers = classes.astype(np.int64)
+def _signal(data: TrainingSet) -> Any:
+    """The scaled amounts, or else the classes as 0 and 1, dealt out in turn from the commonest."""
+    if not data.n_classes:
+        return data.targets
+    numbers = data.targets.astype(np.int64)
     return np.argsort(np.argsort(-np.bincount(numbers), kind="stable"))[numbers] % 2.0

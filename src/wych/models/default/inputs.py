@@ -35,6 +35,7 @@ _FEW_VALUES = 12
 _BINS = 2.0  # to a unit of the squashed scale
 _CALENDAR_BINS = {".hour": 24, ".weekday": 7, ".season": 12}
 _COMMON_COUNT = 20
+_EFFECT_SCALE = 3.0
 _SETTLED_COUNT = 1000  # rows, after which a category's effect stays as it is
 _MOST_SHIFT, _MOST_STRETCH = 4.0, 8.0  # past which a column is scaled anew
 
@@ -170,23 +171,29 @@ def _place_of(vocabulary: Vocabulary, token: int) -> int:
 
 
 @kernel()
-def _admit(vocabulary: Vocabulary, n_known: int, tokens: Indices, counts: Ints, effects: Floats) -> None:
-    for at in range(len(tokens)):
-        place = _place_of(vocabulary, tokens[at])
+def _admit(
+    vocabulary: Vocabulary, n_known: int, common: Indices, tokens: Indices, targets: Floats, sums: Floats
+) -> None:
+    """Number the `common` tokens that are new, and add up the rows and the targets of each number."""
+    for token in common:
+        place = _place_of(vocabulary, token)
         if not vocabulary.numbers[place] and n_known + 1 < MAX_COMMON:
             n_known += 1
-            vocabulary.tokens[place], vocabulary.numbers[place] = tokens[at], n_known
-        number = vocabulary.numbers[place]
-        if number and vocabulary.counts[number] < _SETTLED_COUNT:
-            vocabulary.effects[number], vocabulary.counts[number] = effects[at], counts[at]
+            vocabulary.tokens[place], vocabulary.numbers[place] = token, n_known
+    for at in range(len(tokens)):
+        number = vocabulary.numbers[_place_of(vocabulary, tokens[at])]
+        sums[0, number], sums[1, number] = sums[0, number] + 1, sums[1, number] + targets[at]
 
 
 def extend_vocabulary(vocabulary: Vocabulary, tokens: Indices, targets: Floats) -> None:
     """Add the tokens that are common in a sample. `targets` has one for each token, and a mean near 0."""
-    distinct, inverse, counts = np.unique(tokens, return_inverse=True, return_counts=True)
-    effects = 3 * np.bincount(inverse, targets, len(distinct)) / (counts + _COMMON_COUNT)
-    common = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= _COMMON_COUNT)]
-    _admit(vocabulary, int(vocabulary.numbers.max()), distinct[common], counts[common], effects[common])
+    distinct, counts = np.unique(tokens, return_counts=True)
+    common = np.flatnonzero(counts >= _COMMON_COUNT)
+    common, sums = distinct[common[np.argsort(-counts[common], kind="stable")]], np.zeros((2, MAX_COMMON))
+    _admit(vocabulary, int(vocabulary.numbers.max()), common, tokens, targets, sums)
+    moves = (sums[0] > vocabulary.counts) & (vocabulary.counts < _SETTLED_COUNT) & (np.arange(MAX_COMMON) > 0)
+    vocabulary.effects[moves] = (_EFFECT_SCALE * sums[1] / (sums[0] + _COMMON_COUNT))[moves]
+    vocabulary.counts[moves] = sums[0, moves]
 
 
 @kernel()

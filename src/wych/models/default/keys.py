@@ -34,6 +34,8 @@ WINDOWS = {
     "year": 31_557_600,
 }
 
+SPARSE_RATE, _DENSE_RATE = 0.4, 0.1  # of the fast average, for a key with many values and with few
+
 _MOST_CANDIDATES = 16
 _MOST_PARTNERS = 5
 _MANY_VALUES = 30
@@ -300,7 +302,7 @@ def set_window(history: History, line: int, sample: KeySample, ticks_per_row: fl
     if clock[TIME_FEATURE] >= 0:
         lengths = np.array(list(WINDOWS.values())) * clock[TICKS_PER_SECOND]
         window = lengths[max(np.searchsorted(lengths, 2 * window) - 1, 0)]
-    keys.windows[line], keys.rates[line] = window, 0.4 if is_sparse else 0.1
+    keys.windows[line], keys.rates[line] = window, SPARSE_RATE if is_sparse else _DENSE_RATE
 
 
 def install(keys: Keys, layout: Layout, chosen: list[Parts], next_row: int) -> list[int]:

@@ -20,9 +20,17 @@ ALONE = 1  # the blend's member besides MAIN
 BIAS = 0  # the first output: the logarithm of a class's share so far, or 1 for amounts
 
 # Places in `Stacker.status`.
-(AWAKE_NOW, FROM_ROW, N_SEEN, RECENT_LOSS, USUAL_LOSS, SQUARED_ERROR, ABSOLUTE_ERROR, AIMS_AT_MEDIAN) = range(
-    N_STATUS := 8
-)
+(
+    AWAKE_NOW,
+    FROM_ROW,
+    N_SEEN,
+    RECENT_LOSS,
+    USUAL_LOSS,
+    SQUARED_ERROR,
+    ABSOLUTE_ERROR,
+    AIMS_AT_MEDIAN,
+    INDEPENDENCE,
+) = range(N_STATUS := 9)
 # Columns of `Stacker.earnings`, which are sums.
 COUNT, LOSS, GAIN, SQUARED_GAIN = range(4)
 
@@ -32,6 +40,7 @@ _LEAST_DOUBT = 0.05  # below which only a sample of the right answers is learned
 _OUTLIER_CURVE = 0.3  # It limits the step from a sure and wrong answer.
 _BLEND_RATE = 0.05
 _BLEND_FADE = 0.0001
+_RUN_RATE, _RUN_DISCOUNT = 0.02, 2.0
 _BLEND_REACH = 6.0
 _MEDIAN_CORE = 0.1
 
@@ -39,7 +48,7 @@ _MEDIAN_CORE = 0.1
 class Stacker(NamedTuple):
     weights: Floats  # (WITHOUT + n_experts, n_outputs)
     covariances: Floats  # (WITHOUT + n_experts, n_outputs, n_outputs)
-    regret: Floats  # (1,) how far the first expert's own loss is above the main line's
+    regret: Floats  # (2,) how far the first expert's own loss is above the main line's: in all, and of late
     earnings: Floats  # (n_experts, 4)
     class_counts: Floats  # (at least n_classes,)
     status: Floats
@@ -70,7 +79,8 @@ def kalman_step(
 
 @kernel()
 def _step(stacker: Stacker, line: int, pull: float, curvature: float) -> None:
-    covariance = stacker.covariances[line]
+    covariance, share = stacker.covariances[line], stacker.status[INDEPENDENCE]
+    pull, curvature = pull * share, curvature * share
     kalman_step(stacker.weights[line], covariance, stacker.work[-1], stacker.work[-2], pull, curvature)
     for output in range(len(covariance)):  # An output that a line does not see has no variance.
         if 0 < covariance[output, output] < stacker.variances[output]:
@@ -163,6 +173,9 @@ def _answer_amount(stacker: Stacker, at: int, answer: Floats, cache: Singles) ->
 def _charge(stacker: Stacker, excess: float, weight: float) -> None:
     """Note how much more the first expert lost on a row than the main line did, as they answered then."""
     if int(stacker.status[AWAKE_NOW]) & 1:
+        # A run of wins is nearer to one event than to many. A run of losses counts in full, for safety.
+        stacker.regret[1] += (excess + 1e-9 - stacker.regret[1]) * _RUN_RATE
+        excess /= 1 + _RUN_DISCOUNT * max(stacker.regret[1], 0) * (excess > 0)
         regret = stacker.regret[0] * (1 - _BLEND_FADE) + _BLEND_RATE * weight * excess
         stacker.regret[0] = min(max(regret, -_BLEND_REACH), _BLEND_REACH)
 

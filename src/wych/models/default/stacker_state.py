@@ -17,8 +17,9 @@ Outputs = Mapping[str, Sequence[Output]]
 _BIAS_VARIANCE = 3e-4
 _WAKING_REGRET = 3.0
 _FEWEST_LABELS = 1500  # on which an expert is judged,
-_LABELS_A_WEIGHT = 30_000  # and more in proportion to its weight
-_MEMORY = 32_768  # labels
+_LABELS_A_WEIGHT = 20_000  # and more in proportion to its weight
+_LOSS_A_WEIGHT = 500.0  # Where errors are rare, most labels say nothing.
+_MEMORY = 131_072  # labels
 _DRIFT_RISE = 1.5
 _OWN_VARIANCE = 0.5  # of an output's prior variance: the part that the other weights do not make up for
 
@@ -28,11 +29,12 @@ def blank_stacker(outputs: Outputs, target_scale: Floats, aims_at_median: bool) 
     owners = [0, *(1 << number for number, group in enumerate(outputs.values()) for _ in group)]
     covariances, status = np.zeros((s.WITHOUT + len(outputs), len(owners), len(owners))), np.zeros(s.N_STATUS)
     covariances[:, s.BIAS, s.BIAS], status[s.AIMS_AT_MEDIAN] = _BIAS_VARIANCE, aims_at_median
+    status[s.INDEPENDENCE] = 1
     covariances[s.FOR_MEDIAN, s.BIAS, s.BIAS] = 1.0  # The median of skewed amounts is far from their mean.
     return Stacker(
         weights=np.zeros(covariances.shape[:2]),
         covariances=covariances,
-        regret=np.zeros(1),
+        regret=np.zeros(2),
         earnings=np.zeros((len(outputs), 4)),
         class_counts=np.zeros(0),
         status=status,
@@ -106,6 +108,8 @@ def _set_awake(stacker: Stacker, awake: int) -> None:
 def wake(stacker: Stacker, expert: int, outputs: Sequence[Output], labels_are_late: bool = False) -> None:
     """Let an expert's outputs in. They start with no weight, unless it would take too long to earn any."""
     awake = int(stacker.status[s.AWAKE_NOW])
+    if awake == 1:  # The first expert has been answering alone.
+        stacker.weights[:], stacker.regret[:] = np.eye(len(stacker.owners))[1], 0
     for output, prior in zip(outputs_of(stacker, expert), outputs, strict=True):
         for weights, covariance in zip(stacker.weights[: s.WITHOUT], stacker.covariances, strict=False):
             towards = np.eye(len(weights))[output] - weights
@@ -121,7 +125,9 @@ def wake(stacker: Stacker, expert: int, outputs: Sequence[Output], labels_are_la
 
 def _weights(stacker: Stacker) -> Floats:
     """The size of each expert's weight in the blend."""
-    sums = [stacker.weights[s.MAIN, outputs_of(stacker, expert)].sum() for expert in range(len(stacker.earnings))]
+    sums = [
+        stacker.weights[s.MAIN, outputs_of(stacker, expert)].sum() for expert in range(len(stacker.earnings))
+    ]
     sizes, alone = np.abs(sums), s.share_alone(stacker)
     return sizes + alone * (np.eye(len(sizes))[0] - sizes)
 
@@ -135,13 +141,17 @@ def put_to_sleep(stacker: Stacker, expert: int) -> None:
     _set_awake(stacker, int(stacker.status[s.AWAKE_NOW]) & ~(1 << expert))
 
 
-def idlest(stacker: Stacker, prices: Floats) -> int | None:
+def idlest(stacker: Stacker, prices: Floats, is_serial: bool) -> int | None:
     """The expert that is surest not to save its price, as a share of the loss, or None."""
     count, loss, gain, squares = stacker.earnings.T
     best_cases = gain + np.sqrt(squares)
     best_cases[1:] *= 1 - s.share_alone(stacker)  # A gain counts only as far as the stacker is heeded.
     shortfalls = prices * loss - best_cases
-    shortfalls[count < np.minimum(_FEWEST_LABELS + _LABELS_A_WEIGHT * _weights(stacker), _MEMORY / 2)] = 0
+    weights = _weights(stacker)
+    is_known = (count >= _FEWEST_LABELS + _LABELS_A_WEIGHT * weights) & (
+        loss >= _LOSS_A_WEIGHT * (weights + (-0.1 if is_serial else 0.2))
+    )
+    shortfalls[~is_known & (count < _MEMORY / 2)] = 0
     stacker.earnings[count > _MEMORY] /= 2
     return int(shortfalls.argmax()) if shortfalls.max() > 0 else None
 

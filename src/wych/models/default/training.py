@@ -54,14 +54,14 @@ class TrainingSet:
         scale = self.inputs.state.target_scale
         return np.clip((targets - scale[CENTRE]) / scale[UNIT], scale[LOWEST], scale[HIGHEST])
 
-    def is_serial(self, n_rows: int) -> bool:
-        """Whether the newest labels come in runs, so that each is much like the one before."""
+    def independence(self, n_rows: int) -> float:
+        """How much the newest labels differ from row to row, against shuffled ones: near 0 for long runs."""
         targets = self.scaled(self.inputs.state.reservoir.targets[: self.n_rows][-n_rows:])
         if not self.n_classes:
-            return bool(np.mean(np.diff(targets) ** 2) < targets.var())
+            return float(np.sum(np.diff(targets) ** 2) / (2 * len(targets) * targets.var() + 1e-9))
         shares = np.bincount(targets.astype(np.int64)) / len(targets)
-        n_by_chance = len(targets) * (1 - shares @ shares)
-        return bool(np.count_nonzero(np.diff(targets)) < 0.5 * n_by_chance or not n_by_chance)
+        # Rows of one class may be a run, or all that has come yet beside a rare class.
+        return float((np.count_nonzero(np.diff(targets)) + 2) / (len(targets) * (1 - shares @ shares) + 2))
 
     def sample(self, n_wanted: int) -> Sample:
         """Draw rows, with more of the rare classes and of the amounts that are far out."""

@@ -15,15 +15,15 @@ from wych.kernels.simd import zeros
 from wych.models.default.expert import Expert, Output, Row, Shape
 from wych.models.default.training import TrainingSet
 
-_ROWS = 131_072
-_TREE_ROWS = 12_000
+_ROWS, _TRIAL_ROWS = 1 << 16, 1 << 15
+_TREE_ROWS = 6000
 _TREE_COLUMNS = 32
 _MOST_CLASSES = 16
-_MOST_TREES = 120
-_PATIENCE = 12  # trees that may fail to lower the loss on the rows held out
+_MOST_TREES = 80
+_PATIENCE = 10  # trees that may fail to lower the loss on the rows held out
 _HELD_OUT = 10  # one row in so many
-_RATE = 0.15
-_RIDGE = 30.0  # rows' worth
+_RATE = 0.2
+_RIDGE = 80.0  # rows' worth
 _LONGEST_STEP = 2.0
 
 
@@ -66,8 +66,8 @@ def _derivatives(scores: Singles, wanted: Singles, amounts: bool) -> tuple[Singl
 class Boosting(Expert):
     name = "boosted trees"
     outputs = (Output("boosted trees", share=0.4),)
-    price = 0.0015
-    first_labels = 4096
+    price = 0.004
+    first_labels = 8000
     predict = staticmethod(_predict)
 
     @classmethod
@@ -85,7 +85,11 @@ class Boosting(Expert):
         )
 
     def refit(self, data: TrainingSet) -> Iterator[int]:
-        (rows, targets, weights), columns, rng = data.sample(_ROWS), data.varied, data.random(self.name)
+        (rows, targets, weights), columns, rng = (
+            data.sample(_TRIAL_ROWS if self.asleep else _ROWS),
+            data.varied,
+            data.random(self.name),
+        )
         if not len(columns):
             return
         amounts, edges = not data.n_classes, find_edges(data.preview[:, columns])

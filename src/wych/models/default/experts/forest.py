@@ -22,7 +22,7 @@ from wych.kernels.trees import (
 from wych.models.default.expert import Expert, Output, Row, Shape
 from wych.models.default.training import TrainingSet
 
-_ROWS = 1 << 18
+_ROWS, _TRIAL_ROWS = 1 << 18, 1 << 15
 _MOST_COLUMNS = 64
 _TREES = 16
 _MIN_SPLIT = 3
@@ -66,8 +66,8 @@ def _predict(state: State, row: Row, out: Singles) -> None:
 class Forest(Expert):
     name = "deep forest"
     outputs = (Output("deep forest"),)
-    price = 0.005
-    first_labels = 12_000
+    price = 0.02
+    first_labels = 16_000
     predict = staticmethod(_predict)
 
     @classmethod
@@ -79,7 +79,10 @@ class Forest(Expert):
         return State(none, zeros(0), none, none, zeros((0, 2 * LEAF_TARGETS)), none, none)
 
     def refit(self, data: TrainingSet) -> Iterator[int]:
-        (rows, targets, weights), columns = data.sample(_ROWS), data.useful(_MOST_COLUMNS)
+        (rows, targets, weights), columns = (
+            data.sample(_TRIAL_ROWS if self.asleep else _ROWS),
+            data.useful(_MOST_COLUMNS),
+        )
         if not len(columns):
             return
         Z, parts, seed = data.matrix(rows, columns), [], int(data.random(self.name).integers(1 << 40))

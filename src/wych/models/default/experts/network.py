@@ -180,7 +180,7 @@ def _learn(state: State, row: Row, target: float, weight: float) -> None:
 class Network(Expert):
     name = "network"
     outputs = (Output("network", share=0.9),)
-    price = 0.001
+    price = 0.003
     first_labels = 256
     replays = 2
     starts_afresh = False

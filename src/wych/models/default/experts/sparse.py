@@ -117,7 +117,7 @@ def _learn(state: State, row: Row, target: float, weight: float) -> None:
 class Sparse(Expert):
     name = "sparse linear"
     outputs = (Output("sparse linear"),)
-    price = 0.0005
+    price = 0.001
     predict, learn = staticmethod(_predict), staticmethod(_learn)
 
     def blank(self, shape: Shape, n_lines: int = _FEWEST_LINES) -> State:

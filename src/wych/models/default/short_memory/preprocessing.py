@@ -82,12 +82,19 @@ def fit_encoder(
     values: Floats, targets: Singles, layout: Layout, rng: np.random.Generator, imputes_ahead: bool = True
 ) -> RobustEncoder:
     """Fit to stored rows. Constant features get no column."""
-    kinds = np.array([feature.categorical + 2 * (not feature.is_scalar or feature.is_calendar) for feature in layout], np.int64)
+    kinds = np.array(
+        [feature.categorical + 2 * (not feature.is_scalar or feature.is_calendar) for feature in layout],
+        np.int64,
+    )
     rows = rng.integers(len(values), size=_SAMPLE) if len(values) > _SAMPLE else slice(None)
     numbers, centres, inverse_scales = column_scales(values, np.flatnonzero(kinds == 0), values[rows])
     most = max(_FLAGS_EACH, _FLAGS_SHARED // max((kinds == 1).sum(), 1))
     found = {feature: _common_categories(values[:, feature], most) for feature in np.flatnonzero(kinds == 1)}
-    cycles = [at for at, feature in enumerate(layout) if feature.is_calendar and _comes_round(values[:, at], feature)]
+    cycles = [
+        at
+        for at, feature in enumerate(layout)
+        if feature.is_calendar and _comes_round(values[:, at], feature)
+    ]
     encoder = RobustEncoder(
         numbers=numbers.astype(np.uint32),
         centres=centres,
@@ -197,7 +204,10 @@ def encode(encoder: RobustEncoder, row: Floats, z: Singles) -> None:
     for cycle in range(len(encoder.cycles)):
         angle = np.float32(row[encoder.cycles[cycle]] * encoder.frequencies[cycle])
         if angle >= 0:
-            z[first_cycle + 2 * cycle], z[first_cycle + 2 * cycle + 1] = _FLAG * np.sin(angle), _FLAG * np.cos(angle)
+            z[first_cycle + 2 * cycle], z[first_cycle + 2 * cycle + 1] = (
+                _FLAG * np.sin(angle),
+                _FLAG * np.cos(angle),
+            )
     z[constant], encoder.absent[-1] = 1, n_absent
     if n_absent == 0:
         return

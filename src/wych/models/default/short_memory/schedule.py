@@ -35,7 +35,9 @@ class Schedule(NamedTuple):
 def for_stream(preset: Preset, n_labels: int, n_features: int) -> Schedule:
     share = room_for(preset.recent_rows + preset.old_rows, n_features)
     period = preset.period * max(share, 0.25)
-    wait = min(max(n_labels * preset.growth, min(n_labels * (3 if n_labels < _INFANT else 1), _YOUNG)), period)
+    wait = min(
+        max(n_labels * preset.growth, min(n_labels * (3 if n_labels < _INFANT else 1), _YOUNG)), period
+    )
     return Schedule(
         int(preset.recent_rows * share), int(preset.old_rows * share), wait, int(period * _LONGEST_WAIT)
     )
