@@ -44,6 +44,3 @@ class SharedTask(Generic[Outcome]):
 def finish(tasks: Sequence[SharedTask[Outcome]]) -> list[Outcome]:
     """Gather outcomes in order. The caller works from the last task on, as the others do from the first."""
     return [task.outcome() for task in reversed(tasks)][::-1]
-
-
-Offer = SharedTask

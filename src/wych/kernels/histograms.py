@@ -227,7 +227,12 @@ def add_tree(
         for row in range(len(block)):
             block[row] = 1
         for node in range(1, N_LEAVES):
-            line, cut, here, child = bins[splits[node], first:], cuts[node], np.uint8(node), np.uint8(2 * node)
+            line, cut, here, child = (
+                bins[splits[node], first:],
+                cuts[node],
+                np.uint8(node),
+                np.uint8(2 * node),
+            )
             for row in range(len(block)):
                 below = np.uint8(child + np.uint8(line[row] > cut))
                 block[row] = below if block[row] == here else block[row]
