@@ -222,7 +222,7 @@ def add_tree(
     `slopes`, `curvatures` and `scores` are (n_scores, n_rows).
     """
     nodes, sums = work.nodes, work.leaf_sums
-    for first in range(0, len(nodes), _BLOCK):  # A pass for each node is done 64 rows at a time.
+    for first in range(0, len(nodes), _BLOCK):  # A pass for each node vectorises.
         block = nodes[first : first + _BLOCK]
         for row in range(len(block)):
             block[row] = 1

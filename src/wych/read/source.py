@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from wych.columns.cells import Cell, parents
 from wych.columns.options import ColumnOptions
 from wych.columns.table import Table
-from wych.core.threads import Offer
+from wych.core.threads import SharedTask
 from wych.errors import DataError
 from wych.read.files import file_checksum, is_pipe, list_files
 from wych.read.formats import open_reader
@@ -331,7 +331,7 @@ class Source:
 def _one_ahead(blocks: Iterator[Block], threads: int) -> Iterator[Block]:
     block = next(blocks, None)
     while block:
-        coming = Offer(threads, next, blocks, None)
+        coming = SharedTask(threads, next, blocks, None)
         try:
             yield block
         except GeneratorExit:

@@ -109,7 +109,7 @@ class Ensemble:
                 data = store.training_set()
                 expert.relearn(data, scattered(data.n_rows, n_rows, n_labels))
         if store.key_reasons and _LATE_LABELS < store.lag > n_labels / _MATURE:
-            # The experts have yet to learn from rows with a history, so these answers will say little of them.
+            # The experts have yet to learn from rows with a history, so these answers say little of them.
             self.stacker.status[s.FROM_ROW] = clock[h.NEWEST_ROW] + 1
         if n_labels >= self._judged + _JUDGE_EVERY:
             self._judge()

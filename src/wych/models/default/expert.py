@@ -70,6 +70,9 @@ class Expert(ABC):
     replays: ClassVar[float] = 0
     """How many stored rows `learn` is given again for each new label."""
 
+    scratch: ClassVar[tuple[str, ...]] = ()
+    """The arrays that are only working space, whose contents are not saved."""
+
     starts_afresh: ClassVar[bool] = True
     """Whether its state is dropped when it goes to sleep, as `refit` makes all of it again."""
 
@@ -120,7 +123,8 @@ class Expert(ABC):
             self.process(data.inputs, part.stop - part.start, data.n_classes, _NO_OUTPUTS)
 
     def snapshot(self) -> Tree:
-        return as_tree(self.state)
+        tree = as_tree(self.state)
+        return tree | {name: np.zeros_like(tree[name]) for name in self.scratch}
 
     def load(self, tree: Tree) -> None:
         """Take back what `snapshot` gave. An array may be larger than a blank expert's."""

@@ -188,8 +188,8 @@ def _admit(
 def extend_vocabulary(vocabulary: Vocabulary, tokens: Indices, targets: Floats) -> None:
     """Add the tokens that are common in a sample. `targets` has one for each token, and a mean near 0."""
     distinct, counts = np.unique(tokens, return_counts=True)
-    common = np.flatnonzero(counts >= _COMMON_COUNT)
-    common, sums = distinct[common[np.argsort(-counts[common], kind="stable")]], np.zeros((2, MAX_COMMON))
+    places = np.flatnonzero(counts >= _COMMON_COUNT)
+    common, sums = distinct[places[np.argsort(-counts[places], kind="stable")]], np.zeros((2, MAX_COMMON))
     _admit(vocabulary, int(vocabulary.numbers.max()), common, tokens, targets, sums)
     moves = (sums[0] > vocabulary.counts) & (vocabulary.counts < _SETTLED_COUNT) & (np.arange(MAX_COMMON) > 0)
     vocabulary.effects[moves] = (_EFFECT_SCALE * sums[1] / (sums[0] + _COMMON_COUNT))[moves]

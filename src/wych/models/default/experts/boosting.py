@@ -68,6 +68,7 @@ class Boosting(Expert):
     outputs = (Output("boosted trees", share=0.4),)
     price = 0.004
     first_labels = 8000
+    scratch = ("nodes",)
     predict = staticmethod(_predict)
 
     @classmethod

@@ -68,6 +68,7 @@ class Forest(Expert):
     outputs = (Output("deep forest"),)
     price = 0.02
     first_labels = 16_000
+    scratch = ("visited",)
     predict = staticmethod(_predict)
 
     @classmethod

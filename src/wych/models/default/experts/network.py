@@ -183,6 +183,7 @@ class Network(Expert):
     price = 0.003
     first_labels = 256
     replays = 2
+    scratch = ("lines", "values", "hidden", "scores")
     starts_afresh = False
     predict, learn = staticmethod(_predict), staticmethod(_learn)
 

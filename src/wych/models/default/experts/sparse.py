@@ -118,6 +118,7 @@ class Sparse(Expert):
     name = "sparse linear"
     outputs = (Output("sparse linear"),)
     price = 0.001
+    scratch = ("lines", "values", "scores")
     predict, learn = staticmethod(_predict), staticmethod(_learn)
 
     def blank(self, shape: Shape, n_lines: int = _FEWEST_LINES) -> State:
