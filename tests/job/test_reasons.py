@@ -60,6 +60,12 @@ def test_one_call_can_ask_for_reasons_and_that_changes_nothing():
         job.predict([row], explain=-1)
 
 
+def test_a_call_can_do_without_the_reasons_that_the_job_is_set_to_give():
+    batch = make_batch(shops(3), ["a"] * 3, weights=[0, 1, 1])
+    assert spied(explain=2).process(batch, explain=0).answers.reasons is None
+    assert list(map(len, spied(explain=2).process(batch).answers.reasons)) == [0, 0, 2]
+
+
 def test_a_long_stream_keeps_its_reasons(monkeypatch):
     monkeypatch.setattr(sources, "_HELD_ROWS", 10)
     table = pa.Table.from_pylist(shops(90)).append_column("y", [["a", "b"] * 45])

@@ -36,6 +36,7 @@ def test_a_stream_without_labels_is_compared_with_its_reference():
     job.set_reference({"a": A[:3000], "b": B[:3000]})
     job = in_parts(job, rows, None, 1000)
     (event,) = job.events
+    assert [column["rows"] for column in job.columns.describe()] == [3000, 3000]
     assert "`b`" in event["message"] and "`a`" not in event["message"]
     assert "labels" not in job.summary() and len(job.snapshot()["pending"]["rows"]) == 0
     assert in_parts(wych.Job(), rows, None, 3000).events == []

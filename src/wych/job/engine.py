@@ -126,7 +126,7 @@ class Job(Stateful):
         **settings: Any,
     ) -> None:
         checked = Settings(**settings)
-        options = _with_keys(columns or ColumnOptions(), checked)
+        options = keys_as_categories(columns or ColumnOptions(), checked)
         self._assemble(checked, SchemaInferrer(options), Classes(merge_spellings))
         self.configure(threads=threads)
 
@@ -379,18 +379,22 @@ class Job(Stateful):
 
     @guarded
     def process(
-        self, batch: Batch, probabilities: bool = True, *, live: bool = False, explain: int = 0
+        self, batch: Batch, probabilities: bool = True, *, live: bool = False, explain: int | None = None
     ) -> Outcome:
         """Take a batch of rows and labels, as `replay` does. Errors name the batch's source and lines.
 
         If the stream is `live`, a row whose id is known was sent again. It is answered, but counts
         only for its label. And every label is learned, whether or not it was asked for.
-        `explain` gives every row of this batch that many reasons, whatever the job's setting.
+        `explain` gives every row of this batch that many reasons, in place of the job's setting.
         """
         mode: Mode = "live" if live else "replay"
-        check_explain(explain)
-        only_alerts = not explain and self.settings.alerts is not None
-        wanted = Wanted(probabilities, explain or self.settings.explain, only_alerts)
+        if explain is None:
+            wanted = Wanted(
+                probabilities, self.settings.explain, only_alerts=self.settings.alerts is not None
+            )
+        else:
+            check_explain(explain)
+            wanted = Wanted(probabilities, explain)
         n_events, n_rows, records = self.n_events, self.n_rows, self._intake.accept(batch, mode)
         answers = self._intake.stream(records, mode, wanted)
         if self.n_rows > n_rows:
@@ -505,7 +509,7 @@ class Job(Stateful):
             return dict(zip(self._loop.stages.classes, self._answer_one(x)[0].tolist(), strict=False))
 
 
-def _with_keys(options: ColumnOptions, settings: Settings) -> ColumnOptions:
+def keys_as_categories(options: ColumnOptions, settings: Settings) -> ColumnOptions:
     """Make the columns that are named as keys categories, or they might be left out as identifiers."""
     keys = parse_keys(settings.parameters.get("keys")) if settings.model == "default" else None
     told = {*options.ignore, *options.categorical, *options.numeric}

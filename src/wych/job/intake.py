@@ -184,6 +184,7 @@ class Intake:
         with_reference([], np.zeros((len(features), 0)), ())  # Too few rows are refused before any is typed.
         if not loop.n_rows:
             self._settle_roles(features)
+            self._columns.restart_counts()
         loop.settle()
         loop.stages.set_reference(self._columns.peek(features))
 
@@ -222,7 +223,8 @@ class Intake:
 
     def _answer_aside(self, features: Table, wanted: Wanted) -> Answers:
         """Answer rows that are no part of the stream, with all the columns of those that are."""
-        return self.predict(features, self._loop.n_delayed, wanted).completed(self._loop.settings)
+        answers = self.predict(features, self._loop.n_delayed, wanted)
+        return replace(answers.completed(self._loop.settings), reasons=answers.reasons)
 
     def decide(self, answered: Floats, probabilities: bool = False) -> Answers:
         """Turn what `Learner.answer` gave into answers, changing nothing."""

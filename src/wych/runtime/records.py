@@ -114,8 +114,9 @@ class RecordReader:
         if learns:
             is_new = is_row if batch.ids is None else is_row & ~np.array(job.knows(batch.ids), np.bool_)
             self._check_features(job, received, table, is_new & [label is not None for label in labels])
+        n_reasons = 0 if probabilities is None else explain or None
         outcome = job.process(
-            self._weighed_and_timed(job, batch, received), bool(probabilities), live=True, explain=explain
+            self._weighed_and_timed(job, batch, received), bool(probabilities), live=True, explain=n_reasons
         )
         answers, fates = outcome.answers, [fate and _REPORTED_AS.get(fate, fate) for fate in outcome.fates]
         self.expects_labels = self.expects_labels or any(fates)

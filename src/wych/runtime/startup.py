@@ -9,7 +9,7 @@ from wych.columns.options import ColumnOptions
 from wych.columns.targets import Classes
 from wych.core.state import Tree
 from wych.errors import UsageError
-from wych.job.engine import Job, _with_keys
+from wych.job.engine import Job, keys_as_categories
 from wych.job.keyed import KeyedJobs
 from wych.job.settings import Settings
 from wych.persist.checkpoints import list_checkpoints
@@ -179,7 +179,7 @@ def open_inputs(request: Request, saved: Tree | None, position: Tree) -> tuple[S
         settings = {
             name: value for name, value in model.settings().items() if name in ("model", "parameters")
         }
-        columns = _with_keys(columns, Settings(**settings))
+        columns = keys_as_categories(columns, Settings(**settings))
     labels = LabelFile(request, task, position.get("labels")) if options.labels else None
     needed = filter(None, (options.time, options.weight, model.alert_value, model.baseline))
     source = Source(
