@@ -7,8 +7,6 @@ from contextlib import ExitStack
 from dataclasses import asdict, replace
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
 from wych.columns.options import ColumnOptions
 from wych.core.state import Tree
 from wych.errors import UsageError
@@ -23,6 +21,7 @@ from wych.runtime.compiling import announcing_compiles
 from wych.runtime.options import FIELDS, LabelOptions, LiveOptions, check_apart
 from wych.runtime.records import RecordReader
 from wych.runtime.reference import set_reference
+from wych.runtime.warm_up import warm_up
 
 
 class DurableJob(ABC):
@@ -61,7 +60,7 @@ class DurableJob(ABC):
             else:
                 self.journal.begin()
                 self._start()
-            self._warm_up()
+            warm_up(self.job.settings)
             self._stack = stack.pop_all()
         return self
 
@@ -149,19 +148,6 @@ class DurableJob(ABC):
         if model.reference and str(model.reference) != self._reference:
             set_reference(self.job, model.reference, ReadOptions(), apart.values(), self.job.columns.names)
             self._reference = str(model.reference)
-
-    def _warm_up(self) -> None:
-        """Load the kernels on a throwaway job, so that no record waits for them."""
-        settings = self.job.settings
-        job = Job(
-            task=settings.task,
-            model=settings.model,
-            parameters=settings.parameters,
-            quantiles=settings.quantiles,
-        )
-        rows = np.random.default_rng(0).random((1100, 3))
-        job.replay(rows, rows[:, 0].round()).to_arrow()
-        job.predict(rows[:2])
 
     @property
     def is_new(self) -> bool:
