@@ -58,6 +58,14 @@ def false_incidents():
             yield f"the same, 5 columns and {fraction:.0%} of the labels", f"{np.mean(counts):.2f}", "≤ 1"
 
 
+def skewed_amounts():
+    random = np.random.default_rng(0)
+    for name, share in (("heavy-tailed", 1), ("mostly zero", 0.1)):
+        X = independent(random, (200_000, 5))
+        y = np.exp(X[:, 0] / 2 + 1.5 * random.normal(size=len(X))) * (random.random(len(X)) < share)
+        yield f"false incidents per 200,000 rows, {name} amounts", str(len(incidents(X, y))), "≤ 1"
+
+
 def delays(n_runs=300):
     random, ratios, n_false = np.random.default_rng(0), [], 0
     for rates, rivers in RIVER_DELAYS.items():
@@ -106,6 +114,6 @@ def real():
 
 if __name__ == "__main__":
     print("| measure | wych | target |\n|---|---|---|")
-    for part in (false_incidents, delays, generated, named_first, real):
+    for part in (false_incidents, skewed_amounts, delays, generated, named_first, real):
         for line in part():
             print("|", " | ".join(line), "|", flush=True)

@@ -1,19 +1,32 @@
-"""The coverage of the regressor's 90% interval."""
+"""How well the regressor's bounds and quantiles keep their levels, and what the median's MAE is."""
 
 import numpy as np
-import pyarrow.parquet as pq
 
 import wych
-from benchmarks.timed_command import stream
+from benchmarks.events import AMOUNTS, DELAYS, load
+
+SHORT = ("bike_hourly", "beijing_pm25", "metro_traffic", "california")
+LEVELS = {"lower": 0.05, "quantile_0.1": 0.1, "quantile_0.5": 0.5, "quantile_0.9": 0.9, "upper": 0.95}
+
+
+def nearest_share(y, quantile, level):
+    """Give the share of amounts below a quantile. Those that tie with it count on whichever side needs them."""
+    return np.clip(level, np.mean(y < quantile), np.mean(y <= quantile))
+
 
 if __name__ == "__main__":
-    print("| stream | delay | coverage | target | mean width ÷ MAE |\n|---|---|---|---|---|")
-    for name in ("bike_hourly", "beijing_pm25", "metro_traffic", "california"):
-        table = pq.read_table(stream(name))
-        y = table["target"].to_numpy()
-        for delay in (0, 1000):
-            result = wych.evaluate(wych.Regressor(), table.drop_columns("target"), y, delay)
-            lower, upper = result.answers.lower[delay + 1 :], result.answers.upper[delay + 1 :]
-            coverage = np.mean((lower <= y[delay + 1 :]) & (y[delay + 1 :] <= upper))
-            width = np.nanmean(upper - lower) / result.mae
-            print(f"| {name} | {delay} | {coverage:.1%} | 88–92% | {width:.1f} |")
+    print("| stream | delay |", " | ".join(LEVELS), "| MAE of quantile_0.5 |\n" + "|---" * 8 + "|")
+    for name, delay in [(name, delay) for name in SHORT for delay in (0, 1000)] + [
+        (n, DELAYS[n]) for n in AMOUNTS
+    ]:
+        table, job = load(name), wych.Job(task="regression", delay=delay, quantiles=[0.1, 0.5, 0.9])
+        answers = (
+            job.replay(table.drop_columns("target"), table["target"]).to_arrow()[delay + 1 :].to_pandas()
+        )
+        y = table["target"].to_numpy()[delay + 1 :]
+        shares = [f"{nearest_share(y, answers[column], level):.1%}" for column, level in LEVELS.items()]
+        print(
+            f"| {name} | {delay} |",
+            " | ".join(shares),
+            f"| {np.abs(y - answers['quantile_0.5']).mean():,.2f} |",
+        )

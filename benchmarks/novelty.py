@@ -1,9 +1,11 @@
 """Novel classes: the default model against the reference MineClass and wych's own novelty models."""
 
 import numpy as np
+import pyarrow.parquet as pq
 
 import wych
-from benchmarks.novelty_protocol import DELAY, REFERENCE_ERR, build, score
+from benchmarks.novelty_protocol import DELAY, REFERENCE_ERR, WARM_UP, build, flags, score, truly_novel
+from benchmarks.timed_command import stream
 
 
 def measure(model, name, seed=0, **options):
@@ -11,6 +13,17 @@ def measure(model, name, seed=0, **options):
     y = table["target"].to_numpy()
     result = wych.evaluate(model, table.drop_columns("target"), y, DELAY, **options)
     return score(y, result.answers.predictions, result.answers.novel, result.events)
+
+
+def topics():
+    """Hold the third to seventh commonest topics back until mid-stream. Give the found and the false share."""
+    table = pq.read_table(stream("reuters_topics"))
+    labels, counts = np.unique(y := table["target"].to_numpy(), return_counts=True)
+    is_held = np.isin(y, labels[np.argsort(-counts)[2:7]])
+    kept = ~is_held | (np.arange(len(y)) >= len(y) // 2)
+    result = wych.evaluate(wych.Classifier(), table.filter(kept).drop_columns("target"), y[kept], DELAY)
+    flagged, new = flags(result.answers.novel, result.events), truly_novel(y[kept])
+    return flagged[new & is_held[kept]].mean(), flagged[WARM_UP:][~new[WARM_UP:]].mean()
 
 
 def geometric_mean(values):
@@ -43,6 +56,9 @@ def main():
         ratio = geometric_mean(ours[name]["ERR"] / errors[name] for name in ours)
         print(f"| ERR ÷ {rival}, geometric mean | {ratio:.2f} | ≤ {target} |")
     print(f"| Mnew, mean | {np.mean([figures['Mnew'] for figures in ours.values()]):.1f}% | ≤ 25% |")
+    print(
+        "| rows of new topics flagged; known rows flagged | {:.0%}; {:.1%} | ≥ 35%; ≤ 2% |".format(*topics())
+    )
 
 
 if __name__ == "__main__":

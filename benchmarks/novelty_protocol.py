@@ -53,15 +53,20 @@ def truly_novel(y, delay=DELAY):
     return np.arange(len(y)) <= first_rows[codes] + delay
 
 
-def score(y, predicted, novel, events):
-    """Give Mnew (novel rows missed), Fnew (known rows flagged) and ERR (all mistakes), in percent."""
+def flags(novel, events):
+    """Mark the rows that were flagged at once, or soon enough by an event."""
     flagged = np.array(novel, bool)
     for event in events:
         if event["kind"] == "novel_class":
             members = np.array(event["rows"], int)
             flagged[members[members >= event["row"] - WAIT]] = True
+    return flagged
+
+
+def score(y, predicted, novel, events):
+    """Give Mnew (novel rows missed), Fnew (known rows flagged) and ERR (all mistakes), in percent."""
     new, wrong = truly_novel(y)[WARM_UP:], (np.asarray(y) != np.asarray(predicted))[WARM_UP:]
-    flagged = flagged[WARM_UP:]
+    flagged = flags(novel, events)[WARM_UP:]
     return {
         "Mnew": 100 * float(np.mean(~flagged[new])),
         "Fnew": 100 * float(np.mean(flagged[~new])),

@@ -1,12 +1,13 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import wych
 from tests.drive import numeric_layout
-from tests.monitors.stubs import blobs, of_kind, watch
+from tests.monitors.stubs import Reloading, blobs, of_kind, watch
 from wych.core.layout import Feature
 from wych.kernels.hashing import hash_text
-from wych.monitors.novelty import scoring, space
+from wych.monitors.novelty import forest, scoring, space, topics
 from wych.monitors.novelty import state as s
 from wych.monitors.novelty.monitor import NoveltyMonitor
 
@@ -160,3 +161,92 @@ def test_an_odometer_makes_no_row_novel_and_hides_no_class(direction, n_fitted):
     assert [event["row"] >= 4000 for event in result.events if event["kind"] == "novel_class"] == [True]
     assert result.answers.novel[y < 2].mean() < 0.02
     assert result.answers.novel[(y == 2) & (rows < 5000)].mean() > 0.8
+
+
+def test_a_class_that_overlaps_a_known_one_in_all_but_two_of_many_columns():
+    X, y = blobs(6000, [4000], n_features=40)
+    X[y == 3, :4] += [8, 0, 0, -8]
+    X[y == 3, 10:12] += 2.5
+    pending, _ = run(X, y, y % 3)
+    assert pending.novel[(y == 3) & (ROWS[:6000] < 5000)].mean() > 0.25  # Distances alone find few.
+    assert pending.novel[y < 3].mean() < 0.02
+
+
+def test_the_leaves_count_the_waiting_rows_that_reach_them():
+    X, y = blobs(3333)
+    monitor = NoveltyMonitor()
+    watch(monitor, X, y, delay=700)
+    trees = monitor._state.forest
+    np.testing.assert_equal(np.sort(trees.rows[trees.rows >= 0]), np.arange(3333 - 700, 3333))
+    for split, threshold, left, waiting, expected in zip(*trees[6:11], strict=True):
+        nodes, rows = np.zeros(700, int), X[-700:].astype(np.float32)
+        while (inner := left[nodes] > 0).any():
+            nodes = np.where(
+                inner, left[nodes] + (rows[np.arange(700), split[nodes]] > threshold[nodes]), nodes
+            )
+        leaves, counts = np.unique(nodes, return_counts=True)
+        assert len(leaves) > 10
+        np.testing.assert_equal(waiting[leaves], counts)
+        assert expected[leaves].sum() >= 0.8 * 700
+    assert trees.counters[forest.N_USABLE] == 6
+
+
+def two_classes(n_rows):
+    X, y = blobs(n_rows)
+    return X[y < 2], y[y < 2]
+
+
+def test_two_classes_under_changing_weather_announce_no_class():
+    X, y = two_classes(60_000)
+    X[:, 2:] = (
+        np.repeat(np.random.default_rng(1).normal(size=(200, 4)), 250, axis=0)[: len(X)] + X[:, 2:] / 20
+    )
+    pending, events = run(X, y, delay=300)
+    assert events == []
+    assert pending.novel[20_000:].mean() < 0.04
+
+
+def test_two_classes_still_announce_a_third_that_lies_far_from_both():
+    X, y = two_classes(45_000)
+    third = (np.arange(len(y)) > 25_000) & (np.arange(len(y)) % 6 == 0)
+    X[third, 4], y[third] = X[third, 4] + 10, 2
+    announced, named = run(X, y, y % 2)[1]
+    assert (announced["row"] < 25_200, named["label"], named["new"]) == (True, 2, True)
+
+
+def stories(n_rows, entry):
+    """Texts on six topics with words of their own, and on a seventh from row `entry`."""
+    random, letters = np.random.default_rng(0), "abcdefghijklmnopqrstuvwxy"
+    y = np.where(
+        (np.arange(n_rows) >= entry) & (random.random(n_rows) < 0.1), 6, random.integers(6, size=n_rows)
+    )
+    own = [[f"{topic}topic{letter}" for letter in letters] for topic in letters]
+    shared = [f"plain{one}{other}" for one in letters for other in letters]
+    return [" ".join([*random.choice(own[topic], 8), *random.choice(shared, 12)]) for topic in y], y
+
+
+def test_a_new_topic_is_flagged_and_its_words_are_named():
+    texts, y = stories(4500, 3000)
+    job = wych.Job(delay=1000)
+    flagged = job.replay(pa.table({"story": texts}), y).novel
+    (announced,), (named,) = of_kind(job.events, "novel_class"), of_kind(job.events, "class_named")
+    assert "`story` has more of `gtopic" in announced["message"]
+    assert (named["label"], named["new"]) == (6, True)
+    assert flagged[:4000][y[:4000] == 6].mean() > 0.6
+    assert flagged[y < 6].mean() < 0.02
+
+
+def test_the_index_gives_the_cosines_of_the_rows_in_any_chunks():
+    random, layout = np.random.default_rng(0), tuple(Feature(f"t.text{at}", "t") for at in range(8))
+    X, y = (random.zipf(1.3, (900, 8, 2)) % 5000 + 1) @ [1.0, 2.0**24], random.integers(3, size=900)
+    monitor, other = NoveltyMonitor(), Reloading(NoveltyMonitor())
+    pending, _ = watch(monitor, X, y, delay=300, layout=layout)
+    np.testing.assert_equal(
+        watch(other, X, y, delay=300, layout=layout, chunk=400)[0].novelty, pending.novelty
+    )
+    index = monitor._state.topics
+    words, codes = np.unique(index.words[:900], return_inverse=True)
+    vectors = np.zeros((900, len(words)))
+    np.add.at(vectors, (np.arange(900)[:, None], codes.reshape(900, -1)), index.weights[:900])
+    cosines = (vectors[:899] @ vectors[899])[index.codes[:899] != topics.WAITING][:599]
+    assert monitor._state.scratch.topics.nearest[0] == pytest.approx(np.sort(cosines)[::-1][:10], abs=1e-5)

@@ -64,11 +64,11 @@ def test_no_values_give_a_warning_a_bad_score_or_an_event_that_is_not_json(
 
 def test_state_starts_small_and_levels_off():
     sizes = [
-        size(snapshot_monitors(play(*blobs(n_rows), delay=n_rows // 10)[2]))
-        for n_rows in (100, 10_000, 60_000)
+        size(snapshot_monitors(play(*blobs(n_rows), delay=min(n_rows // 10, 1000))[2]))
+        for n_rows in (100, 20_000, 60_000)
     ]
-    assert sizes[0] < 100_000
-    assert sizes[2] < 1.1 * sizes[1] < 1_000_000
+    assert sizes[0] < 40_000
+    assert sizes[2] < 1.1 * sizes[1] < 1_500_000
 
 
 @pytest.mark.parametrize(("n_features", "n_classes"), [(3000, 3), (6, 500)])

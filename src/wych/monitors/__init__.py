@@ -49,8 +49,10 @@ def make_monitors(
         "schema": watch,
         "drift": watch,
     }
-    monitors = {name: _KINDS[name]() for name, is_wanted in wanted.items() if is_wanted}
-    monitors |= dict(zip((tree["kind"] for tree in saved), _restore(saved), strict=True))
+    if unknown := [tree["kind"] for tree in saved if tree["kind"] not in _KINDS]:
+        raise DataError(f"the saved monitor {unknown[0]!r} is unknown", cure="Upgrade wych.")
+    monitors = {tree["kind"]: _KINDS[tree["kind"]].restore(tree["state"]) for tree in saved}
+    monitors |= {name: _KINDS[name]() for name in wanted.keys() - monitors if wanted[name]}
     if isinstance(monitor := monitors.get("quantiles"), QuantileMonitor):
         monitor.choose_levels(quantiles)
     return [monitors[name] for name in _KINDS if name in monitors]
@@ -76,9 +78,3 @@ def fill_quantiles(monitors: Sequence[Stage], answers: Floats) -> None:
 def snapshot_monitors(monitors: Sequence[Stage]) -> list[Tree]:
     names = {kind: name for name, kind in _KINDS.items()}
     return [{"kind": names[type(monitor)], "state": monitor.snapshot()} for monitor in monitors]
-
-
-def _restore(trees: Sequence[Tree]) -> list[Stage]:
-    if unknown := [tree["kind"] for tree in trees if tree["kind"] not in _KINDS]:
-        raise DataError(f"the saved monitor {unknown[0]!r} is unknown", cure="Upgrade wych.")
-    return [_KINDS[tree["kind"]].restore(tree["state"]) for tree in trees]

@@ -21,6 +21,7 @@ from wych.monitors.drift.segments import SegmentTest
 from wych.monitors.drift.story import tell, widened
 
 _GATHER, _LONGEST_GATHER = 64, 4096  # rows of further evidence between an alarm and its event
+_FIRST_ROW = 128
 _CHECK = 256  # rows between looks at whether an incident is over
 _PATIENCE = 3000  # quiet rows after which a higher error counts as the new normal
 _TARGET_LAYOUT = (Feature("target", "target"),)
@@ -30,39 +31,50 @@ class DriftMonitor(Monitor):
     """Raise one `drift` event for each change in the columns, the labels or the error, then `recovered`."""
 
     def __init__(self) -> None:
+        self._has_begun = False
+
+    def begin(self) -> None:
+        """Make the tests. Records do so at row 128, so that each of many short streams costs nothing."""
+        self._has_begun = True
         self._inputs, self._targets = ColumnTest(), ColumnTest()
         self._targets.resize(make_bins(_TARGET_LAYOUT), FEATURES)
         self._segments, self._error = SegmentTest(), ErrorTest()
         self._workspace = Pinned(records.blank_workspace())
         self._incident: Incident | None = None
+        self._fit_shape(())
 
     @property
     def _counters(self) -> Ints:
         return self._workspace.state.counters
 
     def _fit_shape(self, old_layout: Layout) -> None:
+        if not self._has_begun:
+            return
         if old_layout != self.layout:
             self._inputs.watch(self.layout)
             self._targets.resize(width=FEATURES + len(self.layout))
             self._segments.resize(len(self._inputs.state.running))
-            self._widen_workspace()
+            labelled = np.zeros(FEATURES + len(self.layout))
+            self._workspace = Pinned(self._workspace.state._replace(labelled=labelled))
         if self.classes and self._error.in_amounts:
             self._error.expect_mistakes()
             self._targets.state.bins.kinds[0] = CATEGORY
         self._counters[records.N_CLASSES] = len(self.classes)
 
-    def _widen_workspace(self) -> None:
-        self._workspace = Pinned(
-            self._workspace.state._replace(labelled=np.zeros(FEATURES + len(self.layout)))
-        )
-
     def _run(self, buffer: StreamBuffer, start: int, stop: int) -> int:
+        if not self._has_begun:
+            if not (is_late := buffer.records.row[start:stop] >= _FIRST_ROW).any():
+                return stop
+            self.begin()
+            start += int(is_late.argmax())
         tests = self._inputs.pinned, self._targets.pinned, self._segments.pinned
         errors = self._error.series.pinned, self._error.habit.pinned
         return records.process(*tests, *errors, self._workspace, buffer.pinned, start, stop)
 
     def process_losses(self, rows: Ints, newest: Ints, losses: Floats) -> list[Event]:
         """Watch losses in place of records: for each label, its row, the newest row then, and the loss."""
+        if not self._has_begun:
+            self.begin()
         events: list[Event] = []
         at = -1
         while True:
@@ -223,6 +235,8 @@ class DriftMonitor(Monitor):
         return make_event("recovered", row, incident.severity, fields)
 
     def _save(self) -> Tree:
+        if not self._has_begun:
+            return {}
         return {
             "inputs": self._inputs.snapshot(),
             "targets": self._targets.snapshot(),
@@ -233,11 +247,13 @@ class DriftMonitor(Monitor):
         }
 
     def _load(self, tree: Tree) -> None:
+        if "inputs" not in tree:
+            return
+        self.begin()
         bins = make_bins(self.layout)
         self._inputs.restore(bins, tree["inputs"])
         self._targets.restore(make_bins(_TARGET_LAYOUT), tree["targets"])
         self._segments.restore(len(bins.kinds), tree["segments"])
         self._error.restore(tree["error"])
-        self._widen_workspace()
         from_tree(self._workspace.state, tree["workspace"])
         self._incident = tree["incident"] and Incident.restore(tree["incident"])

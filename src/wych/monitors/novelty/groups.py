@@ -3,9 +3,9 @@
 import numpy as np
 
 from wych.core.buffer import NO_GROUP
-from wych.kernels.jit import Bools, Ints, Singles
+from wych.kernels.jit import Bools, Floats, Ints, Singles
 from wych.kernels.pinned import Pinned
-from wych.monitors.novelty import scoring
+from wych.monitors.novelty import scoring, topics
 from wych.monitors.novelty import state as s
 from wych.monitors.novelty.space import squared_gaps
 
@@ -13,6 +13,10 @@ LEAST_GROUP = 12
 _LARGEST_LEAST_GROUP = 128
 _REACH = 2.25  # squared: a link is at most 1.5 times the usual distance to a fourth neighbour
 _MOST_STRAYS = 2
+_FAR_RANK = 2.5
+_LARGE_GROUP = 64
+_FARTHER = np.log(2)  # in the squared radius
+_SAME_TOPIC = 0.12  # the cosine of two texts
 _PAUSE = 4  # rows between two searches for a group, for each row that a group needs
 _SHYNESS = 24  # further rows after an announcement, for each row that false groups have added to that need
 
@@ -27,6 +31,71 @@ def _best_linked_part(links: Bools) -> Ints:
     while (grown := members | links[members].any(axis=0)).sum() > members.sum():
         members = grown
     return np.flatnonzero(members)
+
+
+def _is_remarkable(state: s.Watch, members: Ints) -> bool:
+    """Where a new class would be a surprise, ask of a cluster that it lies beyond all that were none.
+
+    One that takes most of the rows is a shift of the whole stream, which is the drift monitor's to tell.
+    """
+    clock, usual, rows = state.clock, state.usual[0], state.waiting.row[members]
+    if clock[s.N_CLASSES] > 2 and not scoring.is_settled(clock):
+        return True
+    log_radius, record = np.median(-np.log(state.waiting.closeness[members])), state.gauges[s.FARTHEST_KNOWN]
+    bar = max(record + _FARTHER, usual[s.MEDIAN] + _FAR_RANK * (usual[s.UPPER] - usual[s.MEDIAN]))
+    is_shift = np.median(np.diff(np.sort(rows))) <= 1
+    state.gauges[s.FARTHEST_KNOWN] = max(record, log_radius) if is_shift or log_radius > bar else record
+    return bool(log_radius > bar and not is_shift)
+
+
+def _found(state: s.Watch, members: Ints, reach: float, words: Ints | int) -> Ints:
+    waiting, groups, clock = state.waiting, state.groups, state.clock
+    group, at = clock[s.N_GROUPS], clock[s.N_GROUPS] % s.MOST_GROUPS
+    clock[s.N_GROUPS] += 1
+    if clock[s.LEAST_GROUP] == LEAST_GROUP:
+        clock[s.FOREST_UNTIL] = clock[s.ROW] + scoring.FOREST_SPAN
+    waiting.group[waiting.group == groups.number[at]] = NO_GROUP
+    waiting.group[members] = groups.number[at] = group
+    members = members[np.argsort(waiting.row[members])]
+    groups.reach[at], groups.size[at], groups.strays[at], groups.words[at] = reach, len(members), 0, words
+    groups.founders[at] = np.resize(waiting.row[members], s.FOUNDERS)
+    return members
+
+
+def _is_indexed(state: s.Watch) -> Bools:
+    rows = state.waiting.row
+    return (rows >= 0) & (state.topics.rows[rows % topics.N_ROWS] == rows)
+
+
+def _word_vectors(index: topics.Topics, entries: Ints) -> tuple[Ints, Floats]:
+    """Give the words of some indexed rows, and those rows as vectors over them."""
+    words, codes = np.unique(index.words[entries], return_inverse=True)
+    vectors = np.zeros((len(entries), len(words)))
+    np.add.at(
+        vectors, (np.arange(len(entries))[:, None], codes.reshape(len(entries), -1)), index.weights[entries]
+    )
+    return words.astype(np.int64), vectors
+
+
+def gather_topic(state: s.Watch) -> Ints:
+    """Find the suspect texts that share words with the newest, which is one. Returns as `gather` does."""
+    waiting, index, clock = state.waiting, state.topics, state.clock
+    entries = waiting.row % topics.N_ROWS
+    odds = index.scores[entries] - index.gauges[topics.BAR]
+    is_loose, is_newest = waiting.group == NO_GROUP, waiting.row == clock[s.ROW]
+    places = np.flatnonzero(_is_indexed(state) & ((odds > topics.NEARLY) | ~is_loose))
+    words, vectors = _word_vectors(index, entries[places])
+    is_near = vectors @ vectors[is_newest[places].argmax()] > _SAME_TOPIC
+    if len(touched := waiting.group[places[is_near & ~is_loose[places]]]) >= 3:
+        waiting.group[is_newest] = group = np.sort(touched)[len(touched) // 2]
+        state.groups.size[group % s.MOST_GROUPS] += 1
+        return places[:0]
+    key_words = np.argsort(-np.sqrt(vectors[is_near]).sum(axis=0), kind="stable")[: s.KEY_WORDS]
+    members = places[(np.count_nonzero(vectors[:, key_words], axis=1) >= s.SHARED_WORDS) & is_loose[places]]
+    least = clock[s.LEAST_GROUP] * (2 if clock[s.N_CLASSES] > 2 else 6) // 3
+    if len(members) < least or np.count_nonzero(odds[members] > 0) < least // 2:
+        return places[:0]
+    return _found(state, members, 0.0, np.resize(words[key_words], s.KEY_WORDS))
 
 
 def gather(state: s.Watch) -> Ints:
@@ -50,18 +119,22 @@ def gather(state: s.Watch) -> Ints:
         waiting.group[members] = group = np.sort(touched)[len(touched) // 2]
         groups.size[group % s.MOST_GROUPS] += len(members)
         groups.reach[group % s.MOST_GROUPS] = max(groups.reach[group % s.MOST_GROUPS], reach)
-    if len(touched) or len(members) < clock[s.LEAST_GROUP]:
+    if len(touched) or len(members) < clock[s.LEAST_GROUP] or not _is_remarkable(state, members):
         return places[:0]
-
-    group, at = clock[s.N_GROUPS], clock[s.N_GROUPS] % s.MOST_GROUPS
-    clock[s.N_GROUPS] += 1
     clock[s.GATHER_AT] += _SHYNESS * (clock[s.LEAST_GROUP] - LEAST_GROUP)
-    waiting.group[waiting.group == groups.number[at]] = NO_GROUP
-    waiting.group[members] = groups.number[at] = group
-    members = members[np.argsort(waiting.row[members])]
-    groups.reach[at], groups.size[at], groups.strays[at] = reach, len(members), 0
-    groups.founders[at] = np.resize(waiting.row[members], s.FOUNDERS)
-    return members
+    return _found(state, members, reach, -1)
+
+
+def _name_topic(pinned: Pinned[s.Watch], members: Ints, code: int) -> None:
+    """Let a group's texts stand for its class until their labels come, and clear the suspects like them."""
+    waiting, index = pinned.state.waiting, pinned.state.topics
+    places = np.flatnonzero(_is_indexed(pinned.state))
+    _, vectors = _word_vectors(index, waiting.row[places] % topics.N_ROWS)
+    if (is_member := np.isin(places, members)).any():
+        index.codes[waiting.row[places[is_member]] % topics.N_ROWS] = code
+        is_alike = vectors @ vectors[is_member].mean(axis=0) > _SAME_TOPIC
+        for place in places[is_alike & (waiting.group[places] == NO_GROUP)].tolist():
+            scoring.vacate(pinned, place)
 
 
 def resolve(pinned: Pinned[s.Watch], code: int, *, is_new: bool) -> bool:
@@ -79,12 +152,17 @@ def resolve(pinned: Pinned[s.Watch], code: int, *, is_new: bool) -> bool:
         groups.strays[at] += 1
         scoring.vacate(pinned, place)
         return False
+    if groups.words[at, 0] >= 0 and len(state.topics.spans):
+        _name_topic(pinned, members, code)
     for member in members.tolist():
         if member != place:
             scoring.remember(pinned, waiting.values[member], code, waiting.row.item(member), True)
         scoring.vacate(pinned, member)
     groups.number[at] = NO_GROUP
     state.known.named[code] |= is_new
+    if not is_new and groups.size[at] >= _LARGE_GROUP:  # A known class has moved, and will crowd the leaves.
+        clock[s.FOREST_UNTIL] = 0
+    state.gauges[s.FARTHEST_KNOWN] = -np.inf if is_new else state.gauges[s.FARTHEST_KNOWN]
     # Each group that proves to be of a known class makes the next one harder to found.
     clock[s.LEAST_GROUP] = LEAST_GROUP if is_new else min(clock[s.LEAST_GROUP] * 3 // 2, _LARGEST_LEAST_GROUP)
     return True

@@ -1,5 +1,7 @@
 """The novelty monitor: it sizes and refits what the kernels use, and raises the events."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from wych.core.blas import one_blas_thread
@@ -12,7 +14,7 @@ from wych.kernels.jit import Bools, Ints
 from wych.kernels.pinned import Pinned
 from wych.kernels.simd import LANES
 from wych.monitors.base import Monitor, copy_into
-from wych.monitors.novelty import groups, scoring
+from wych.monitors.novelty import forest, groups, scoring
 from wych.monitors.novelty import state as s
 from wych.monitors.novelty.space import fit_space, locate_all, one_way
 
@@ -33,7 +35,7 @@ class NoveltyMonitor(Monitor):
     """Fill `novelty`, `novel` and `group`, and raise `novel_class` and `class_named` events."""
 
     def __init__(self) -> None:
-        self._pinned = Pinned(s.blank((), 0, LANES, LANES))
+        self._pinned = Pinned(s.blank((), 0, LANES, LANES, in_full=False))
         self._state.clock[[s.REFIT_AT, s.LEAST_GROUP]] = scoring.FIRST_FIT, groups.LEAST_GROUP
 
     @property
@@ -61,7 +63,11 @@ class NoveltyMonitor(Monitor):
         _, n_places, n_features = old.known.values.shape
         is_full = old.known.size.max(initial=0) == n_places
         n_stored = min(n_places * (1 if not is_full else 2 if n_places < _LEAPS_FROM else 4), most)
-        state = s.blank(self.layout, n_classes, n_stored, min(_doubled(old.clock[s.N_WAITED]), _MOST_WAITING))
+        old.clock[s.IN_FULL] |= old.gauges[s.N_WAITING] >= scoring.MANY_WAITING
+        n_waiting = min(_doubled(old.clock[s.N_WAITED]), _MOST_WAITING)
+        state = s.blank(self.layout, n_classes, n_stored, n_waiting, in_full=bool(old.clock[s.IN_FULL]))
+        if not np.array_equal(old.topics.spans, state.topics.spans):
+            old = old._replace(topics=state.topics)
         # Of the rows, only those in use are copied, as pages that are never written cost nothing.
         copy_into(state, old._replace(known=old.known._replace(values=old.known.values[:0])))
         for code, size in enumerate(np.minimum(old.known.size, n_stored).tolist()):
@@ -70,6 +76,13 @@ class NoveltyMonitor(Monitor):
         state.known.size[:] = np.minimum(state.known.size, n_stored)
         state.clock[[s.MOST_STORED, s.N_STORED]] = most, state.known.size.sum()
         self._pinned = Pinned(state)
+        self._choose_splits()
+
+    def _choose_splits(self) -> None:
+        """Let the forest split on the features that the space has not left out."""
+        trees = self._state.forest
+        usable = np.flatnonzero(self._state.space.limit[trees.features])
+        trees.usable[: len(usable)], trees.counters[forest.N_USABLE] = usable, len(usable)
 
     def _stored(self, most: int) -> tuple[Ints, Ints]:
         """Give the classes and places of stored rows, spread evenly."""
@@ -92,6 +105,7 @@ class NoveltyMonitor(Monitor):
         with one_blas_thread():
             fit_space(state.space, values, codes, self.layout, self._one_way(), whiten=whiten)
         self._relocate()
+        self._choose_splits()
         n_labels = state.clock[s.N_LABELS]
         state.clock[s.REFIT_AT] = n_labels + min(n_labels * (2 if in_full else 7), _LONGEST_FIT)
         state.usual[:, s.SEEN] = np.minimum(state.usual[:, s.SEEN], 40)  # Find the radii's new scale quickly.
@@ -112,7 +126,9 @@ class NoveltyMonitor(Monitor):
             self._state.waiting.prior[:] = 0  # They were suspects for no better reason.
             clock[s.NEEDS] |= s.REFIT
         elif clock[s.NEEDS] & s.GATHER:
-            events += self._gather(buffer, record)
+            events += self._gather(groups.gather, buffer, record)
+        elif clock[s.NEEDS] & s.TOPIC:
+            events += self._gather(groups.gather_topic, buffer, record)
         if clock[s.NEEDS] & s.RESOLVE:
             events += self._resolve(int(buffer.records.row[record]), int(buffer.records.target[record]))
         needs, clock[s.NEEDS] = clock[s.NEEDS], 0
@@ -122,11 +138,11 @@ class NoveltyMonitor(Monitor):
             self._refit()
         return events
 
-    def _gather(self, buffer: StreamBuffer, record: int) -> list[Event]:
+    def _gather(self, find: Callable[[s.Watch], Ints], buffer: StreamBuffer, record: int) -> list[Event]:
         state = self._state
         waiting, row = state.waiting, state.clock.item(s.ROW)
         with one_blas_thread():
-            members = groups.gather(state)
+            members = find(state)
         buffer.pending.group[buffer.records.slot[record]] = waiting.group[waiting.row == row][0]
         if not len(members):
             return []
@@ -143,9 +159,10 @@ class NoveltyMonitor(Monitor):
         return [class_named_event(state.clock.item(s.ROW), group, label, known_class=not is_new, size=size)]
 
     def _save(self) -> Tree:
-        return {"state": as_tree(self._state)}
+        return {"state": {name: part for name, part in as_tree(self._state).items() if name != "scratch"}}
 
     def _load(self, tree: Tree) -> None:
         n_classes, n_stored, _ = tree["state"]["known"]["values"].shape
-        state = s.blank(self.layout, n_classes, n_stored, len(tree["state"]["waiting"]["row"]))
-        self._pinned = Pinned(from_tree(state, tree["state"]))
+        n_waiting, in_full = len(tree["state"]["waiting"]["row"]), bool(tree["state"]["clock"][s.IN_FULL])
+        state = s.blank(self.layout, n_classes, n_stored, n_waiting, in_full=in_full)
+        self._pinned = Pinned(from_tree(state, tree["state"] | {"scratch": as_tree(state.scratch)}))

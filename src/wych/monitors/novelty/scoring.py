@@ -12,8 +12,9 @@ import numpy as np
 from wych.core.buffer import NO_GROUP
 from wych.kernels.distances import squared_distances
 from wych.kernels.hashing import mix
-from wych.kernels.jit import Floats, Singles, kernel
+from wych.kernels.jit import Floats, Ints, Singles, kernel
 from wych.kernels.simd import LANES, lesser, load, splat, store
+from wych.monitors.novelty import forest, topics
 from wych.monitors.novelty import state as s
 from wych.monitors.novelty.space import locate
 
@@ -31,7 +32,12 @@ _YOUNG = 24  # labels, below which a named group still speaks for its class
 _WARM_UP = 32
 _FALSE_FLAGS = 0.015  # the share of known rows that may be flagged
 _TELLING = 0.05  # the novelty above which a labelled row is surely kept, as its class may be moving
-_HIGHEST_BAR = 4.0
+_HIGHEST_BAR = 4.0  # while new classes are about
+FOREST_SPAN = 8192  # rows after a sign of a new class
+MANY_WAITING = 200  # from which the forest and the index of words are kept
+_SETTLED, _SETTLED_FOR_TWO = 20_000, 4096  # rows without a new class, after which none is expected
+_RESTLESS = 2.5  # a bar so high that known classes must keep taking new forms, which also crowd the leaves
+_PLAIN = 1.0  # the rank below which a row of a settled stream is not looked at closely
 
 # A row's rank is its log radius on a scale with the usual median at 0 and the 90% quantile at 1.
 _ORDINARY, _HIGHEST_RANK = -0.5, 4.0
@@ -41,6 +47,12 @@ _ORDINARY, _HIGHEST_RANK = -0.5, 4.0
 def _log_odds(rank: float, degree: float, support: float, alert: bool) -> float:
     """A logistic regression's weights, rounded, from streams whose classes appear one at a time."""
     return 1.4 * rank + 1.5 * np.log1p(degree) + 0.55 * np.log1p(10 * support) - 4.1 + 0.7 * alert
+
+
+@kernel()
+def is_settled(clock: Ints) -> bool:
+    """Tell whether a new class would be a surprise, as it is soon among two and at length among more."""
+    return clock[s.ROW] - clock[s.NEW_CLASS_AT] > (_SETTLED if clock[s.N_CLASSES] > 2 else _SETTLED_FOR_TWO)
 
 
 @kernel()
@@ -75,15 +87,16 @@ def _search(pinned: Any, code: int, most: int, enough: float) -> float:
 
 
 @kernel()
-def _radius(pinned: Any, said: int, short: bool) -> tuple[float, int]:
+def _radius(pinned: Any, said: int, short: bool, ordinary: float) -> tuple[float, int]:
     """Give the log of the squared radius, and the class that is clearly nearest, or else `said`.
 
+    The search stops at the rank `ordinary`.
     Only rows far from the predicted class are compared with the others.
     """
     state = pinned.state
     usual, nearest = state.usual[int(short)], said
     width = usual[s.UPPER] - usual[s.MEDIAN]
-    enough = 0.0 if short or usual[s.SEEN] < _WARM_UP else np.exp(usual[s.MEDIAN] + _ORDINARY * width)
+    enough = 0.0 if short or usual[s.SEEN] < _WARM_UP else np.exp(usual[s.MEDIAN] + ordinary * width)
     most = _SHORT_SEARCH if short else state.clock[s.MOST_STORED]
     radius, own = np.inf, _search(pinned, said, most, enough - _FLOOR)
     log_radius = np.log(min(own, s.FAR) + _FLOOR)
@@ -161,7 +174,7 @@ def _next_place(pinned: Any) -> int:
 
 
 @kernel()
-def _join(pinned: Any, n_rows: int) -> int:
+def _join(pinned: Any, n_rows: int, may_found: bool) -> int:
     """Give the group of the newest row, and ask for a new one if enough rows like it have none."""
     state = pinned.state
     waiting, groups, clock = state.waiting, state.groups, state.clock
@@ -174,19 +187,54 @@ def _join(pinned: Any, n_rows: int) -> int:
     if group != NO_GROUP:
         groups.size[group % s.MOST_GROUPS] += 1
         clock[s.ALERT_UNTIL] = clock[s.ROW] + _ALERT_SPAN
-    elif n_loose >= clock[s.LEAST_GROUP] and clock[s.ROW] >= clock[s.GATHER_AT]:
+    elif may_found and n_loose >= clock[s.LEAST_GROUP] and clock[s.ROW] >= clock[s.GATHER_AT]:
         clock[s.NEEDS] |= s.GATHER
     return group
 
 
 @kernel()
+def _topic_group(pinned: Any) -> int:
+    """Give the open group whose key words the newest row shares, if any."""
+    state = pinned.state
+    groups, place = state.groups, state.clock[s.ROW] % topics.N_ROWS
+    for at in range(s.MOST_GROUPS):
+        n_shared = 0
+        for rank, word in enumerate(state.topics.words[place]):
+            for key_word in groups.words[at]:
+                n_shared += (word == key_word) & (state.topics.weights[place, rank] > 0)
+        if n_shared >= s.SHARED_WORDS and groups.number[at] != NO_GROUP:
+            return groups.number[at]
+    return NO_GROUP
+
+
+@kernel()
+def _crowding(pinned: Any, values: Floats, answers: Floats) -> float:
+    """Give the log odds that the forest and the model's own doubt add to a row, or 0 if the forest rests."""
+    state = pinned.state
+    row, young = state.clock[s.ROW], 0.01
+    if not len(state.forest.features):
+        return 0.0
+    crowding = forest.take_row(
+        pinned, values, row, row < state.clock[s.FOREST_UNTIL] and state.gauges[s.BAR] < _RESTLESS
+    )
+    if np.isnan(crowding):
+        return 0.0
+    for code, probability in enumerate(answers):  # The waiting rows of a young class crowd its leaves too.
+        young += probability * np.exp((state.known.since[code] - row) / 300)
+    return crowding + 0.55 * np.log(1.01 - answers[np.argmax(answers)]) - 0.9 * np.log(young)
+
+
+@kernel()
 def _arrive(pinned: Any, buffer: Any, slot: int) -> None:
     state, pending = pinned.state, buffer.state.pending
-    waiting, clock = state.waiting, state.clock
+    waiting, clock, values = state.waiting, state.clock, pending.values[slot]
     answers, short = pending.answers[slot, : clock[s.N_CLASSES]], state.gauges[s.N_WAITING] < FEW_WAITING
-    said, usual = int(np.argmax(answers)), state.usual[int(short)]
-    locate(state.space, pending.values[slot], said, state.scratch.point)
-    log_radius, nearest = _radius(pinned, said, short)
+    said, usual, alert = int(np.argmax(answers)), state.usual[int(short)], clock[s.ROW] < clock[s.ALERT_UNTIL]
+    ordinary = _PLAIN if is_settled(clock) and not alert else _ORDINARY
+    is_measured = ordinary == _ORDINARY or short or clock[s.ROW] % 8 == 0
+    locate(state.space, values, said, state.scratch.point)
+    log_radius, nearest = _radius(pinned, said, short, _ORDINARY if is_measured else ordinary)
+    crowding = _crowding(pinned, values, answers)
     if nearest != said and state.known.named[nearest] and state.known.n_labels[nearest] < _YOUNG:
         for code in range(len(answers)):  # The model has had too few labels to know this class.
             answers[code] = 0.25 * answers[code] + 0.75 * (code == nearest)
@@ -195,24 +243,41 @@ def _arrive(pinned: Any, buffer: Any, slot: int) -> None:
     is_copy, rank = log_radius < np.log(2 * _FLOOR), -1.0
     if usual[s.SEEN] >= _WARM_UP and not is_copy:
         rank = min((log_radius - usual[s.MEDIAN]) / (usual[s.UPPER] - usual[s.MEDIAN]), _HIGHEST_RANK)
-    waits, place, n_rows, degree, support = rank > _ORDINARY and not short, 0, 0, 0.0, 0.0
+    by_words = topics.take_row(pinned, values, clock[s.ROW]) if len(state.topics.spans) else np.nan
+    topic = _topic_group(pinned) if by_words > topics.NEARLY else NO_GROUP
+    by_words -= topics.NEARLY * (topic != NO_GROUP)
+    waits, place, n_rows, degree, support = (
+        (rank > ordinary or by_words > topics.NEARLY) and not short,
+        0,
+        0,
+        0.0,
+        0.0,
+    )
     if waits:
         place = _next_place(pinned)
         n_rows = min(clock[s.N_WAITED], len(waiting.row))
-        degree, support = _tie(pinned, np.exp(-log_radius), n_rows)
-    alert = clock[s.ROW] < clock[s.ALERT_UNTIL] and not short
-    evidence = _log_odds(rank, degree, support, alert) - state.gauges[s.BAR]
+        degree, support = _tie(pinned, np.exp(-log_radius), n_rows) if rank > ordinary else (0.0, 0.0)
+    evidence = _log_odds(rank, degree, support, alert and not short) + crowding - state.gauges[s.BAR]
     if not short:  # Sparse labels leave gaps in the known classes, and are slow to correct the bar.
         evidence -= 0.4 * np.log1p(state.gauges[s.SKIPPED])
-    pending.novelty[slot], pending.novel[slot] = 1 / (1 + np.exp(-evidence)), evidence > 0
-    if not is_copy:
-        _calibrate(usual, log_radius, 0.5 if evidence > 0 else 1.0)
+    is_far, highest = evidence > 0, by_words if by_words > evidence else evidence
+    pending.novelty[slot], pending.novel[slot] = 1 / (1 + np.exp(-highest)), highest > 0
+    if is_measured and not is_copy:
+        _calibrate(usual, log_radius, 0.5 if is_far else 1.0)
     if waits:
-        if evidence > 0:
-            pending.group[slot] = waiting.group[place] = _join(pinned, n_rows)
-        _keep(pinned, pending.values[slot], waiting.values, waiting.points, place)
+        if topic != NO_GROUP:
+            state.groups.size[topic % s.MOST_GROUPS] += 1
+        elif is_far and rank > ordinary:
+            topic = _join(pinned, n_rows, evidence > crowding)
+        elif by_words > 0 and clock[s.ROW] >= clock[s.GATHER_AT]:
+            clock[s.NEEDS] |= s.TOPIC
+        pending.group[slot] = waiting.group[place] = topic
+        _keep(pinned, values, waiting.values, waiting.points, place)
         waiting.row[place], waiting.said[place], waiting.degree[place] = clock[s.ROW], said, degree
-        waiting.closeness[place], waiting.prior[place] = np.exp(-log_radius), np.exp(1.6 * rank - 5.5)
+        waiting.closeness[place] = np.exp(-log_radius)
+        waiting.prior[place] = np.exp(1.6 * rank - 5.5)
+        if by_words > topics.NEARLY:  # So the least suspect members of a topic are the ones that may stray.
+            waiting.prior[place] = max(waiting.prior[place], SUSPECT / (1 + np.exp(4 - by_words)))
 
 
 @kernel()
@@ -257,17 +322,23 @@ def _label(pinned: Any, buffer: Any, row: int, slot: int, code: int) -> None:
     state, pending = pinned.state, buffer.state.pending
     known, clock, gauges = state.known, state.clock, state.gauges
     if known.n_labels[code] == 0:
-        known.since[code], clock[s.ALERT_UNTIL] = clock[s.ROW], clock[s.ROW] + _ALERT_SPAN
+        known.since[code] = clock[s.NEW_CLASS_AT] = clock[s.ROW]
+        clock[s.ALERT_UNTIL], clock[s.FOREST_UNTIL] = clock[s.ROW] + _ALERT_SPAN, clock[s.ROW] + FOREST_SPAN
     elif row > known.since[code]:  # The row was not novel, so a flag on it was false.
-        gauges[s.BAR] = min(
-            max(gauges[s.BAR] + 0.03 * (pending.novel[slot] - _FALSE_FLAGS), 0.0), _HIGHEST_BAR
-        )
+        bar = max(gauges[s.BAR] + 0.03 * (pending.novel[slot] - _FALSE_FLAGS), 0.0)
+        gauges[s.BAR] = bar if is_settled(clock) else min(bar, _HIGHEST_BAR)
+    if len(state.forest.features):
+        forest.take_label(pinned, pending.values[slot], row, code, clock[s.ROW] - known.since[code])
+    if len(state.topics.spans):
+        topics.take_label(pinned, row, code, row > known.since[code])
     skipped = min(max(row - gauges[s.LABELLED_ROW] - 1, 0.0), 64.0)
     gauges[s.SKIPPED] += (skipped - gauges[s.SKIPPED]) / min(clock[s.N_LABELS] + 1, 64)
     gauges[s.LABELLED_ROW] = max(gauges[s.LABELLED_ROW], row)
     known.n_labels[code] += 1
     clock[s.N_LABELS] += 1
-    remember(pinned, pending.values[slot], code, row, pending.novelty[slot] > _TELLING)
+    # The forest lowers the novelty of most rows, however far they lie.
+    telling = _TELLING / 20 if row < clock[s.FOREST_UNTIL] and len(state.forest.features) else _TELLING
+    remember(pinned, pending.values[slot], code, row, pending.novelty[slot] > telling)
     if clock[s.N_LABELS] >= clock[s.REFIT_AT]:
         clock[s.NEEDS] |= s.REFIT
     counted = np.exp((row - clock[s.ROW]) / _SPAN) if row < clock[s.ROW] else 1.0
@@ -284,6 +355,8 @@ def process(pinned: Any, buffer: Any, start: int, stop: int) -> int:
         if np.isnan(target):
             state.clock[s.ROW] = row
             state.gauges[s.N_WAITING] = state.gauges[s.N_WAITING] * np.exp(-1 / _SPAN) + 1
+            if state.gauges[s.N_WAITING] >= MANY_WAITING and not state.clock[s.IN_FULL]:
+                state.clock[s.NEEDS] |= s.ROOM
             if state.clock[s.N_LABELS] >= FIRST_FIT:
                 _arrive(pinned, buffer, slot)
         else:

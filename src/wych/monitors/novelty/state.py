@@ -8,11 +8,13 @@ from wych.core.buffer import NO_GROUP
 from wych.core.layout import Layout
 from wych.kernels.jit import Floats, Ints, Singles
 from wych.kernels.simd import LANES, aligned, zeros
+from wych.monitors.novelty import forest, topics
 from wych.monitors.novelty.space import Space, blank_space
 
 FAR = 1e7  # the first coordinate of an empty place
 MOST_GROUPS = 16  # open at once
 FOUNDERS = 64
+KEY_WORDS, SHARED_WORDS = 12, 3  # of a group of texts, and how many of them a member has
 STRETCH = 8 * LANES  # rows that are searched between two chances to stop
 
 # Places in `Watch.clock`.
@@ -31,8 +33,11 @@ STRETCH = 8 * LANES  # rows that are searched between two chances to stop
     NEEDS,  # what the latest record needs from Python, as the bits below
     GROUP,  # to resolve
     PLACE,  # of its labelled member in the ring, or -1
-) = range(14)
-ROOM, REFIT, GATHER, RESOLVE = 1, 2, 4, 8
+    NEW_CLASS_AT,  # the newest row when a class last had its first label
+    FOREST_UNTIL,  # the row up to which the forest is worth its cost
+    IN_FULL,  # 1 once the forest and the index of words are kept
+) = range(N_COUNTERS := 17)
+ROOM, REFIT, GATHER, RESOLVE, TOPIC = 1, 2, 4, 8, 16
 
 # Places in `Watch.gauges`.
 (
@@ -40,7 +45,8 @@ ROOM, REFIT, GATHER, RESOLVE = 1, 2, 4, 8
     BAR,  # the evidence that a flag needs
     SKIPPED,  # the mean count of rows between one labelled row and the next
     LABELLED_ROW,  # the newest
-) = range(4)
+    FARTHEST_KNOWN,  # the highest log radius of a cluster that was no new class
+) = range(N_GAUGES := 5)
 
 # Places in a line of `Watch.usual`: rows seen, then the median and 90% quantile of the log radius.
 SEEN, MEDIAN, UPPER = range(3)
@@ -77,6 +83,7 @@ class Groups(NamedTuple):
     reach: Floats  # the squared distance to a member within which a row joins
     size: Ints
     strays: Ints  # members that proved to be of known classes
+    words: Ints  # (groups, KEY_WORDS) that a text must share to join, or -1
     founders: Ints  # (groups, FOUNDERS) rows that were answered before they had a group
 
 
@@ -85,6 +92,8 @@ class Scratch(NamedTuple):
     lanes: Singles
     gaps: Singles  # (ring capacity,) squared distances from the newest row
     ties: Singles
+    forest: forest.Workspace
+    topics: topics.Workspace
 
 
 class Watch(NamedTuple):
@@ -92,18 +101,25 @@ class Watch(NamedTuple):
     known: Known
     waiting: Waiting
     groups: Groups
+    forest: forest.Forest
+    topics: topics.Topics
     scratch: Scratch
     clock: Ints
     gauges: Floats
     usual: Floats  # (2, 3) a line for the full search and one for the short
 
 
-def blank(layout: Layout, n_classes: int, n_stored: int, n_waiting: int) -> Watch:
+def blank(layout: Layout, n_classes: int, n_stored: int, n_waiting: int, *, in_full: bool) -> Watch:
+    """The forest and the index of words are only made `in_full`, once many rows have had to wait."""
     space = blank_space(layout, n_classes)
     n_dims, padded_dims = space.metric.shape
     # The spare lanes keep the lines of `points` from all falling in one set of the cache.
     points = zeros((n_classes, n_dims, n_stored + LANES))
     points[:, :1] = FAR
+    scalars = [at for at, feature in enumerate(layout) if feature.kind in ("number", "category")]
+    trees = forest.blank_forest(scalars[: forest.MOST_FEATURES] if in_full else [])
+    index = topics.blank_topics(layout if in_full else ())
+    point, lanes, gaps, ties = (zeros(size) for size in (padded_dims, STRETCH, n_waiting, n_waiting))
     return Watch(
         space,
         Known(
@@ -125,10 +141,13 @@ def blank(layout: Layout, n_classes: int, n_stored: int, n_waiting: int) -> Watc
             np.zeros(MOST_GROUPS),
             np.zeros(MOST_GROUPS, np.int64),
             np.zeros(MOST_GROUPS, np.int64),
+            np.full((MOST_GROUPS, KEY_WORDS), -1),
             np.full((MOST_GROUPS, FOUNDERS), -1),
         ),
-        Scratch(*(zeros(size) for size in (padded_dims, STRETCH, n_waiting, n_waiting))),
-        clock=np.zeros(PLACE + 1, np.int64),
-        gauges=np.zeros(4),
+        trees,
+        index,
+        Scratch(point, lanes, gaps, ties, forest.forest_workspace(trees), topics.topics_workspace(index)),
+        clock=np.zeros(N_COUNTERS, np.int64),
+        gauges=np.array([0, 0, 0, 0, -np.inf]),
         usual=np.zeros((2, 3)),
     )

@@ -7,6 +7,7 @@ from wych.core.state import Tree
 from wych.kernels.jit import Ints
 from wych.monitors.drift.monitor import DriftMonitor
 from wych.monitors.drift.records import FEATURES, NEVER
+from wych.monitors.novelty.monitor import NoveltyMonitor
 
 
 def _quantiles(old: Tree) -> Tree:
@@ -62,6 +63,7 @@ def _drift(old: Tree) -> Tree:
     """The tests of the columns start afresh. That of the error goes on, and so does an open incident."""
     monitor, width = DriftMonitor(), len(old["layout"])
     monitor.reshape(tuple(Feature(*feature) for feature in old["layout"]), old["classes"])
+    monitor.begin()
     new = monitor.snapshot()
     new["error"]["series"] = _series(old["monitors"][2])
     row, labelled_row, wake, _, judge_at = old["desk"]["clock"]
@@ -75,6 +77,17 @@ def _drift(old: Tree) -> Tree:
     return new
 
 
+def _novelty(old: Tree) -> Tree:
+    """The stored rows and open groups go on. The forest and the index of words start afresh."""
+    state, fresh = old["state"], NoveltyMonitor().snapshot()["state"]
+    del state["scratch"]
+    state |= {"forest": fresh["forest"], "topics": fresh["topics"]}
+    state["groups"]["words"] = fresh["groups"]["words"]
+    state["clock"] = np.append(state["clock"], [state["known"]["since"].max(), 0, 0])
+    state["gauges"] = np.append(state["gauges"], -np.inf)
+    return old
+
+
 def detector_from_2(detector: Tree) -> None:
     """Convert the state of a `DriftDetector`."""
     detector["series"] = _series(detector.pop("monitor"))
@@ -84,6 +97,7 @@ _CONVERSIONS = {
     "intervals": ("quantiles", _quantiles),
     "schema": ("schema", _schema),
     "drift": ("drift", _drift),
+    "novelty": ("novelty", _novelty),
 }
 
 

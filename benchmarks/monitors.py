@@ -1,4 +1,4 @@
-"""What the watchers cost, as a share of the job's speed."""
+"""What the monitors cost, as a share of the job's speed."""
 
 from time import process_time
 
