@@ -6,7 +6,7 @@ import numpy as np
 
 from wych.decisions.budget import CREDIT, Budget, chance_of_flag, draw, elapse, new_budget
 from wych.decisions.policy import Allowance
-from wych.kernels.jit import Floats, kernel
+from wych.kernels.jit import Floats, Scalar, kernel
 from wych.kernels.pinned import Pinned
 
 
@@ -38,7 +38,7 @@ def raise_alerts(
         time, risk = decisions.time[slot], np.float64(decisions.risk[slot])
         elapse(budget, 1.0 if not timed else time - clock[0] if time > clock[0] else 0.0)
         clock[0] = np.fmax(clock[0], time)
-        value = np.float64(decisions.value[slot])
+        value: Scalar = np.float64(decisions.value[slot])
         if np.isnan(value):
             value = values[0] / values[1] if values[1] else 1.0
         else:
