@@ -2,6 +2,9 @@
 
 from typing import Literal, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 PERIODS = {".hour": 24.0, ".weekday": 7.0, ".season": 1.0}
 CALENDAR = tuple(PERIODS)
 TIME, CODE, WORDS, TAGS = ".seconds", ".code", ".text", ".tags"
@@ -44,6 +47,10 @@ class Feature(NamedTuple):
     def is_calendar(self) -> bool:
         """Whether it comes from a time, which moves on without anything having changed."""
         return self.part in CALENDAR
+
+    def comes_round(self, cells: NDArray[np.float64]) -> bool:
+        """Whether this part of the calendar starts again at least twice in some successive rows."""
+        return bool(np.count_nonzero(np.diff(cells) < -PERIODS[self.part] / 2) >= 2)
 
     @property
     def is_scalar(self) -> bool:

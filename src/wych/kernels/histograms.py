@@ -32,6 +32,23 @@ class Workspace(NamedTuple):
     leaf_sums: Floats  # (N_LEAVES, 2)
 
 
+class Tree(NamedTuple):
+    """The root is node 1, and node n has the children 2n and 2n + 1."""
+
+    splits: Indices  # (N_LEAVES,) each node's column
+    cuts: Bins  # (N_LEAVES,) the last bin of its first child
+    leaves: Singles  # (N_LEAVES, n_scores)
+    gains: Floats  # (n_columns,) what the splits on each have gained
+
+
+def blank_tree(n_columns: int, n_scores: int) -> Tree:
+    """A tree in which every row takes the first child."""
+    cuts = np.full(N_LEAVES, N_BINS - 1, np.uint8)
+    return Tree(
+        np.zeros(N_LEAVES, np.uint32), cuts, np.zeros((N_LEAVES, n_scores), np.float32), np.zeros(n_columns)
+    )
+
+
 def make_workspace(n_rows: int, n_tried: int) -> Workspace:
     width = padded(n_tried)
     return Workspace(
@@ -143,32 +160,24 @@ def grow(
     ridge: float,
     seed: int,
     work: Workspace,
-    splits: Indices,
-    cuts: Bins,
-    gains: Floats,
+    tree: Tree,
 ) -> None:
-    """Choose one tree's splits, on about `n_wanted` rows and the columns `tried`.
+    """Choose a blank tree's splits, on about `n_wanted` rows and the columns `tried`.
 
     Parameters
     ----------
     bins : (n_columns, n_rows)
     slopes, curvatures : (n_rows,)
         The weighted negative gradient of the loss, and its second derivative.
-    splits, cuts : (N_LEAVES,)
-        Filled with each node's column and the last bin of its first child. The root is node 1.
-    gains : (n_columns,)
-        Each split's gain is added to its column's.
     """
     n_rows, slope_scale, mass_scale = _draw(slopes, curvatures, n_wanted, mix(seed, 0), work)
-    rows, ranges = work.rows, work.ranges
+    rows, ranges, (splits, cuts, _, gains) = work.rows, work.ranges, tree
     for column in range(len(tried)):
         line = bins[tried[column]]
         for at in range(n_rows):
             work.bins[at, column] = line[rows[at]]
     for at in range(n_rows):
         rows[at] = at
-    for node in range(N_LEAVES):
-        splits[node], cuts[node] = 0, N_BINS - 1
     _count(work, 0, n_rows, work.histograms[0])
     ranges[0, 0], ranges[0, 1], ranges[0, 2], top = 1, 0, n_rows, 0
     while top >= 0:
@@ -204,24 +213,22 @@ def grow(
 
 
 @kernel()
-def add_tree(
+def fit_leaves(
     bins: Bins,
-    splits: Indices,
-    cuts: Bins,
     slopes: Singles,
     curvatures: Singles,
     ridge: float,
     rate: float,
     longest_step: float,
     work: Workspace,
-    leaves: Singles,
+    tree: Tree,
     scores: Singles,
 ) -> None:
-    """Fill `leaves` (N_LEAVES, n_scores) with Newton steps on all rows, and add them to the rows' scores.
+    """Fill the tree's leaves with Newton steps on all rows, and add them to the rows' scores.
 
     `slopes`, `curvatures` and `scores` are (n_scores, n_rows).
     """
-    nodes, sums = work.nodes, work.leaf_sums
+    nodes, sums, (splits, cuts, leaves, _) = work.nodes, work.leaf_sums, tree
     for first in range(0, len(nodes), _BLOCK):  # A pass for each node vectorises.
         block = nodes[first : first + _BLOCK]
         for row in range(len(block)):

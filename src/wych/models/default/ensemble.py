@@ -19,6 +19,7 @@ from wych.models.default.experts import EXPERTS
 from wych.models.default.feature_store import FeatureStore
 from wych.models.default.inputs import BATCH_ROWS, encode_records
 from wych.models.default.presets import Preset
+from wych.models.default.recall import NEW_ROWS, recall
 from wych.models.default.refits import RefitQueue
 from wych.models.default.reservoir import scattered
 from wych.models.default.short_memory.model import ShortMemory
@@ -36,6 +37,8 @@ _TRIAL_GROWTH, _LONGEST_SLEEP = 6, 1_000_000
 _JUDGE_EVERY = 1024  # labels
 _REFIT_BUDGET = 8e6  # nanoseconds at each tick
 _MATURE = 1.5  # delays
+_RECALL_WAIT = 8192  # labels
+_NEVER = 1 << 60
 _SERIAL_ROWS = 8192
 _SERIAL = 0.5  # the labels' independence, below which they come in runs
 _SERIAL_LABELS = 10_000
@@ -59,7 +62,9 @@ class Ensemble:
         self.experts: dict[str, Expert] = {}
         self._refits = RefitQueue()
         self._trials: dict[str, int] = {}  # the labels at which each sleeping expert is tried again
-        self._reviewed = self._judged = self._replayed = 0  # the labels when each was last done
+        self._reviewed = self._judged = self._replayed = self._recalled = (
+            0  # the labels when each was last done
+        )
         self._labels_have_stopped = False
         self._fit_shape()
 
@@ -118,6 +123,8 @@ class Ensemble:
         if not self.short_is_awake and stacker_state.has_drifted(self.stacker):
             self._trials = {name: (trial + n_labels) // 2 for name, trial in self._trials.items()}
             self._wake_short()
+        elif self.short_is_awake and n_labels > max(self._recalled + _RECALL_WAIT, 2 * _SHORT_ROWS):
+            self._recall()
         self._advance_refits(_REFIT_BUDGET)
         self._labels_have_stopped = self._is_overdue(clock[h.NEWEST_ROW] - clock[h.NEWEST_LABELLED])
         store.await_labels()
@@ -125,17 +132,30 @@ class Ensemble:
         if store.inputs.state.batch.z.shape[1] != self._shape.width:
             self._fit_shape()
 
+    def rehearse_table(self) -> None:
+        """Fit every expert as at the end of the table, so that its last rows tell what each will be worth."""
+        self.short.grow_for_table()
+        for name in list(self.experts):
+            self._put_to_sleep(name)
+        self._trials, self._judged = {}, _NEVER
+        self._review()
+        self._advance_refits(math.inf)
+
     def end_table(self) -> None:
         if self.store.n_labels >= self._next_review() or self._reviewed:
             self._review()
             self._advance_refits(math.inf)
+        self.store.in_table, self._judged = False, self.store.n_labels
         self.store.make_room()
 
     def _next_review(self) -> float:
         if not self._reviewed:
             return _FIRST_TEXT_REVIEW if self._shape.n_words else _FIRST_REVIEW
-        growth = _FAST_GROWTH if self._reviewed < _YOUNG else _GROWTH
-        return min(self._reviewed * growth, self._reviewed + _LONGEST_WAIT)
+        wait = self._reviewed * ((_FAST_GROWTH if self._reviewed < _YOUNG else _GROWTH) - 1)
+        if self.store.key_reasons and (lag := self.store.lag) > _LATE_LABELS:
+            # Only the rows that came after the first label have a history, so it is their growth that counts.
+            wait = min(wait, max(self._reviewed - lag, lag // 4))
+        return self._reviewed + min(wait, _LONGEST_WAIT)
 
     def _review(self) -> None:
         """Bring the inputs up to date, and begin to refit the experts that are awake or due for a trial."""
@@ -164,6 +184,18 @@ class Ensemble:
     def _advance_refits(self, budget: float) -> None:
         for expert in self._refits.advance(budget):
             self._wake(expert)
+
+    def _recall(self) -> None:
+        """After a break, refit all experts on the rows of an earlier concept, if that has come back."""
+        if self.short.has_broken(NEW_ROWS):
+            self._recalled = self.store.n_labels
+            if (rows := recall(self.store.training_set())) is not None:
+                self.short.start_from(*self.store.stored_rows(rows[-_SHORT_ROWS:]))
+                self.store.favour(rows)
+                for name in list(self.experts):
+                    self._put_to_sleep(name)
+                self._trials = {}
+                self._review()
 
     def _judge(self) -> None:
         """Put an expert to sleep if it does not earn its price."""
@@ -208,7 +240,7 @@ class Ensemble:
 
     def _wake_short(self) -> None:
         if not self.short_is_awake:
-            self.short.start_from(*self.store.newest_rows(_SHORT_ROWS))
+            self.short.start_from(*self.store.stored_rows(slice(-_SHORT_ROWS, None)))
             stacker_state.wake(self.stacker, 0, self._outputs[SHORT_MEMORY])
             self._note_awake()
 
@@ -266,7 +298,7 @@ class Ensemble:
             "experts": {name: expert.snapshot() for name, expert in self.experts.items()},
             "refits": self._refits.snapshot(),
             "trials": dict(self._trials),
-            "counts": [self._reviewed, self._judged, self._replayed],
+            "counts": [self._reviewed, self._judged, self._replayed, self._recalled],
             "labels_have_stopped": self._labels_have_stopped,
         }
 
@@ -281,5 +313,6 @@ class Ensemble:
             expert.load(tree["experts"][name])
         self._note_awake()
         self._refits.load(tree["refits"], self.experts, self.store.training_set())
-        self._trials, (self._reviewed, self._judged, self._replayed) = dict(tree["trials"]), tree["counts"]
+        self._reviewed, self._judged, self._replayed, self._recalled = tree["counts"]
+        self._trials = dict(tree["trials"])
         self._labels_have_stopped = tree["labels_have_stopped"]

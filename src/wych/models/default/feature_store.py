@@ -22,6 +22,7 @@ _NEWEST_ROWS = 32_768  # on which keys are chosen and amounts are scaled
 _VOCABULARY_ROWS, _VOCABULARY_CELLS = 8192, 1 << 17
 _UNLABELLED_ROWS = (1024, 4096, 16_384)  # at which keys are chosen while labels have yet to come
 _UNLABELLED_CELLS = 1 << 21
+_DISFAVOUR = 0.03
 _SETTLED_ROWS = 8192  # A key's window stays once it has been chosen on so many.
 
 
@@ -65,7 +66,12 @@ class FeatureStore:
 
     def training_set(self) -> TrainingSet:
         return TrainingSet(
-            self.inputs, self.reservoir.counts.item(r.N_STORED), self.n_classes, self.n_labels, self._seed
+            self.inputs,
+            self.reservoir.counts.item(r.N_STORED),
+            self.n_classes,
+            self.n_labels,
+            self._seed,
+            self.in_table,
         )
 
     def reshape(self, layout: Layout, n_classes: int) -> None:
@@ -85,12 +91,19 @@ class FeatureStore:
         ):
             array[:] = cells
 
-    def newest_rows(self, n_rows: int) -> tuple[Floats, Floats, Floats]:
-        """The values, with NaN for retired features, the targets and the weights."""
-        values, _, targets, weights = (array[-n_rows:] for array in self.reservoir.rows())
+    def stored_rows(self, rows: slice | Ints) -> tuple[Floats, Floats, Floats]:
+        """Some rows' values, with NaN for retired features, and their targets and weights."""
+        values, _, targets, weights = (array[rows] for array in self.reservoir.rows())
         wide = np.full((len(values), len(self.layout)), np.nan)
         wide[:, self.reservoir.features] = values
         return wide, targets, weights
+
+    def favour(self, rows: Ints) -> None:
+        """Let these stored rows outweigh the others, which are kept in case their concept returns too."""
+        weights = self.reservoir.rows()[3]
+        favoured = weights[rows] * max(self.target_scale[MEAN_WEIGHT] / np.median(weights[rows]), 1)
+        weights *= _DISFAVOUR
+        weights[rows] = favoured
 
     def process(self, buffer: StreamBuffer, start: int, stop: int, unused: int) -> None:
         """Give new rows their history, and store labelled ones. Caches are cleared from `unused` on."""

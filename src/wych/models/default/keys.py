@@ -36,6 +36,9 @@ WINDOWS = {
 
 SPARSE_RATE, _DENSE_RATE = 0.4, 0.1  # of the fast average, for a key with many values and with few
 
+TELLS, MANY = "its past labels tell of the next", "it holds many codes"
+SEASON, NAMED = "the stream covers a year", "it was named as a key"
+
 _MOST_CANDIDATES = 16
 _MOST_PARTNERS = 5
 _MANY_VALUES = 30
@@ -199,7 +202,9 @@ def _by_gain(
     search, options, chosen = _Search(sample, targets, singles), list(singles), list[Parts]()
     strengths = {parts: abs(float(means[0] @ search.targets)) for parts, means in search.means.items()}
     partners = sorted(singles, key=lambda parts: -strengths[parts])[:_MOST_PARTNERS]
-    partners += [(at,) for at in sample.of_kind("calendar")]
+    partners += [
+        (at,) for at in sample.of_kind("calendar") if sample.layout[at].comes_round(sample.column(at))
+    ]
     codes = [parts for parts in partners[:3] if sample.layout[parts[0]].categorical]
     options += [one + other for one in codes for other in codes if one < other]
     options = list(dict.fromkeys(options + present))
@@ -245,10 +250,16 @@ def choose_keys(sample: KeySample, present: list[Parts], most: int) -> dict[Part
             continue
         if parts in present or not any(_are_alike(sample, parts, other) for other in chosen):
             chosen.setdefault(parts, MANY)
+    # No sample of successive rows spans years, so a key's season is kept untested, once the stream does.
+    seasons = [
+        at
+        for at in sample.of_kind("calendar")
+        if sample.layout[at].part == ".season" and sample.column(at)[-1] >= 0
+    ]
+    if seasons and chosen and len(best := next(iter(chosen))) < MAX_PARTS:
+        kept = next((parts for parts in present if seasons[0] in parts), tuple(sorted({*best, seasons[0]})))
+        chosen.setdefault(kept, SEASON)
     return dict(list(chosen.items())[:most])
-
-
-TELLS, MANY, NAMED = "its past labels tell of the next", "it holds many codes", "it was named as a key"
 
 
 def parts_of(keys: Keys, line: int) -> Parts:

@@ -24,6 +24,7 @@ from wych.models.default.queries import Queries
 from wych.models.default.short_memory.model import ShortMemory
 from wych.models.protocol import Key, Learner, Reason, Spell, Support
 
+_REHEARSAL_ROWS, _REHEARSAL_SHARE = 20_000, 0.88
 _FIRST_TICK = 8  # records
 _ENSEMBLE_LABELS, _ENSEMBLE_RECORDS = 192, 1024  # It starts at either, or at once where there is text.
 
@@ -63,6 +64,7 @@ class DefaultClassifier(Learner):
         self._queries = Queries(self._short, self.cache_width, self._amounts)
         self._floor = np.zeros(1)
         self._n_records, self._next_tick, self._in_table = 0, _FIRST_TICK, False
+        self._rehearsal = 0  # the labels of a table at which the experts are fitted in full for a trial
 
     def reshape(self, layout: Layout, classes: Sequence[Any]) -> None:
         self._layout, self._classes = layout, classes
@@ -93,6 +95,9 @@ class DefaultClassifier(Learner):
             self._ensemble = self._queries.ensemble = ensemble
         if self._ensemble:
             with one_blas_thread():
+                if 0 < self._rehearsal <= self._short.n_labels:
+                    self._rehearsal = 0
+                    self._ensemble.rehearse_table()
                 self._ensemble.tick()
         self._next_tick += min(self._next_tick, BATCH_ROWS)
 
@@ -108,6 +113,7 @@ class DefaultClassifier(Learner):
 
     def begin_table(self, n_rows: int) -> None:
         self._in_table = True
+        self._rehearsal = int(_REHEARSAL_SHARE * n_rows) if n_rows >= _REHEARSAL_ROWS else 0
         self._short.begin_table()
 
     def end_table(self) -> None:
@@ -116,7 +122,6 @@ class DefaultClassifier(Learner):
         if self._ensemble:
             with one_blas_thread():
                 self._ensemble.end_table()
-            self._ensemble.store.in_table = False
 
     def keys(self) -> list[Key]:
         reasons = self._ensemble.store.key_reasons if self._ensemble else {}
@@ -162,7 +167,7 @@ class DefaultClassifier(Learner):
     ) -> list[Reason]:
         if not self._short.n_labels:
             return []
-        return self._occluder().reasons(values, choice, spell, answer, cache)[:n_reasons]
+        return self._occluder().reasons(values, choice, n_reasons, spell, answer, cache)
 
     def _parameters(self) -> dict[str, Any]:
         keys = None if self._named_keys is None else ["+".join(key) for key in self._named_keys]

@@ -19,7 +19,6 @@ from wych.models.protocol import Reason, Spell
 
 _MOST_COLUMNS = 48
 _MOST_WORDS = 128
-_MOST_REASONS = 20
 _TYPICAL_ROWS = 31
 _RELIANCE_ROWS = 48
 
@@ -92,7 +91,13 @@ class Occluder:
         return np.log(answers[..., choice] + 1e-7) - np.log(1.0000001 - answers[..., choice])
 
     def reasons(
-        self, values: Floats, choice: int, spell: Spell, answer: Floats | None, cache: Singles | None
+        self,
+        values: Floats,
+        choice: int,
+        n_reasons: int,
+        spell: Spell,
+        answer: Floats | None,
+        cache: Singles | None,
     ) -> list[Reason]:
         """What speaks for the class `choice`, or moves the amount, strongest first."""
         history = self._queries.history(values[None])[0] if cache is None else cache[HISTORY:][:HISTORY_WIDTH]
@@ -119,7 +124,7 @@ class Occluder:
                 text, tuple(dict.fromkeys(self._layout[at].column for at in part.features)), strength
             )
 
-        return [reason(parts[at], strengths[at]) for at in ranked[:_MOST_REASONS] if sizes[at] > 0]
+        return [reason(parts[at], strengths[at]) for at in ranked[:n_reasons] if sizes[at] > 0]
 
     def support(self, values: Floats, choice: int) -> Floats:
         """How much each feature, with the history of its key, speaks for a class or moves the amount."""

@@ -78,13 +78,13 @@ def kalman_step(
 
 
 @kernel()
-def _step(stacker: Stacker, line: int, pull: float, curvature: float) -> None:
-    covariance, share = stacker.covariances[line], stacker.status[INDEPENDENCE]
+def _step(stacker: Stacker, line: int, pull: float, curvature: float, weight: float) -> None:
+    covariance, share = stacker.covariances[line], stacker.status[INDEPENDENCE] * weight
     pull, curvature = pull * share, curvature * share
     kalman_step(stacker.weights[line], covariance, stacker.work[-1], stacker.work[-2], pull, curvature)
     for output in range(len(covariance)):  # An output that a line does not see has no variance.
         if 0 < covariance[output, output] < stacker.variances[output]:
-            covariance[output, output] += stacker.variances[output] * _DRIFT
+            covariance[output, output] += stacker.variances[output] * _DRIFT * weight
 
 
 @kernel()
@@ -226,7 +226,7 @@ def _learn_class(stacker: Stacker, cache: Singles, label: float, weight: float, 
             own_loss = doubt * doubt
         elif line >= WITHOUT:
             _account(stacker, line, doubt * doubt, own_loss, weight)
-        _step(stacker, line, doubt * weight, doubt * max(1 - doubt, _OUTLIER_CURVE * doubt) * weight)
+        _step(stacker, line, doubt, doubt * max(1 - doubt, _OUTLIER_CURVE * doubt), weight)
     return loss
 
 
@@ -260,7 +260,7 @@ def _learn_amount(stacker: Stacker, cache: Singles, target: float, weight: float
             _account(stacker, line, loss, own_loss, weight)
         # Squares follow the absolute error when they are weighted by its inverse.
         noise = size * max(abs(miss), _MEDIAN_CORE * size) if by_median or line == FOR_MEDIAN else variance
-        _step(stacker, line, miss * weight / noise, weight / noise)
+        _step(stacker, line, miss / noise, 1 / noise, weight)
     return min(error / size, 3.0)
 
 

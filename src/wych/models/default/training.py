@@ -35,11 +35,15 @@ class TrainingSet:
         0 for amounts.
     n_labels : int
         How many the stream has had.
+    is_table : bool
+        Whether they come from `fit`, where accuracy counts for more than time.
     """
 
-    def __init__(self, inputs: Pinned[Inputs], n_rows: int, n_classes: int, n_labels: int, seed: int) -> None:
+    def __init__(
+        self, inputs: Pinned[Inputs], n_rows: int, n_classes: int, n_labels: int, seed: int, is_table: bool
+    ) -> None:
         self.inputs, self.n_rows, self.n_classes, self.n_labels = inputs, n_rows, n_classes, n_labels
-        self._seed = seed
+        self.is_table, self._seed = is_table, seed
 
     def random(self, purpose: str) -> np.random.Generator:
         """A generator that gives the same numbers whenever this refit is run."""

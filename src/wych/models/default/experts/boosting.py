@@ -9,11 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wych.kernels.histograms import DEPTH, N_LEAVES, add_tree, bin_columns, find_edges, grow, make_workspace
+from wych.kernels.histograms import (
+    DEPTH,
+    N_LEAVES,
+    Bins,
+    Tree,
+    bin_columns,
+    blank_tree,
+    find_edges,
+    fit_leaves,
+    grow,
+    make_workspace,
+)
 from wych.kernels.jit import Indices, Singles, kernel
 from wych.kernels.simd import zeros
 from wych.models.default.expert import Expert, Output, Row, Shape
-from wych.models.default.training import TrainingSet
+from wych.models.default.training import Sample, TrainingSet
 
 _ROWS, _TRIAL_ROWS = 1 << 16, 1 << 15
 _TREE_ROWS = 6000
@@ -21,6 +32,7 @@ _TREE_COLUMNS = 32
 _MOST_CLASSES = 16
 _MOST_TREES = 80
 _PATIENCE = 10  # trees that may fail to lower the loss on the rows held out
+_TABLE_EFFORT = 3  # times the trees and their rows, at that share of the rate
 _HELD_OUT = 10  # one row in so many
 _RATE = 0.2
 _RIDGE = 80.0  # rows' worth
@@ -63,6 +75,46 @@ def _derivatives(scores: Singles, wanted: Singles, amounts: bool) -> tuple[Singl
     return wanted - shares, shares * (1 - shares) + np.float32(1e-6)
 
 
+class _Booster:
+    """Adds one tree after another, on rows that have been binned."""
+
+    def __init__(
+        self, bins: Bins, sample: Sample, n_classes: int, effort: int, rng: np.random.Generator
+    ) -> None:
+        self._bins, self._amounts, self._effort, self._rng = bins, not n_classes, effort, rng
+        wanted = sample.targets == np.arange(n_classes)[:, None] if n_classes else sample.targets[None]
+        self._wanted = (wanted[1:] if n_classes == 2 else wanted).astype(np.float32)
+        means = self._wanted @ sample.weights / len(sample.rows)
+        self.base = np.log((means + 1e-6) / (1 + 1e-6 - means * (n_classes == 2))) if n_classes else means
+        self._scores = np.repeat(self.base[:, None], len(sample.rows), axis=1)
+        self._weights, self._held_weights = sample.weights.copy(), sample.weights[::_HELD_OUT]
+        self._weights[::_HELD_OUT] = 0
+        self._gains, self._work = (
+            np.ones(len(bins)),
+            make_workspace(len(sample.rows), min(len(bins), _TREE_COLUMNS)),
+        )
+        self.losses: list[float] = []  # on the rows held out, before each tree
+        self.trees: list[Tree] = []
+
+    def add_tree(self) -> None:
+        rng, (slopes, curvatures) = self._rng, _derivatives(self._scores, self._wanted, self._amounts)
+        misses = slopes[:, ::_HELD_OUT]
+        losses = misses**2 if self._amounts else -np.log(1.00001 - np.abs(misses))
+        self.losses.append(float((losses @ self._held_weights).sum()))
+        slopes, curvatures = slopes * self._weights, curvatures * self._weights
+        needs = np.abs(slopes).sum(axis=1, dtype=np.float64) + 1e-9
+        served = rng.choice(len(needs), p=needs / needs.sum())
+        # Columns that have gained more are tried more often.
+        tried = np.sort(np.argsort(rng.exponential(size=len(self._gains)) / self._gains**0.5)[:_TREE_COLUMNS])
+        tree, ridge = blank_tree(len(self._bins), len(needs)), _RIDGE * float(curvatures[served].mean())
+        n_rows, seed = _TREE_ROWS * self._effort, int(rng.integers(1 << 40))
+        grow(self._bins, tried, slopes[served], curvatures[served], n_rows, ridge, seed, self._work, tree)
+        self._gains[tried] += 0.1 * (tree.gains / (tree.gains.mean() + 1e-30) + 0.05 - self._gains)[tried]
+        rate, longest = _RATE / self._effort, np.inf if self._amounts else _LONGEST_STEP
+        fit_leaves(self._bins, slopes, curvatures, ridge, rate, longest, self._work, tree, self._scores)
+        self.trees.append(tree)
+
+
 class Boosting(Expert):
     name = "boosted trees"
     outputs = (Output("boosted trees", share=0.4),)
@@ -75,83 +127,32 @@ class Boosting(Expert):
     def suits(cls, shape: Shape) -> bool:
         return shape.n_classes <= _MOST_CLASSES and shape.width <= 512
 
-    def blank(self, shape: Shape, n_trees: int = 0, n_scores: int = 1) -> State:
-        nodes = (n_trees, N_LEAVES)
-        return State(
-            zeros(nodes, np.uint32),
-            zeros(nodes),
-            zeros((*nodes, n_scores)),
-            zeros(n_scores),
-            zeros(n_trees, np.uint32),
-        )
+    def blank(self, shape: Shape) -> State:
+        nodes = (0, N_LEAVES)
+        return State(zeros(nodes, np.uint32), zeros(nodes), zeros((*nodes, 1)), zeros(1), zeros(0, np.uint32))
 
     def refit(self, data: TrainingSet) -> Iterator[int]:
-        (rows, targets, weights), columns, rng = (
-            data.sample(_TRIAL_ROWS if self.asleep else _ROWS),
+        sample, columns = (
+            data.sample(_TRIAL_ROWS if self.asleep and not data.is_table else _ROWS),
             data.varied,
-            data.random(self.name),
         )
         if not len(columns):
             return
-        amounts, edges = not data.n_classes, find_edges(data.preview[:, columns])
-        bins = np.empty((len(columns), len(rows)), np.uint8)
-        for part, batch in data.batches(rows):
-            bin_columns(batch.z, columns, edges, bins, part.start, part.stop)
-            yield 256 * (100 + 4 * len(columns))
-        wanted = (
-            targets[None] if amounts else (targets == np.arange(data.n_classes)[:, None]).astype(np.float32)
+        edges, bins = (
+            find_edges(data.preview[:, columns]),
+            np.empty((len(columns), len(sample.rows)), np.uint8),
         )
-        wanted = wanted[1:] if data.n_classes == 2 else wanted
-        state, means = self.blank(self.shape, _MOST_TREES, len(wanted)), wanted @ weights / len(rows)
-        state.base[:] = means if amounts else np.log((means + 1e-6) / (1 + 1e-6 - means * (len(wanted) == 1)))
-        scores, held_out = np.repeat(state.base[:, None], len(rows), axis=1), slice(None, None, _HELD_OUT)
-        training_weights, gains, losses = weights.copy(), np.ones(len(columns)), [np.inf]
-        training_weights[held_out] = 0
-        workspace = make_workspace(len(rows), min(len(columns), _TREE_COLUMNS))
-        for tree in range(_MOST_TREES):
-            slopes, curvatures = _derivatives(scores, wanted, amounts)
-            misses = slopes[:, held_out] if amounts else np.log(1.00001 - np.abs(slopes[:, held_out]))
-            losses.append(float(((misses**2 if amounts else -misses) @ weights[held_out]).sum()))
-            if tree - np.argmin(losses) >= _PATIENCE:
+        for part, batch in data.batches(sample.rows):
+            bin_columns(batch.z, columns, edges, bins, part.start, part.stop)
+            yield len(batch.z) * (100 + 4 * len(columns))
+        effort = _TABLE_EFFORT if data.is_table else 1
+        booster = _Booster(bins, sample, data.n_classes, effort, data.random(self.name))
+        for n_trees in range(1, _MOST_TREES * effort + 1):
+            booster.add_tree()
+            yield 100 * min(len(sample.rows), _TREE_ROWS) + 10 * len(sample.rows) * len(booster.base)
+            if n_trees - np.argmin(booster.losses) > _PATIENCE * effort:
                 break
-            slopes, curvatures = slopes * training_weights, curvatures * training_weights
-            needs = np.abs(slopes).sum(axis=1, dtype=np.float64) + 1e-9
-            served = rng.choice(len(needs), p=needs / needs.sum())
-            # Columns that have gained more are tried more often.
-            tried = np.sort(np.argsort(rng.exponential(size=len(columns)) / gains**0.5)[:_TREE_COLUMNS])
-            ridge = _RIDGE * float(curvatures[served].mean())
-            splits, cuts = np.zeros(N_LEAVES, np.uint32), np.zeros(N_LEAVES, np.uint8)
-            seed, found = int(rng.integers(1 << 40)), np.zeros(len(columns))
-            grow(
-                bins,
-                tried,
-                slopes[served],
-                curvatures[served],
-                _TREE_ROWS,
-                ridge,
-                seed,
-                workspace,
-                splits,
-                cuts,
-                found,
-            )
-            gains += (
-                (found / (found.mean() + 1e-30) + 0.05 - gains) * 0.1 * np.isin(np.arange(len(gains)), tried)
-            )
-            add_tree(
-                bins,
-                splits,
-                cuts,
-                slopes,
-                curvatures,
-                ridge,
-                _RATE,
-                np.inf if amounts else _LONGEST_STEP,
-                workspace,
-                state.leaves[tree],
-                scores,
-            )
-            state.columns[tree], state.thresholds[tree] = columns[splits], edges[splits, cuts]
-            yield 100 * min(len(rows), _TREE_ROWS) + 10 * scores.size
-        n_trees = min(int(np.argmin(losses)) + _PATIENCE // 2, tree)
-        self.adopt(State._make(array if array is state.base else array[:n_trees] for array in state))
+        trees = booster.trees[: np.argmin(booster.losses) + _PATIENCE // 2]
+        splits, cuts, leaves, _ = map(np.array, zip(*trees, strict=True))
+        nodes = np.zeros(len(trees), np.uint32)
+        self.adopt(State(columns.astype(np.uint32)[splits], edges[splits, cuts], leaves, booster.base, nodes))

@@ -81,7 +81,7 @@ class Forest(Expert):
 
     def refit(self, data: TrainingSet) -> Iterator[int]:
         (rows, targets, weights), columns = (
-            data.sample(_TRIAL_ROWS if self.asleep else _ROWS),
+            data.sample(_TRIAL_ROWS if self.asleep and not data.is_table else _ROWS),
             data.useful(_MOST_COLUMNS),
         )
         if not len(columns):

@@ -37,6 +37,7 @@ from wych.models.default.short_memory.state import (
     State,
 )
 
+_BREAK_RISE = 0.2
 _TABLE_REVIEW = 512  # labels between looks at whether the learners from `fit` still suit
 
 
@@ -106,10 +107,18 @@ class ShortMemory:
         else:
             out[:] = np.nan if self._amounts else 0
 
+    def has_broken(self, n_rows: int) -> bool:
+        """Whether the base learners were far more wrong than is usual, all through the newest labels."""
+        losses = self._replay.losses[: self._counters[N_STORED]]
+        halves = losses[-n_rows:].reshape(2, -1).mean(axis=1) if len(losses) > 4 * n_rows else np.zeros(1)
+        return bool(
+            halves.min() > _BREAK_RISE and halves.min() > _BREAK_RISE + losses[-16 * n_rows : -n_rows].mean()
+        )
+
     def start_from(self, values: Floats, targets: Floats, weights: Floats) -> None:
-        """Take these labelled rows in place of its own, which a sleep has left out of date."""
+        """Take these labelled rows in place of its own, which are out of date."""
         assert self._pinned
-        n_rows, n_labels, usual = len(targets), self.n_labels + len(targets), self.rows.losses.mean()
+        n_rows, n_labels, usual = len(targets), self.n_labels + len(targets), np.median(self.rows.losses)
         self._replay = replay = resized(empty_buffer(), 0, n_rows, len(self._layout))
         replay.values[:], replay.targets[:], replay.weights[:] = values, targets, weights
         replay.trends[:], replay.losses[:], replay.numbers[:] = (
@@ -124,9 +133,13 @@ class ShortMemory:
     def begin_table(self) -> None:
         self._in_table = True
 
+    def grow_for_table(self) -> None:
+        """Fit the far larger base learners that a whole table merits."""
+        self._refit(FOR_TABLE if self._preset.grows_for_table else self._preset)
+
     def end_table(self) -> None:
         if self._pinned:
-            self._refit(FOR_TABLE if self._preset.grows_for_table else self._preset)
+            self.grow_for_table()
             self._counters[BUDGET] = min(self._counters[BUDGET], _TABLE_REVIEW * state.LABEL_COST)
         self._in_table = False
 

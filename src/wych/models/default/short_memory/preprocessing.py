@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from wych.core.layout import PERIODS, Feature, Layout
+from wych.core.layout import PERIODS, Layout
 from wych.kernels.hashing import mix
 from wych.kernels.jit import Floats, Indices, Ints, Singles, kernel
 from wych.kernels.scales import ABSURD, column_scales, squash_lanes
@@ -73,11 +73,6 @@ def _common_categories(cells: Floats, most: int) -> tuple[Floats, bool]:
     return kinds[common], len(kinds) > most
 
 
-def _comes_round(cells: Floats, feature: Feature) -> bool:
-    """Whether the newer rows cover its cycle twice. Otherwise it only tells them from the older sample."""
-    return np.count_nonzero(np.diff(cells[len(cells) // 8 :]) < -PERIODS[feature.part] / 2) >= 2
-
-
 def fit_encoder(
     values: Floats, targets: Singles, layout: Layout, rng: np.random.Generator, imputes_ahead: bool = True
 ) -> RobustEncoder:
@@ -90,10 +85,10 @@ def fit_encoder(
     numbers, centres, inverse_scales = column_scales(values, np.flatnonzero(kinds == 0), values[rows])
     most = max(_FLAGS_EACH, _FLAGS_SHARED // max((kinds == 1).sum(), 1))
     found = {feature: _common_categories(values[:, feature], most) for feature in np.flatnonzero(kinds == 1)}
+    # A part of the calendar that the newer rows do not cover would only tell them from the older sample.
+    newer = values[len(values) // 8 :]
     cycles = [
-        at
-        for at, feature in enumerate(layout)
-        if feature.is_calendar and _comes_round(values[:, at], feature)
+        at for at, feature in enumerate(layout) if feature.is_calendar and feature.comes_round(newer[:, at])
     ]
     encoder = RobustEncoder(
         numbers=numbers.astype(np.uint32),
