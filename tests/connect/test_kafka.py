@@ -73,7 +73,7 @@ def test_a_backlog_is_read_in_time_order_so_no_row_expires(cluster, topics, monk
     monkeypatch.setattr(inputs, "_BATCH", 100)
     monkeypatch.setattr(inputs, "_HELD", 500)
     send_late_labels(cluster, rows, labels, RECORDS, range(2000), 5)
-    command(f"{line} --exit-at-end --model majority --waiting-mb 0.02")
+    command(f"{line} --exit-at-end --model majority --waiting-mb 0.004")
     counts = saved().summary()["labels"]
     assert counts["waiting_limit"] < 100 and (counts["joined"], counts["expired_rows"]) == (1995, 0)
 

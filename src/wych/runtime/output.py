@@ -210,7 +210,8 @@ class Outputs:
         for name, output in self._planned.items():
             output.open(starts.get(name), earlier.get(name))
             self._open[name] = output
-            if name in resumed and not starts[name] and not output.streaming:
+            was_empty = name in earlier and not earlier[name]["size"]
+            if name in resumed and not (starts[name] or output.streaming or was_empty):
                 self.notes.append(f"{output.path} was not there, so it starts where this run resumed.")
         return self
 
