@@ -31,6 +31,12 @@ def test_threads_get_each_keys_answers_and_wake_no_more_jobs(keyed):
     assert [keyed.jobs.is_awake(key) for key in "abc"] == [True, False, False]
 
 
+def test_reasons_come_from_each_keys_job(keyed):
+    reasons = keyed.predict([[0.9], [0.9]], ["b", "d"], explain=1).reasons.tolist()
+    assert reasons[0] == [keyed.jobs["b"].explain_one({"x0": 0.9}, 1).reasons[0].text]
+    assert not reasons[1]
+
+
 def test_what_a_looked_up_job_learns_lasts(keyed):
     job = keyed.jobs["c"]
     keyed.predict([[0.1]], ["c"])

@@ -32,25 +32,29 @@ class KeyedJobs(Stateful):
         self.jobs = JobCache({})
         self.blank = Job(**keywords)  # It answers for unknown keys.
 
-    def predict(self, rows: Any, keys: Any, probabilities: bool = True) -> Answers:
+    def predict(self, rows: Any, keys: Any, probabilities: bool = True, explain: int = 0) -> Answers:
         """Answer each row with its key's job, changing nothing. An unknown key gets no prediction."""
         if keys is None:
             raise DataError("the rows have no keys", cure="Give one for each row.")
-        return self._predict(make_batch(read_whole(rows), keys=keys), probabilities)
+        return self._predict(make_batch(read_whole(rows), keys=keys), probabilities, explain)
 
-    def predict_batches(self, batches: Iterable[Batch], probabilities: bool = True) -> Iterator[Answers]:
+    def predict_batches(
+        self, batches: Iterable[Batch], probabilities: bool = True, explain: int = 0
+    ) -> Iterator[Answers]:
         """Answer each of many batches that have keys. This reads ahead, to unpack each job less often."""
         for together in in_rounds(batches, len(self.jobs)):
-            answers = self._predict(concat(together.batches), probabilities)
+            answers = self._predict(concat(together.batches), probabilities, explain)
             yield from (answers[rows] for rows in together.rows)
 
-    def _predict(self, batch: Batch, probabilities: bool) -> Answers:
+    def _predict(self, batch: Batch, probabilities: bool, explain: int) -> Answers:
         assert batch.keys is not None
         parts = []
         groups = group(batch.keys.tolist()) or {"": np.arange(0)}
         for key, positions in groups.items():
             job = self.jobs.read(key) if key in self.jobs else self.blank
-            parts.append(job.predict(pick_rows(batch.table, positions), probabilities=probabilities))
+            parts.append(
+                job.predict(pick_rows(batch.table, positions), probabilities=probabilities, explain=explain)
+            )
         return Answers.gathered(parts, list(groups.values()))
 
     def snapshot(self) -> Tree:
