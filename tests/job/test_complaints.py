@@ -1,6 +1,7 @@
 """Streams where silence becomes a default label, and rows that wait on disk."""
 
 import copy
+import os
 import pickle
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 import wych
 from tests.job.spy import labels_in, numbered, spied
+from wych.persist import blobs
 
 DAY = 86_400
 
@@ -125,3 +127,14 @@ def test_rows_that_are_done_with_leave_the_disk():
             sum(segment["blob"].nbytes for segment in job.snapshot()["pending"]["spilled"]["segments"])
         )
     assert 0 < sizes[2] < 1.1 * sizes[0]
+
+
+def test_a_full_disk_loses_no_row(monkeypatch):
+    job, database = spied(delay=3000, waiting_mb=0.05), blobs._Database(os.getpid())
+    database.connection.execute("PRAGMA max_page_count = 2")
+    monkeypatch.setattr(blobs, "_database_of", lambda _: database)
+    with pytest.raises(wych.WychError, match=r"disk is full.*TMPDIR"):
+        job.replay(numbered(0, 6000), [1] * 6000)
+    database.connection.execute("PRAGMA max_page_count = 9999")
+    job.replay(numbered(job.n_rows, 6000), [1] * (6000 - job.n_rows))
+    assert [entry[:2] for entry in job.learner.recalled] == [(row, [np.sin(row)]) for row in range(3000)]
