@@ -14,6 +14,7 @@ from wych.models.default import history as h
 from wych.models.default import inputs as i
 from wych.models.default import keys as k
 from wych.models.default import reservoir as r
+from wych.models.default.cache import HISTORY_WIDTH
 from wych.models.default.presets import Preset
 from wych.models.default.targets import MEAN_WEIGHT, blank_scale, follow_amounts
 from wych.models.default.training import TrainingSet
@@ -37,6 +38,7 @@ class FeatureStore:
         self.history, self.reservoir = h.blank_history(self.target_scale), r.blank_reservoir()
         self.key_reasons: dict[k.Parts, str] = {}
         self._columns, self._vocabulary = i.blank_columns(), i.blank_vocabulary()
+        self._width = HISTORY_WIDTH
         self._unlabelled: list[Floats] | None = []  # the first rows, until the first review
         self._next_choice = self._key_rows = 0  # labels, and the most rows that keys were chosen on
 
@@ -156,7 +158,10 @@ class FeatureStore:
         is_rescaled = self.amounts and follow_amounts(self.target_scale, targets, aims_at_median)
         self.target_scale[MEAN_WEIGHT] = max((weights / len(weights)).sum(), 1e-300)
         keys, data = self.history.keys, self.training_set()
-        self._columns = i.fit_columns(self._columns, self.layout, self.reservoir, data.random("scales"))
+        self._columns = i.fit_columns(
+            self._columns, self._width, self.layout, self.reservoir, data.random("scales")
+        )
+        self._width = i.z_end(self._columns, self._width)
         if is_rescaled or keys.by_class[0] != (self.n_classes > 2):
             keys.salts[:], keys.by_class[0] = 0, self.n_classes > 2
         if not keys.salts[0] or (
@@ -226,6 +231,7 @@ class FeatureStore:
             i.make_inputs(
                 self.layout,
                 self._columns,
+                self._width,
                 self._vocabulary,
                 self.history.keys,
                 self.target_scale,
@@ -243,7 +249,7 @@ class FeatureStore:
             "columns": as_tree(self._columns),
             "vocabulary": as_tree(self._vocabulary),
             "unlabelled": None if self._unlabelled is None else self._unlabelled_rows(),
-            "counts": [self._next_choice, self._key_rows],
+            "counts": [self._next_choice, self._key_rows, self._width],
             "in_table": self.in_table,
         }
 
@@ -255,7 +261,7 @@ class FeatureStore:
         from_tree(self._columns, tree["columns"])
         from_tree(self._vocabulary, tree["vocabulary"])
         self._unlabelled = None if tree["unlabelled"] is None else [np.array(tree["unlabelled"])]
-        self._next_choice, self._key_rows = tree["counts"]
+        self._next_choice, self._key_rows, self._width = tree["counts"]
         saved, features = tree["reservoir"], self.reservoir.features
         self.reservoir = r.resized(self.reservoir, 0, features, saved["history"].shape[1] // LANES)
         self._resize(features, len(saved["targets"]))

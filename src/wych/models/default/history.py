@@ -253,10 +253,11 @@ def _describe(
         ratios[SEEN_AT] = 1e-4 + idle / keys.windows[key] if n_rows else 10
         for which in range(N_AMOUNTS):
             if not np.isnan(sizes[which]):
-                excess = sizes[which] - entry[FIRST_AMOUNT + which]
-                terms[FIRST_AMOUNT + which] = excess if n_rows else 0
+                usual = entry[FIRST_AMOUNT + which]  # Exactly 0 until the first amount.
+                terms[FIRST_AMOUNT + which] = excess = sizes[which] - usual if usual else np.float32(0)
                 if observe and place >= 0:
-                    entry[FIRST_AMOUNT + which] += excess * max(1 / (n_rows + 1), _USUAL_RATE)
+                    moved = usual + excess * max(1 / (n_rows + 1), _USUAL_RATE)
+                    entry[FIRST_AMOUNT + which] = (moved if usual else sizes[which]) + 1e-20
         if not keys.by_class[0]:
             terms[RECENT_AMOUNT] = 2 * entry[RECENT_AMOUNT]
         if observe and place >= 0:

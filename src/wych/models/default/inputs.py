@@ -25,7 +25,7 @@ from wych.models.default.targets import scaled_target, scaled_weight
 BATCH_ROWS = 256
 MAX_COMMON = 2048  # tokens
 
-# How a column is read. A number gives its bin as a token, unless that is the median's.
+# How a column is read. A number gives its bin as a token, unless it equals the median.
 (UNUSED, NUMBER, WHOLE, FEW, CATEGORY, CALENDAR) = range(6)
 # WHOLE gives its exact value too, as it may be a code. FEW gives only that.
 
@@ -90,13 +90,15 @@ def blank_vocabulary() -> Vocabulary:
     return Vocabulary(*np.zeros((2, 2 * MAX_COMMON), np.uint32), *np.zeros((2, MAX_COMMON), np.float32))
 
 
-def _z_width(columns: Columns) -> int:
-    return HISTORY_WIDTH + padded(int(columns.places.max(initial=0)) + 2 - HISTORY_WIDTH)
+def z_end(columns: Columns, before: int) -> int:
+    """The first place that no column has ever had. The experts may still read that of a retired one."""
+    return max(before, int(np.max(columns.places + 1 + (columns.kinds == CALENDAR), initial=HISTORY_WIDTH)))
 
 
 def make_inputs(
     layout: Layout,
     columns: Columns,
+    width: int,
     vocabulary: Vocabulary,
     keys: Keys,
     target_scale: Floats,
@@ -113,14 +115,14 @@ def make_inputs(
     texts = np.array(spans, np.int64).reshape(-1, 3)
     work = np.empty(len(reservoir.features)), np.empty(reservoir.history.shape[1], np.int16)
     return Inputs(
-        columns, texts, vocabulary, keys, target_scale, reservoir, _blank_batch(columns, texts), *work
+        columns, texts, vocabulary, keys, target_scale, reservoir, _blank_batch(columns, width, texts), *work
     )
 
 
-def _blank_batch(columns: Columns, texts: Ints) -> Batch:
+def _blank_batch(columns: Columns, width: int, texts: Ints) -> Batch:
     n_tokens = 2 * np.count_nonzero(columns.places) + MAX_KEYS + 1
     return Batch(
-        z=zeros((BATCH_ROWS, _z_width(columns))),
+        z=zeros((BATCH_ROWS, padded(width))),
         tokens=np.empty((BATCH_ROWS, n_tokens), np.uint32),
         common=np.empty((BATCH_ROWS, n_tokens), np.uint32),
         words=np.empty((BATCH_ROWS, 4 * int(np.sum(texts[:, 1] - texts[:, 0]))), np.uint32),
@@ -131,11 +133,12 @@ def _blank_batch(columns: Columns, texts: Ints) -> Batch:
 
 
 @np.errstate(all="ignore")
-def fit_columns(before: Columns, layout: Layout, reservoir: Reservoir, rng: np.random.Generator) -> Columns:
-    """Give new columns their places and scales, and scale anew those whose values have moved far."""
+def fit_columns(
+    before: Columns, free: int, layout: Layout, reservoir: Reservoir, rng: np.random.Generator
+) -> Columns:
+    """Give new columns places from `free` on. Scale those, and any whose values have moved far."""
     features = [layout[at] for at in reservoir.features.tolist()]
     columns = Columns._make(grown(array, (len(features),)).copy() for array in before)
-    free = max(HISTORY_WIDTH, int(columns.places.max(initial=0)) + 2)
     for column, feature in enumerate(features):
         if not feature.is_scalar:
             columns.kinds[column] = UNUSED

@@ -321,7 +321,7 @@ def install(keys: Keys, layout: Layout, chosen: list[Parts], next_row: int) -> l
     lines = {parts_of(keys, line): line for line in range(MAX_KEYS) if keys.salts[line]}
     changed = [line for parts, line in lines.items() if parts and parts not in chosen]
     keys.salts[changed], keys.first_rows[changed] = 0, next_row
-    for parts in ((), *chosen):
+    for parts in ((), *sorted(chosen, key=len)):  # A pair falls back on a key of an earlier line.
         if parts not in lines:
             changed.append(line := int(np.argmin(keys.salts != 0)))
             keys.features[line] = [*parts, *[-1] * (MAX_PARTS - len(parts))]

@@ -33,7 +33,7 @@ class Part(NamedTuple):
 
 
 class Occluder:
-    """A hidden number takes its median, another cell is missing, and a hidden history is a new key's."""
+    """A hidden number takes its median, another cell is missing, and hidden history features are 0."""
 
     def __init__(self, queries: Queries, layout: Layout, classes: Sequence[Any]) -> None:
         self._queries, self._layout, self._classes = queries, layout, classes

@@ -31,7 +31,7 @@ _MOST_OF_A_CLASS = 0.9
 def _mean_loss(
     nodes: Nodes, roots: Indices, Z: Singles, targets: Singles, amounts: bool, visited: Indices
 ) -> float:
-    """The trees' mean error on an amount, or their mean share of votes for other classes than the true one."""
+    """The trees' mean error on an amount, or their mean share of votes for the wrong classes."""
     total = 0.0
     for row in range(len(Z)):
         descend(nodes, roots, Z[row], visited)
@@ -47,7 +47,7 @@ def _mean_loss(
 
 
 def recall(data: TrainingSet) -> Ints | None:
-    """The earlier stretches of the reservoir that explain its newest rows far better than the latest one does.
+    """Find earlier stretches of the reservoir that explain its newest rows far better than the latest does.
 
     A few quick trees are grown on each stretch. Gives the rows of those that suit, oldest first, or None.
     """

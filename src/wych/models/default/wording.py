@@ -5,6 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from wych.core.layout import Layout
 from wych.events.wording import amount, quote
 from wych.kernels.jit import Floats, Singles
@@ -59,11 +61,11 @@ class Wording:
                 f"{name} {'holds' if word else 'is'} {'a rare value' if spelled is None else quote(spelled)}"
             )
         if feature.part == ".hour":
-            return f"{name} is at {int(value):02}:{int(value % 1 * 60):02}"
+            return "{} is at {:02}:{:02}".format(name, *divmod(int(value * 60 + 1e-6), 60))
         if feature.part == ".weekday":
             return f"{name} is on a {calendar.day_name[int(value)]}"
         if feature.is_calendar:
-            return f"{name} is in {calendar.month_name[1 + int(12 * value) % 12]}"
+            return f"the time of year of {name}"
         usual = "" if math.isnan(typical[at]) else f", against a usual {amount(typical.item(at), value)}"
         return f"{name} is {amount(value, typical.item(at))}{usual}"
 
@@ -101,6 +103,8 @@ class Wording:
         """Describe an aspect of one row's history under a key, from that key's 16 `features`."""
         assert self._history
         keys, key, past = self._history.keys, self._key(line), features[:16].tolist()
+        if np.isnan(values[list(parts_of(keys, line))]).any():
+            return f"{key} is missing"
         if aspect == "labels":
             return self._labels(line, past, choice)
         if not past[h.N_ROWS]:
@@ -121,14 +125,14 @@ class Wording:
         keys, key, scale = self._history.keys, self._key(line), self._history.target_scale
         if not past[h.N_LABELS]:
             return f"{key} has had no label yet"
+        if len(self._classes) > 2 and not keys.by_class[0]:  # The classes after the first are counted as one.
+            return f"the earlier labels at {key}"
         if keys.by_class[0]:
             last = quote(self._classes[round(past[h.LAST] * h.CLASS_STEP) - 1])
             return f"the earlier labels at {key}, of which the last was {last}"
         mass, window = _ratio(past[h.WINDOW_MASS]) - 1, self._span(keys.windows[line], is_window=True)
         if not self._classes:
-            return (
-                f"amounts at {key} have lately averaged {amount(scale[CENTRE] + scale[UNIT] * past[h.SLOW])}"
-            )
+            return f"the earlier amounts at {key} suggest about {amount(scale[CENTRE] + scale[UNIT] * past[h.SLOW])}"
         overall = self._history.means.item(0)
         odds = [
             _ratio(past[field]) * (overall + 1e-4) / (1.0001 - overall) for field in (h.MEAN, h.WINDOW_MEAN)

@@ -82,10 +82,12 @@ class _Booster:
         self, bins: Bins, sample: Sample, n_classes: int, effort: int, rng: np.random.Generator
     ) -> None:
         self._bins, self._amounts, self._effort, self._rng = bins, not n_classes, effort, rng
-        wanted = sample.targets == np.arange(n_classes)[:, None] if n_classes else sample.targets[None]
-        self._wanted = (wanted[1:] if n_classes == 2 else wanted).astype(np.float32)
+        wanted = (
+            sample.targets == np.arange(max(n_classes, 2))[:, None] if n_classes else sample.targets[None]
+        )
+        self._wanted = (wanted[1:] if n_classes in (1, 2) else wanted).astype(np.float32)
         means = self._wanted @ sample.weights / len(sample.rows)
-        self.base = np.log((means + 1e-6) / (1 + 1e-6 - means * (n_classes == 2))) if n_classes else means
+        self.base = np.log((means + 1e-6) / (1 + 1e-6 - means * (n_classes <= 2))) if n_classes else means
         self._scores = np.repeat(self.base[:, None], len(sample.rows), axis=1)
         self._weights, self._held_weights = sample.weights.copy(), sample.weights[::_HELD_OUT]
         self._weights[::_HELD_OUT] = 0

@@ -34,9 +34,9 @@ def _predict(state: State, row: Row, out: Singles) -> None:
     out[0, 0] = state.intercept[0] + total(sums)
 
 
-class Linear(Expert):
-    name = "linear"
-    outputs = (Output("linear"),)
+class Trend(Expert):
+    name = "trend"
+    outputs = (Output("trend"),)
     price = 0.0
     first_labels = 256
     predict = staticmethod(_predict)
