@@ -10,7 +10,7 @@ LEVELS = {"lower": 0.05, "quantile_0.1": 0.1, "quantile_0.5": 0.5, "quantile_0.9
 
 
 def nearest_share(y, quantile, level):
-    """Give the share of amounts below a quantile. Those that tie with it count on whichever side needs them."""
+    """Give the share of amounts below a quantile. Ties count on either side."""
     return np.clip(level, np.mean(y < quantile), np.mean(y <= quantile))
 
 

@@ -16,7 +16,7 @@ def measure(model, name, seed=0, **options):
 
 
 def topics():
-    """Hold the third to seventh commonest topics back until mid-stream. Give the found and the false share."""
+    """Hold the third to seventh commonest topics back until mid-stream. Give both flagged shares."""
     table = pq.read_table(stream("reuters_topics"))
     labels, counts = np.unique(y := table["target"].to_numpy(), return_counts=True)
     is_held = np.isin(y, labels[np.argsort(-counts)[2:7]])

@@ -1,4 +1,4 @@
-"""Drive a model and watchers over a float matrix, without the job."""
+"""Drive a model and monitors over a float matrix, without the job."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ def numeric_layout(n_features):
     return tuple(Feature(f"x{i}", f"x{i}") for i in range(n_features))
 
 
-def drive(learner, X, y, *, watchers=(), delay=0, learned=None, layout=None, chunk=4096, n_quantiles=0):
+def drive(learner, X, y, *, monitors=(), delay=0, learned=None, layout=None, chunk=4096, n_quantiles=0):
     """Return the slots, the events and the classes in the order of the answers' columns."""
     n_rows, regression = len(y), learner.task == "regression"
     labelled = np.arange(max(n_rows - delay, 0))
@@ -30,9 +30,9 @@ def drive(learner, X, y, *, watchers=(), delay=0, learned=None, layout=None, chu
     buffer, events = StreamBuffer(records, pending), []
     firsts = [int(np.argmax(records.target == code)) for code in range(len(classes))]
     for known, (first, last) in enumerate(zip([0, *firsts], [*firsts, len(order)], strict=True)):
-        for stage in (learner, *watchers):
+        for stage in (learner, *monitors):
             stage.reshape(layout or numeric_layout(X.shape[1]), classes[:known])
         for start in range(first, last, chunk):
-            for stage in (learner, *watchers):
+            for stage in (learner, *monitors):
                 events += stage.process(buffer, start, min(start + chunk, last))
     return pending, events, np.array(classes)

@@ -1,4 +1,4 @@
-"""Plain models for the watchers to follow, and streams for them to watch."""
+"""Plain models for the monitors to follow, and streams for them to watch."""
 
 import numpy as np
 
@@ -47,7 +47,7 @@ class Reloading:
 def watch(monitor, X, y, answers=None, **options):
     """Give the slots and events, behind a model that is right unless `answers` says otherwise."""
     model = Scripted(y if answers is None else answers, y)
-    return drive(model, X, y, watchers=[monitor], **options)[:2]
+    return drive(model, X, y, monitors=[monitor], **options)[:2]
 
 
 def of_kind(events, kind):

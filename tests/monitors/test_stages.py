@@ -1,4 +1,4 @@
-"""What holds for all the watchers together."""
+"""What holds for all the monitors together."""
 
 import json
 
@@ -16,9 +16,9 @@ from wych.monitors import make_monitors, snapshot_monitors
 
 def play(X, y, wrap=lambda monitor: monitor, **options):
     model = Scripted(np.roll(y, 1), y)
-    watchers = make_monitors(model.task)
-    pending, events, _ = drive(model, X, y, watchers=list(map(wrap, watchers)), **options)
-    return pending, sorted(events, key=lambda event: (event["row"], event["kind"])), watchers
+    monitors = make_monitors(model.task)
+    pending, events, _ = drive(model, X, y, monitors=list(map(wrap, monitors)), **options)
+    return pending, sorted(events, key=lambda event: (event["row"], event["kind"])), monitors
 
 
 def size(tree):
@@ -76,8 +76,8 @@ def test_wide_rows_and_many_classes_keep_memory_and_events_bounded(n_features, n
     random = np.random.default_rng(0)
     X, y = random.normal(size=(2500, n_features)), random.integers(n_classes, size=2500)
     X[2000:] += 5
-    _, events, watchers = play(X, y, delay=300)
-    assert size(snapshot_monitors(watchers)) < 100e6
+    _, events, monitors = play(X, y, delay=300)
+    assert size(snapshot_monitors(monitors)) < 100e6
     assert 0 < max(len(json.dumps(event)) for event in events) < 20_000
 
 

@@ -25,7 +25,7 @@ _MAX_OFFSET = 10.0
 _LARGEST = np.finfo(np.float64).max / 64  # so that no sum overflows
 _COMMON_TIES = 0.01  # the share of labels at an extreme that makes it a bound
 
-_TOLERANCE = 0.015  # in the share of all labels below the median, past which its offset moves faster
+_TOLERANCE = 0.012  # in the share of all labels below the median, past which its offset moves faster
 
 _N_PREDICTIONS, _NEWEST_ROW, _N_LABELS = range(3)
 
@@ -157,7 +157,7 @@ def _learn(state: _State, answer: Floats, target: float, delay: int) -> None:
             step = 0.014 / (30 + delay) / variance
             shortfalls[at] += gradient
             tolerance = 2 * np.sqrt(variance) * (_TOLERANCE * history.counters[_N_LABELS] + 0.05 * delay)
-            moved = offsets[at] + (4 if abs(shortfalls[at]) > tolerance else 1) * step * gradient
+            moved = offsets[at] + (5 if abs(shortfalls[at]) > tolerance else 1) * step * gradient
             offsets[at] = min(max(moved, -_MAX_OFFSET), _MAX_OFFSET)
     history.counters[_N_LABELS] += 1
     _note_extremes(history, own_zone, target)

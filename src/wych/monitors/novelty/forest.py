@@ -239,7 +239,7 @@ def take_row(pinned: Any, values: Floats, row: int, is_wanted: bool) -> float:
     if has_new_gaps:
         return np.nan
     # A logistic regression's weights, rounded, from streams whose classes appear one at a time.
-    return 11 * excess / _TREES + 2.1 * np.log1p(waiting / _TREES) - 0.75 * np.log1p(expected / _TREES) - 8.15
+    return 11 * excess / _TREES + 2.1 * np.log1p(waiting / _TREES) - 0.75 * np.log1p(expected / _TREES) - 8.0
 
 
 @kernel(inline=False)
