@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import caching, cgutils
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 
 __all__ = [
@@ -20,9 +22,23 @@ __all__ = [
 ]
 
 
+class _Dispatcher(CPUDispatcher):
+    """Other kernels call a twin that Python cannot, since the code to unbox arguments is slow to compile."""
+
+    @cached_property
+    def _twin(self) -> Any:
+        return CPUDispatcher(self.py_func, targetoptions=self.targetoptions | {"no_cpython_wrapper": True})
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self._twin._numba_type_
+
+
 def compile_without_allocation(function: Callable[..., Any], **options: Any) -> Any:
     """As `numba.njit`, but without the runtime that allocates arrays and counts references to them."""
-    return numba.njit(function, no_cfunc_wrapper=True, _nrt=False, **options)  # type: ignore[call-overload]
+    dispatcher = numba.njit(function, no_cfunc_wrapper=True, _nrt=False, **options)  # type: ignore[call-overload]
+    dispatcher.__class__ = _Dispatcher
+    return dispatcher
 
 
 def cache_in(dispatcher: Any, folder: Path) -> None:

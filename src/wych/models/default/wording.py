@@ -132,7 +132,8 @@ class Wording:
             return f"the earlier labels at {key}, of which the last was {last}"
         mass, window = _ratio(past[h.WINDOW_MASS]) - 1, self._span(keys.windows[line], is_window=True)
         if not self._classes:
-            return f"the earlier amounts at {key} suggest about {amount(scale[CENTRE] + scale[UNIT] * past[h.SLOW])}"
+            expected = scale[CENTRE] + scale[UNIT] * past[h.SLOW]
+            return f"the earlier amounts at {key} suggest about {amount(expected)}"
         overall = self._history.means.item(0)
         odds = [
             _ratio(past[field]) * (overall + 1e-4) / (1.0001 - overall) for field in (h.MEAN, h.WINDOW_MEAN)
