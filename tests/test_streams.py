@@ -54,6 +54,39 @@ def test_card_testing_comes_late():
     assert np.flatnonzero(streams.transactions(5000).y == "card_testing").min() in range(4000, 4100)
 
 
+@pytest.fixture(scope="module")
+def payments():
+    table = streams.card_transactions(30_000, drifts=()).table.to_pandas()
+    usual = table.groupby("card").amount.transform("median")
+    return table.assign(fraud=table.status == "fraud", is_large=table.amount > 3 * usual)
+
+
+def test_cards_pay_in_order_of_time_and_fraud_is_rare(payments):
+    assert payments.time.is_monotonic_increasing
+    assert payments.groupby(payments.time.dt.date).size().tolist() == [1000] * 30
+    assert (payments.card.nunique(), payments.terminal.nunique()) == (400, 300)
+    assert 0.015 < payments.fraud.mean() < 0.025
+
+
+def test_a_stolen_card_shows_against_its_own_amounts_only(payments):
+    assert payments.fraud[payments.is_large].mean() > 0.9
+    assert payments.fraud[payments.amount.nlargest(payments.is_large.sum()).index].mean() < 0.5
+
+
+def test_a_compromised_terminal_shows_in_its_earlier_labels(payments):
+    ordinary = payments[~payments.is_large]
+    after_fraud = ordinary.groupby("terminal").fraud.shift(fill_value=False)
+    assert ordinary.fraud[after_fraud].mean() > 0.8
+    assert ordinary.fraud[~after_fraud].mean() < 0.003
+
+
+def test_thieves_change_their_channel_at_a_drift():
+    table = streams.card_transactions(drifts=[10_000]).table.to_pandas()
+    frauds = table[table.status == "fraud"]
+    channels = frauds.groupby(frauds.index >= 10_000).channel.agg(lambda cells: cells.mode()[0])
+    assert channels.tolist() == ["online", "contactless"]
+
+
 @pytest.mark.parametrize("options", [{"drifts": [50, 20]}, {"drifts": [100]}, {"noise": 2}, {"width": -1}])
 def test_impossible_streams_are_refused(options):
     with pytest.raises(wych.UsageError):

@@ -30,7 +30,17 @@ from numpy.typing import NDArray
 
 from wych.errors import UsageError
 
-__all__ = ["Stream", "agrawal", "friedman", "hyperplane", "led", "rbf", "sea", "transactions"]
+__all__ = [
+    "Stream",
+    "agrawal",
+    "card_transactions",
+    "friedman",
+    "hyperplane",
+    "led",
+    "rbf",
+    "sea",
+    "transactions",
+]
 
 Drifts = Sequence[int] | None
 
@@ -243,3 +253,65 @@ def transactions(
         "channel": channel,
     }
     return draft.finish(X, y, "status")
+
+
+_DAILY_PAYMENTS, _N_CARDS, _N_TERMINALS = 1000, 400, 300
+
+
+def _payment_times(random: np.random.Generator, n_rows: int) -> NDArray[np.datetime64]:
+    """Rising times, with equally many on each day, and most in the afternoon."""
+    days = np.arange(n_rows // _DAILY_PAYMENTS + 1).repeat(_DAILY_PAYMENTS)
+    seconds = 86_400 * days + 3600 * (random.normal(14, 4, len(days)) % 24)
+    return np.datetime64("2026-03-02", "s") + np.sort(seconds.astype(np.int64))[:n_rows]
+
+
+def _compromised(random: np.random.Generator, terminal: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Mark the payments at terminals that fraudsters hold. They take one every 36 hours, for six days."""
+    held = np.zeros(len(terminal), np.bool_)
+    for first in range(0, len(terminal), 3 * _DAILY_PAYMENTS // 2):
+        rows = slice(first, first + 6 * _DAILY_PAYMENTS)
+        held[rows] |= terminal[rows] == random.integers(_N_TERMINALS)
+    return held
+
+
+def _stolen(random: np.random.Generator, n_rows: int) -> NDArray[np.int64]:
+    """The stolen card that makes each payment, or -1. Two a day each pay up to six times in a few hours."""
+    card = np.full(n_rows, -1)
+    for first in random.integers(n_rows, size=2 * n_rows // _DAILY_PAYMENTS):
+        rows = first + random.integers(_DAILY_PAYMENTS // 8, size=random.integers(3, 7))
+        card[rows[rows < n_rows]] = random.integers(_N_CARDS)
+    return card
+
+
+def card_transactions(
+    n_rows: int = 20_000, *, drifts: Drifts = None, width: int = 0, noise: float = 0.0, seed: int = 0
+) -> Stream:
+    """Payments by 400 cards at 300 terminals, 1,000 a day. The `status` of about 2% is "fraud", not "ok".
+
+    One row says little. A stolen card pays several times in a few hours, at about five times its own
+    usual amount. The payments at a compromised terminal look like any others, but are frauds for six
+    days. At each drift, of which there is one by default, thieves move to another `channel` and
+    all amounts rise. The data is made up.
+
+    >>> card_transactions(100).table.column_names
+    ['time', 'card', 'terminal', 'channel', 'amount', 'status']
+    """
+    if drifts is None:
+        drifts = sorted({n_rows * 6 // 10} - {0})
+    draft = _Draft(n_rows, drifts, width, noise, seed)
+    random = draft.random
+    stolen_card, terminal = _stolen(random, n_rows), random.integers(_N_TERMINALS, size=n_rows)
+    is_stolen = stolen_card >= 0
+    card = np.where(is_stolen, stolen_card, random.integers(_N_CARDS, size=n_rows))
+    usual_amount = random.lognormal(3.3, 0.9, _N_CARDS)[card] * (1 + 0.5 * draft.concept)
+    amount = usual_amount * random.lognormal(0, 0.3, n_rows) * np.where(is_stolen, 5, 1)
+    channel = np.where(is_stolen, draft.concept % 3, random.integers(3, size=n_rows))
+    is_fraud = is_stolen | _compromised(random, terminal)
+    X = {
+        "time": _payment_times(random, n_rows),
+        "card": np.char.mod("C%03d", card),
+        "terminal": np.char.mod("T%03d", terminal),
+        "channel": np.array(["online", "contactless", "chip"])[channel],
+        "amount": amount.round(2),
+    }
+    return draft.finish(X, np.array(["ok", "fraud"])[draft.mislabel(is_fraud)], "status")

@@ -1,6 +1,7 @@
 """`wych demo`."""
 
 import os
+import sys
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,12 +12,16 @@ from wych.cli.run import execute
 from wych.errors import UsageError
 from wych.runtime.options import LabelOptions, ModelOptions, OutputOptions, Request
 
+_SHOWN_COLUMNS = ("time", "card", "terminal", "amount", "status")
+_PAYMENT = "  {time:%Y-%m-%d %H:%M}  card {card} paid {amount:,.2f} at terminal {terminal}, status {status}"
+_MOST_SHOWN = 6
+
 
 def demo(
     *,
     stream: Literal[
-        "transactions", "sea", "agrawal", "hyperplane", "rbf", "led", "friedman"
-    ] = "transactions",
+        "card_transactions", "transactions", "sea", "agrawal", "hyperplane", "rbf", "led", "friedman"
+    ] = "card_transactions",
     rows: int = 20_000,
     delay: int = 200,
     write: Path | None = None,
@@ -25,6 +30,8 @@ def demo(
     model: Model = None,
 ) -> int:
     """Run on a generated stream with drift, and write the report to wych-report.html.
+
+    The default stream is of card payments with rare fraud, and the run ends in alerts with their reasons.
 
     Parameters
     ----------
@@ -68,4 +75,40 @@ def demo(
             labels=LabelOptions(delay=str(delay)),
             outputs=outputs,
         )
-        return execute(request, json)
+        if stream != "card_transactions" or not _can_alert(request):
+            return execute(request, json)
+        return _run_with_alerts(request, Path(folder, "alerts.parquet"), json)
+
+
+def _can_alert(request: Request) -> bool:
+    """Whether the user has left the model and the predictions to the demo."""
+    model, outputs = request.model, request.outputs
+    chosen = model.model, model.load, model.aim, model.quantiles, outputs.predictions, outputs.checkpoint
+    return not any(chosen) and model.task != "regression"
+
+
+def _run_with_alerts(request: Request, predictions: Path, json: bool) -> int:
+    model = request.model
+    model = replace(
+        model, positive=model.positive or "fraud", alerts=model.alerts or "1.5%", explain=model.explain or 2
+    )
+    outputs = replace(request.outputs, predictions=predictions, keep=_SHOWN_COLUMNS)
+    status = execute(replace(request, model=model, outputs=outputs), json)
+    if status == 0 and not json:
+        _show_alerts(predictions)
+    return status
+
+
+def _show_alerts(predictions: Path) -> None:
+    import pyarrow.parquet as pq
+
+    from wych.cli.terminal import show
+
+    table = pq.ParquetFile(predictions).read()
+    alerts = table.filter(table["alert"]).to_pylist()
+    later = alerts[len(alerts) // 2 :]
+    lines = ["", "Some of the later alerts, and their reasons:"]
+    for alert in later[:: len(later) // _MOST_SHOWN + 1]:
+        lines += [_PAYMENT.format(**alert), *(f"    - {reason}" for reason in alert["reasons"] or ())]
+    if later:
+        show(lines, sys.stdout)
