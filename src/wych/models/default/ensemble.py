@@ -30,7 +30,7 @@ _SHORT_PRICE = 0.03
 _LATE_LABELS = 8192  # a delay that outlasts the short memory
 _SHORT_ROWS = 8192  # that the short-memory expert is given as it wakes
 _FIRST_REVIEW, _FIRST_TEXT_REVIEW = 256, 4  # labels
-_FAST_GROWTH, _GROWTH = 4, 2  # of the labels between reviews, up to _YOUNG and after
+_FAST_GROWTH, _GROWTH, _SLOW_GROWTH = 4, 2, 1.5  # of the labels between reviews
 _YOUNG = 2048
 _LONGEST_WAIT = 1 << 17
 _TRIAL_GROWTH, _LONGEST_SLEEP = 6, 1_000_000
@@ -65,6 +65,7 @@ class Ensemble:
         self._reviewed = self._judged = self._replayed = self._recalled = (
             0  # the labels when each was last done
         )
+        self._growth: float = _FAST_GROWTH
         self._labels_have_stopped = False
         self._fit_shape()
 
@@ -151,7 +152,7 @@ class Ensemble:
     def _next_review(self) -> float:
         if not self._reviewed:
             return _FIRST_TEXT_REVIEW if self._shape.n_words else _FIRST_REVIEW
-        wait = self._reviewed * ((_FAST_GROWTH if self._reviewed < _YOUNG else _GROWTH) - 1)
+        wait = self._reviewed * (self._growth - 1)
         if self.store.key_reasons and (lag := self.store.lag) > _LATE_LABELS:
             # Only the rows that came after the first label have a history, so it is their growth that counts.
             wait = min(wait, max(self._reviewed - lag, lag // 4))
@@ -160,6 +161,13 @@ class Ensemble:
     def _review(self) -> None:
         """Bring the inputs up to date, and begin to refit the experts that are awake or due for a trial."""
         self._reviewed = n_labels = self.store.n_labels
+        # Experts that learn only by refitting lose most by waiting.
+        refitted = sum(
+            share
+            for name, share in self.weights().items()
+            if name in self.experts and not self.experts[name].learn
+        )
+        self._growth = _FAST_GROWTH if n_labels < _YOUNG else _SLOW_GROWTH if refitted > 0.5 else _GROWTH
         self._refits.cancel()
         if self.store.review(bool(self.stacker.status[s.AIMS_AT_MEDIAN])):
             for name in list(self.experts):
@@ -299,6 +307,7 @@ class Ensemble:
             "refits": self._refits.snapshot(),
             "trials": dict(self._trials),
             "counts": [self._reviewed, self._judged, self._replayed, self._recalled],
+            "growth": self._growth,
             "labels_have_stopped": self._labels_have_stopped,
         }
 
@@ -314,5 +323,5 @@ class Ensemble:
         self._note_awake()
         self._refits.load(tree["refits"], self.experts, self.store.training_set())
         self._reviewed, self._judged, self._replayed, self._recalled = tree["counts"]
-        self._trials = dict(tree["trials"])
+        self._trials, self._growth = dict(tree["trials"]), tree["growth"]
         self._labels_have_stopped = tree["labels_have_stopped"]

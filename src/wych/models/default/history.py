@@ -25,7 +25,8 @@ N_SHARES = 8  # the classes whose shares are followed, where there are more than
 RESOLUTION = 1024  # History features are multiples of its inverse, so that they fit 16 bits.
 CLASS_STEP = 32  # The last class is given as its number, from 1, over this.
 
-_PROBES = 8
+_PROBES = 12
+_LONGEST_STEP = 3.2e7  # seconds
 _SLOWER = 0.2  # The slow average's rate, against the fast one's.
 _PRIOR_LABELS = 2.0  # how many labels a key's group counts for
 _USUAL_RATE = 0.03
@@ -39,6 +40,7 @@ SHARES = MEAN  # With more than two classes, their shares take the place of the 
 # Places in `History.clock`.
 NOW, LAST_TIME, TICKS_PER_SECOND, TIME_FEATURE, NEWEST_LABEL, N_USED = range(6)
 NEWEST_ROW, NEWEST_LABELLED, LAG = range(6, 9)  # in rows
+LEAP, ODD_TIME = range(9, 11)  # the seconds that make a leap, and the time of a row that has just made one
 
 
 class Keys(NamedTuple):
@@ -82,7 +84,7 @@ def blank_keys() -> Keys:
 
 
 def blank_history(target_scale: Floats, n_entries: int = _PROBES) -> History:
-    entries, clock = zeros((n_entries, LANES)), np.array([0, np.nan, 1, -1, 0, 0, -1, -1, 0])
+    entries, clock = zeros((n_entries, LANES)), np.array([0, np.nan, 1, -1, 0, 0, -1, -1, 0, 0, np.nan])
     means, work = np.zeros((MAX_KEYS, N_SHARES)), zeros((3, LANES))
     return History(blank_keys(), entries, entries.view(np.uint32), clock, target_scale, means, work)
 
@@ -306,6 +308,24 @@ def _learn(history: History, values: Floats, then: int, target: float, amounts: 
 
 
 @kernel()
+def _tick(clock: Floats, values: Floats, observe: bool) -> float:
+    """The tick at which a row comes. A leap in time counts only once a second row has borne it out."""
+    now = clock[NOW] + (clock[TIME_FEATURE] < 0)
+    time = values[int(clock[TIME_FEATURE])] if clock[TIME_FEATURE] >= 0 else np.nan
+    passed, leap = time - clock[LAST_TIME], clock[LEAP]
+    is_borne_out = abs(time - clock[ODD_TIME]) <= leap
+    if abs(passed) <= leap or is_borne_out:
+        now += min(passed, _LONGEST_STEP) * clock[TICKS_PER_SECOND] if passed > 0 else 0
+    if observe and not np.isnan(time):
+        is_odd = not (abs(passed) <= leap or is_borne_out)
+        clock[ODD_TIME] = time if is_odd else np.nan
+        if not is_odd and not -leap <= passed < 0:  # Rows may be a little late.
+            clock[LAST_TIME] = time
+    clock[NOW] = now if observe else clock[NOW]
+    return now
+
+
+@kernel()
 def process_history(
     pinned: Pinned[History],
     buffer: Pinned[StreamArrays],
@@ -331,14 +351,8 @@ def process_history(
             continue
         for place in range(np.uint32(unused), np.uint32(len(cache))):
             cache[place] = 0
-        now, time = clock[NOW] + 1, np.nan
-        if clock[TIME_FEATURE] >= 0:  # One wild time moves the clock by a year at most.
-            time = values[int(clock[TIME_FEATURE])]
-            passed = min(time - clock[LAST_TIME], 3.2e7) * clock[TICKS_PER_SECOND]
-            now = clock[NOW] + (passed if passed > 0 else 0)
+        now = _tick(clock, values, observe)
         if observe:
-            clock[NOW], clock[NEWEST_ROW] = now, records.row[record]
-            if not (np.isnan(time) or -86_400 < time - clock[LAST_TIME] < 0):  # Rows may be a little late.
-                clock[LAST_TIME] = time
+            clock[NEWEST_ROW] = records.row[record]
         cache[TICKS], cache[TICKS + 1] = (int(now) >> 16 & 0xFFFF) + 1, int(now) & 0xFFFF
         _describe(history, values, int(now), amounts, observe, cache[HISTORY:])

@@ -12,6 +12,7 @@ from wych.kernels.jit import Floats, Indices, Ints, kernel
 from wych.kernels.ridge import solve_ridge
 from wych.models.default.cache import MAX_KEYS
 from wych.models.default.history import (
+    LEAP,
     MAX_PARTS,
     N_AMOUNTS,
     TICKS_PER_SECOND,
@@ -46,6 +47,7 @@ _COMMON_ROWS = 200  # of a value, with which the experts learn its effect unaide
 _LEAST_GAIN = 0.001  # of the targets' variance
 _LEAST_EVIDENCE = 20.0  # that gain, times the rows
 _TELLING_LABELS = 400  # of the rarer class, with which a key that gains nothing is given up
+_LEAP_SECONDS = 3 * 86_400
 _NUMBER_BINS = 48
 _PRESENT_FAVOUR = 4.0  # A key that is given up loses its history.
 _PART_COST = 0.6
@@ -216,7 +218,11 @@ def _by_gain(
         gains = search.gains(options) * favours
         if gains.max() < least:
             break
-        chosen.append(best := options[int(gains.argmax())])
+        best = options[int(gains.argmax())]
+        if any(_are_alike(sample, best, other) for other in chosen):
+            options.remove(best)
+            continue
+        chosen.append(best)
         search.take(best)
         options = [
             parts for parts, gain in zip(options, gains, strict=True) if parts != best and gain > least / 4
@@ -282,6 +288,7 @@ def set_clock(history: History, sample: KeySample) -> float:
                     feature,
                     max(1.0, 10 ** np.ceil(-np.log10(pace))),
                 )
+            clock[LEAP] = max(_LEAP_SECONDS, 1000 * pace)
             return pace * clock[TICKS_PER_SECOND]
     clock[TIME_FEATURE] = -1
     return 1.0

@@ -196,16 +196,25 @@ def _takes_part(stacker: Stacker, line: int) -> bool:
 
 
 @kernel()
-def _learn_class(stacker: Stacker, cache: Singles, label: float, weight: float, draw: float) -> float:
+def _learn_class(
+    stacker: Stacker, cache: Singles, n_classes: int, label: float, weight: float, draw: float
+) -> float:
     """Learn from a label, and return the main line's loss."""
     said, u, true, n_found = stacker.work[0], stacker.work[-1], -1, 0
     while n_found < N_CANDIDATES and cache[CANDIDATES + n_found] >= 0:
         true, n_found = n_found if cache[CANDIDATES + n_found] == label else true, n_found + 1
-    if true < 0 or n_found < 2:
-        return 0.0 if true >= 0 else _REACH / 2
     for member in range(N_MEMBERS):
-        said[member] = -np.log(cache[SAID + member * N_CANDIDATES + true] + np.float32(1e-3))
+        rest = np.float32(1)
+        for place in range(n_found):
+            rest -= cache[SAID + member * N_CANDIDATES + place]
+        # A class that was not weighed had its share of the rest.
+        chance = (
+            cache[SAID + member * N_CANDIDATES + true] if true >= 0 else rest / max(n_classes - n_found, 1)
+        )
+        said[member] = -np.log(max(chance, 0) + 1e-3)
     _charge(stacker, said[ALONE] - said[MAIN], weight)
+    if true < 0 or n_found < 2:
+        return said[MAIN]
     # A sure and right answer teaches little, so only some are learned from, and count for the others.
     loss, least = said[MAIN], cache[SAID + true]
     chance = min(max((1 - least) / _LEAST_DOUBT, 0.02), 1.0)
@@ -291,7 +300,9 @@ def process_stacker(
         for expert in range(len(stacker.earnings)):
             stacker.earnings[expert, COUNT] += awake >> expert & 1
         if n_classes:
-            loss = _learn_class(stacker, cache, target, weight, status[N_SEEN] * 0.6180339887498949 % 1)
+            loss = _learn_class(
+                stacker, cache, n_classes, target, weight, status[N_SEEN] * 0.6180339887498949 % 1
+            )
         else:
             loss = _learn_amount(stacker, cache, (target - scale[CENTRE]) / scale[UNIT], weight)
         status[RECENT_LOSS] += (loss - status[RECENT_LOSS]) * max(1 / status[N_SEEN], 1 / 256)

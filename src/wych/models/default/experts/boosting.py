@@ -30,12 +30,14 @@ _ROWS, _TRIAL_ROWS = 1 << 16, 1 << 15
 _TREE_ROWS = 6000
 _TREE_COLUMNS = 32
 _MOST_CLASSES = 16
-_MOST_TREES = 80
+_USUAL_TREES = 80
+_MOST_TREES = 240
+_LEAST_GAIN = 0.008
 _PATIENCE = 10  # trees that may fail to lower the loss on the rows held out
 _TABLE_EFFORT = 3  # times the trees and their rows, at that share of the rate
 _HELD_OUT = 10  # one row in so many
 _RATE = 0.2
-_RIDGE = 80.0  # rows' worth
+_RIDGE = 40.0  # rows' worth
 _LONGEST_STEP = 2.0
 
 
@@ -152,7 +154,9 @@ class Boosting(Expert):
         for n_trees in range(1, _MOST_TREES * effort + 1):
             booster.add_tree()
             yield 100 * min(len(sample.rows), _TREE_ROWS) + 10 * len(sample.rows) * len(booster.base)
-            if n_trees - np.argmin(booster.losses) > _PATIENCE * effort:
+            before = booster.losses[: -_PATIENCE * effort]
+            least = _LEAST_GAIN * max(n_trees / (_USUAL_TREES * effort) - 0.5, 0)
+            if before and min(booster.losses) >= min(before) * (1 - least):
                 break
         trees = booster.trees[: np.argmin(booster.losses) + _PATIENCE // 2]
         splits, cuts, leaves, _ = map(np.array, zip(*trees, strict=True))

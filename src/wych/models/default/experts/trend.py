@@ -50,6 +50,8 @@ class Trend(Expert):
 
     def refit(self, data: TrainingSet) -> None:
         (rows, targets, weights), columns, state = data.sample(_ROWS), data.varied, self.blank(self.shape)
+        if not len(columns):
+            return
         X = data.matrix(rows, columns)[:, : len(columns)]
         X = np.where(columns < HISTORY_WIDTH, X, unsquash(X))
         low, middle, high = np.quantile(
