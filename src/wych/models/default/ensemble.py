@@ -103,6 +103,10 @@ class Ensemble:
     def _is_serial(self) -> bool:
         return self.stacker.status.item(s.INDEPENDENCE) < 1
 
+    @property
+    def _leans_on_runs(self) -> bool:
+        return self._is_serial and self.store.lag < BATCH_ROWS
+
     def _is_overdue(self, age: float) -> bool:
         return age > 2 * self.store.history.clock.item(h.LAG) + BATCH_ROWS
 
@@ -211,7 +215,7 @@ class Ensemble:
         self._measure_runs()
         short_price = -1e9 if self._is_serial or self.store.in_table else _SHORT_PRICE
         prices = np.array(
-            [short_price, *(kind.price * (1 + _SERIAL_PRICE * self._is_serial) for kind in EXPERTS)]
+            [short_price, *(kind.price * (1 + _SERIAL_PRICE * self._leans_on_runs) for kind in EXPERTS)]
         )
         if (number := stacker_state.idlest(self.stacker, prices, self._is_serial)) is not None:
             self._put_to_sleep(list(self._numbers)[number])
