@@ -61,8 +61,11 @@ def test_keys_that_are_packed_between_batches_give_the_same_result(records, monk
     line = "run s.csv --target y --by site --threads 1 --delay 3 --predictions"
     awake = summary(f"{line} awake.csv")
     monkeypatch.setattr(cache, "MOST_AWAKE", 1)
-    assert summary(f"{line} packed.csv") == awake
-    assert read("packed.csv") == read("awake.csv")
+    monkeypatch.setattr(grouping, "_ROWS_A_KEY", 300)
+    for saving in ("", "--save m.wych"):
+        assert summary(f"{line} packed.csv {saving}") == awake
+        assert read("packed.csv") == read("awake.csv")
+    assert sum(job.n_rows for job in library.load("m.wych").jobs.values()) == len(records)
 
 
 def test_rounds_of_any_size_over_many_files_give_the_same_result(records, monkeypatch):

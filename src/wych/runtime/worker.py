@@ -46,12 +46,14 @@ class Worker:
                 job = keyed.jobs.read(key)
                 job.configure(**changes)
                 job.reset_scores()
-                self._keep(key, job)
+                keyed.jobs.write(key, job)
+                self._note_totals(key, job)
 
-    def process(self, batches: list[Batch], input_rows: Ints, probabilities: bool) -> Done:
+    def process(self, batches: list[Batch], input_rows: Ints, probabilities: bool, final: bool) -> Done:
         """Give each key's job all its records at once.
 
         `input_rows` has, for each record, the number in the input of that row or of the row before it.
+        After `final` batches, only `totals` may be asked for, so their jobs are not packed.
         """
         batch, jobs, compiled = concat(batches), self._keyed.jobs, seconds_compiling()
         batches.clear()
@@ -61,7 +63,9 @@ class Worker:
             job = jobs.read(key) if key in jobs else Job(**self._keyed.keywords)
             own, first = pick_records(batch, positions), job.n_rows
             outcome = job.process(own, probabilities)
-            self._keep(key, job)
+            if not final:
+                jobs.write(key, job)
+            self._note_totals(key, job)
             rows = own.rows
             counted = positions[rows if own.weights is None else rows[own.weights[rows] > 0]]
             events += self._renumbered(key, outcome.events, first, input_rows[counted])
@@ -79,8 +83,7 @@ class Worker:
             renumbered_events.append(moved | {"key": key, "key_row": event["row"]})
         return renumbered_events
 
-    def _keep(self, key: str, job: Job) -> None:
-        self._keyed.jobs.write(key, job)
+    def _note_totals(self, key: str, job: Job) -> None:
         if not self._keyed.jobs.is_awake(key):
             totals = self._no_totals()
             _add(totals, key, job)
@@ -91,7 +94,7 @@ class Worker:
 
     def totals(self) -> Totals:
         totals = self._no_totals()
-        for key in self._keyed.jobs:
+        for key in dict.fromkeys([*self._keyed.jobs, *self._packed_totals]):
             if key in self._packed_totals:
                 totals.absorb(pickle.loads(zlib.decompress(self._packed_totals[key])))
             else:

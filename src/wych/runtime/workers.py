@@ -43,10 +43,18 @@ class Workers(Executor):
     """Each key belongs to one worker, which takes its records in order. A lone worker is this process."""
 
     def __init__(
-        self, tree: Tree, n_workers: int, changes: dict[str, Any] | None, probabilities: bool
+        self,
+        tree: Tree,
+        n_workers: int,
+        changes: dict[str, Any] | None,
+        probabilities: bool,
+        one_pass: bool = False,
     ) -> None:
-        """Share out a `KeyedJobs` snapshot. With `changes` to its settings, the scores start afresh."""
-        self._probabilities = probabilities
+        """Share out a `KeyedJobs` snapshot. With `changes` to its settings, the scores start afresh.
+
+        `one_pass` promises that nothing is saved, and that only the input's end cuts `lookahead` short.
+        """
+        self._probabilities, self._one_pass = probabilities, one_pass
         self._owners = {key: turn % n_workers for turn, key in enumerate(tree["jobs"])}
         self._loads = [0] * n_workers
         self._local = Worker()
@@ -124,7 +132,7 @@ class Workers(Executor):
         for key, count in counts.most_common():
             self._loads[self._owners.setdefault(key, self._loads.index(min(self._loads)))] += count
 
-    def _send(self) -> None:
+    def _send(self, final: bool = False) -> None:
         """Hand each worker its share of the round, and begin the next."""
         began = time.perf_counter()
         self._start()
@@ -143,7 +151,7 @@ class Workers(Executor):
         for worker, batches in enumerate(pieces):
             if batches:
                 places = np.concatenate([batch.lines for batch in batches])
-                future = self._ask(worker, "process", batches, input_rows[places], self._probabilities)
+                future = self._ask(worker, "process", batches, input_rows[places], self._probabilities, final)
                 sent.shares.append((places[is_row[places]], future))
 
     def _outcome_of(self, sent: _Round, number: int) -> Outcome:
@@ -151,7 +159,7 @@ class Workers(Executor):
         if sent.refusal:
             raise sent.refusal
         if sent is self._round:
-            self._send()
+            self._send(final=self._one_pass)
         if sent.outcome is None:
             sent.outcome = self._gather(sent)
         is_last = number == len(sent.batches) - 1
