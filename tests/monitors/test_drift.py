@@ -228,6 +228,14 @@ def test_days_weeks_and_calendar_columns_are_habit(random):
     assert columns_first(watch(DriftMonitor(), X, days % 2, **options)[1]) == [(["x3"], 40_000)]
 
 
+def test_in_a_restless_column_a_passing_episode_is_habit_and_a_lasting_one_is_told(random):
+    rows = np.arange(60_000)
+    X = (lfilter([1], [1, -0.99], random.normal(size=len(rows))) / 7)[:, None]
+    for end, expected in ((40_300, []), (60_000, [(["x0"], 40_000)])):
+        stepped = X + 8 * ((rows >= 40_000) & (rows < end))[:, None]
+        assert columns_first(watch(DriftMonitor(), stepped, rows % 2, learned=rows < 0)[1]) == expected
+
+
 def test_a_handful_of_mistakes_or_odd_rows_is_no_incident(X, y, random):
     answers = with_errors(y, np.where((ROWS >= 5000) & (ROWS < 5009), 1, 0.005), random)
     X[7000:7012] = 1e9

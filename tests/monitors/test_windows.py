@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.drive import numeric_layout
-from wych.monitors.drift import windows as w
+from wych.monitors.drift import differences as d
 from wych.monitors.drift.bins import MISSING, N_BINS, count_rows, make_bins, refit
 from wych.monitors.drift.columns import BLOCK, ColumnTest, push_row
 
@@ -31,7 +31,7 @@ def test_cells_and_the_sample_hold_the_rows_that_they_stand_for():
     np.testing.assert_equal(
         newest[:MISSING], (blocks.reshape(-1, 1) <= test.state.bins.edges[0, :MISSING]).sum(axis=0)
     )
-    assert newest[[w.MEANS, w.RANGES]] == pytest.approx(
+    assert newest[[d.MEANS, d.RANGES]] == pytest.approx(
         [blocks.mean(axis=1).sum(), np.ptp(blocks, axis=1).sum()], abs=1e-4
     )
     rows = test.rows()
@@ -43,12 +43,12 @@ def test_the_scores_are_cohens_h_over_its_standard_error():
     def angle(share):
         return 2 * np.arcsin(np.sqrt(share))
 
-    new, old = np.zeros((2, w.COLUMN_WIDTH), np.float32)
-    new[[0, 1, w.N_PRESENT]], old[[0, 1, w.N_PRESENT]] = [300, 700, 1000], [600, 2400, 3000]
-    assert w._shape(new, old, False) == pytest.approx((angle(0.3) - angle(0.2)) * np.sqrt(750), rel=0.01)
+    new, old = np.zeros((2, d.COLUMN_WIDTH), np.float32)
+    new[[0, 1, d.N_PRESENT]], old[[0, 1, d.N_PRESENT]] = [300, 700, 1000], [600, 2400, 3000]
+    assert d._shape(new, old, False) == pytest.approx((angle(0.3) - angle(0.2)) * np.sqrt(750), rel=0.01)
 
-    new, old = np.zeros((2, w.SEGMENT_WIDTH), np.float32)
+    new, old = np.zeros((2, d.SEGMENT_WIDTH), np.float32)
     places = [0, 1, MISSING, N_BINS, N_BINS + 1, -1]
     new[places], old[places] = [500, 500, 1000, 200, 100, 300], [500, 500, 1000, 100, 100, 200]
     gap, error = angle(0.4) - angle(0.2), np.sqrt(4 / 500)
-    assert w._contrast(new, old) == pytest.approx((gap / error, 10 * (gap - 4.5 * error)), abs=0.1)
+    assert d._contrast(new, old) == pytest.approx((gap / error, 10 * (gap - 4.5 * error)), abs=0.1)

@@ -34,10 +34,11 @@ def _column_phrases(event: Event) -> list[str]:
 
 def _change_phrases(event: Event) -> list[str]:
     phrases = _column_phrases(event)
-    if event.get("segment"):
-        phrases.append(segment_phrase(event["segment"]))
-    elif event.get("target"):
+    segment = event.get("segment") or {}
+    if event.get("target") and "target" not in segment:
         phrases.append(target_phrase(event["target"]))
+    if segment:
+        phrases.append(segment_phrase(segment))
     return phrases
 
 

@@ -7,10 +7,12 @@ import numpy as np
 
 from wych.core.layout import Layout
 from wych.core.state import Tree, as_tree, from_tree
-from wych.kernels.jit import Bools, Floats, Ints, kernel
+from wych.kernels.jit import Floats, Ints, kernel
 from wych.kernels.pinned import Pinned
 from wych.monitors.base import copy_into
+from wych.monitors.drift import differences as d
 from wych.monitors.drift import windows as w
+from wych.monitors.drift.alarms import Alarm, WindowTest, levels_for
 from wych.monitors.drift.bins import CATEGORY, MISSING, NUMBER, RETIRED, Bins, bin_of, make_bins, refit
 from wych.monitors.drift.evidence import shift_score
 from wych.monitors.drift.sample import N_RINGS, Rows, Sample, blank_sample, keep, sampled_rows
@@ -22,9 +24,7 @@ _FIRST_FIT = 128  # rows
 _LONGEST_REVIEW = 8192  # rows between two
 _SAMPLE_SIZE, _SAMPLE_CELLS = 256, 1 << 16  # rows in each ring, and the most cells
 _LARGEST = 1e30  # so that sums stay finite in single precision
-_NEARLY = 0.8
-_RESTLESS = 5.5  # a record, in standard errors, that independent rows do not reach
-_STARK = 2.0
+_BEYOND_DOUBT = 8  # thresholds, for a column that may be in the first turn of a cycle
 _FIRST_TURN = 4096  # rows
 _PARDONS = 3  # changes of a column that do not become its habit
 
@@ -37,16 +37,8 @@ class _State(NamedTuple):
     windows: w.Windows
     sample: Sample
     running: Floats  # (n_watched, 4) the newest value, and the block's sum and extremes
-    n_changes: Floats  # (n_watched,) lately
     trending: Ints  # (n_watched,) the direction of a trend that has been told, or 0
     counters: Ints
-
-
-class Alarm(NamedTuple):
-    line: int  # of the bins
-    excess: float
-    start: int  # the count of rows or labels before its window
-    window: int
 
 
 @kernel()
@@ -54,10 +46,10 @@ def _close_block(pinned: Any) -> None:
     state = pinned.state
     for line, block in enumerate(state.windows.block):
         running, n_present = state.running[line], BLOCK - block[MISSING]
-        block[w.N_PRESENT] = n_present
+        block[d.N_PRESENT] = n_present
         if state.bins.kinds[line] == NUMBER and n_present:
-            block[w.N_BLOCKS], block[w.MEANS] = 1, running[_SUM] / n_present
-            block[w.RANGES] = running[_HIGHEST] - running[_LOWEST]
+            block[d.N_BLOCKS], block[d.MEANS] = 1, running[_SUM] / n_present
+            block[d.RANGES] = running[_HIGHEST] - running[_LOWEST]
             for at in range(1, MISSING):
                 block[at] += block[at - 1]
         running[_SUM], running[_LOWEST], running[_HIGHEST] = 0, _LARGEST, -_LARGEST
@@ -73,7 +65,7 @@ def push_row(pinned: Any, values: Floats, row: int) -> bool:
         value = values[bins.features[line]]
         block[line, bin_of(bins, line, values, row)] += 1
         if value == value:
-            block[line, w.N_REPEATS] += value == running[line, _LAST]
+            block[line, d.N_REPEATS] += value == running[line, _LAST]
             running[line, _LAST], value = value, min(max(value, -_LARGEST), _LARGEST)
             running[line, _SUM] += value
             running[line, _LOWEST] = min(running[line, _LOWEST], value)
@@ -87,69 +79,22 @@ def push_row(pinned: Any, values: Floats, row: int) -> bool:
     )
 
 
-def levels_for(n_blocks: int) -> int:
-    """Give the levels that last until the next review, which comes before the blocks have doubled."""
-    return min(n_blocks.bit_length() + 1, w.MAX_LEVELS)
-
-
-def alarms_of(windows: w.Windows, block: int) -> list[Alarm]:
-    """List the alarms, clearest first."""
-    excess, level, start = windows.alarms
-    lines = sorted(np.flatnonzero(excess > 1).tolist(), key=lambda line: -excess[line])
-    return [
-        Alarm(at, excess.item(at), start.item(at) * block, w.WINDOW * block << level.item(at)) for at in lines
-    ]
-
-
-def is_restless(windows: w.Windows, lines: list[int] | slice) -> Bools:
-    """Tell which lines are known to vary more than independent rows do."""
-    scores = windows.habit.records[:, lines, : w.LEAP].max(axis=2)
-    return (scores[0] > _RESTLESS) | ((scores > _RESTLESS).sum(axis=0) > 1)
-
-
-def dismiss(windows: w.Windows, lines: list[int]) -> None:
-    """End alarms that were no news. What they saw becomes habit."""
-    records, waiting = windows.habit.records, windows.habit.waiting
-    records[:, lines] = np.maximum(records[:, lines], waiting[:, lines].max(axis=-1))
-    windows.alarms.excess[lines], windows.alarms.start[lines] = 0, -1
-
-
-def settle(windows: w.Windows, n_changes: Floats, lines: list[int], n_blocks: int) -> None:
-    """End alarms that were told, and compare later rows only with each other.
-
-    The change becomes habit if its column often changes, or is restless and the change was not stark.
-    """
-    n_changes[lines] += 1
-    learn = (n_changes[lines] > _PARDONS) | (
-        is_restless(windows, lines) & (windows.alarms.excess[lines] < _STARK)
-    )
-    unlearned = np.array(lines, np.int64)[~learn]
-    windows.alarm_from[lines] = windows.learn_from[unlearned] = n_blocks
-    windows.habit.waiting[:, unlearned] = -1
-    dismiss(windows, lines)
-
-
-def turn_page(windows: w.Windows, n_changes: Floats, n_blocks: int) -> None:
-    """Keep a change that has been told out of the steady lines' longer windows, which would tell it again."""
-    steady = ~is_restless(windows, slice(None)) & (n_changes <= _PARDONS)
-    windows.learn_from[steady], windows.habit.waiting[:, steady] = n_blocks, -1
-
-
 def _blank(bins: Bins, n_levels: int, sample_shape: tuple[int, ...]) -> _State:
     n_watched = len(bins.kinds)
     return _State(
         bins,
-        w.blank_windows(n_levels, n_watched, w.COLUMN_WIDTH),
+        w.blank_windows(n_levels, n_watched, d.COLUMN_WIDTH),
         blank_sample(*sample_shape),
         running=np.tile([np.nan, 0, _LARGEST, -_LARGEST], (n_watched, 1)),
-        n_changes=np.zeros(n_watched),
         trending=np.zeros(n_watched, np.int64),
         counters=np.array([0, _FIRST_FIT]),
     )
 
 
-class ColumnTest:
+class ColumnTest(WindowTest):
     """Call `push_row` on `pinned` for each row, and `review` when it says so."""
+
+    block = BLOCK
 
     def __init__(self) -> None:
         self.pinned = Pinned(_blank(make_bins(()), 1, (1, _FIRST_FIT, 0)))
@@ -183,32 +128,12 @@ class ColumnTest:
     def rows(self) -> Rows:
         return sampled_rows(self.state.sample)
 
-    def alarms(self) -> list[Alarm]:
-        return alarms_of(self.state.windows, BLOCK)
-
-    def near_misses(self) -> list[int]:
-        """List the lines that nearly raised an alarm since the last call, clearest first."""
-        excess = self.state.windows.alarms.excess
-        lines = sorted(
-            np.flatnonzero((excess > _NEARLY) & (excess <= 1)).tolist(), key=lambda at: -excess[at]
-        )
-        excess[excess <= 1] = 0
-        return lines
-
-    def settle(self, lines: list[int]) -> None:
-        """End all alarms. Those of `lines` were told, and the others were no news."""
-        settle(self.state.windows, self.state.n_changes, lines, self.count // BLOCK + 1)
-        dismiss(self.state.windows, [alarm.line for alarm in self.alarms()])
-
-    def turn_page(self) -> None:
-        turn_page(self.state.windows, self.state.n_changes, self.count // BLOCK + 1)
-
     def is_categorical(self, line: int) -> bool:
         return bool(self.state.bins.kinds[line] >= CATEGORY)
 
     def is_premature(self, alarm: Alarm, rows: Rows) -> bool:
         """Tell whether an alarm may only be the first turn of a cycle, as its column was moving before."""
-        if self.count >= _FIRST_TURN or alarm.excess > 4 * _STARK:
+        if self.count >= _FIRST_TURN or alarm.excess > _BEYOND_DOUBT:
             return False
         is_earlier = (self.state.windows.learn_from[alarm.line] * BLOCK <= rows.counts) & (
             rows.counts < alarm.start
@@ -218,12 +143,12 @@ class ColumnTest:
         was_moving = any(
             shift_score(*pair, categorical=self.is_categorical(alarm.line)) > 4 for pair in pairs
         )
-        return was_moving or is_restless(self.state.windows, [alarm.line]).item()
+        return was_moving or self.restless()[alarm.line]
 
     @property
     def may_cycle(self) -> bool:
         """Whether any column is restless, and may not have gone through its first turn."""
-        return self.count < _FIRST_TURN and bool(is_restless(self.state.windows, slice(None)).any())
+        return self.count < _FIRST_TURN and bool(self.restless().any())
 
     @property
     def is_due(self) -> bool:
@@ -240,7 +165,7 @@ class ColumnTest:
             self.resize(sample_size=size)
         state, gap = self.state, min(1 << self.count.bit_length() - 1, _LONGEST_REVIEW)
         state.counters[_REVIEW_AT] = (self.count // gap + 1) * gap
-        state.n_changes[:] *= 1 - gap / (1 << 20)
+        self.fade(gap)
         lines = refit(state.bins, self.rows().values)
         state.windows.learn_from[lines] = self.count // BLOCK
         return lines
@@ -249,9 +174,7 @@ class ColumnTest:
         """Find the trends that have not been told. One that keeps turning is a cycle."""
         state = self.state
         directions, spans = find_trends(state.windows.cells, self.count // BLOCK, state.trending)
-        lines = np.flatnonzero(
-            (directions != 0) & (directions != state.trending) & (state.n_changes <= _PARDONS)
-        )
+        lines = np.flatnonzero((directions != 0) & (directions != state.trending) & self.is_pardoned())
         state.trending[:] = directions
         return [
             Alarm(at, 1.0, self.count - spans.item(at) * BLOCK, spans.item(at) * BLOCK)

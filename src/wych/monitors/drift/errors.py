@@ -8,9 +8,9 @@ from wych.core.layout import Feature
 from wych.core.state import Tree
 from wych.events.summaries import standard_score
 from wych.kernels.jit import Floats, kernel
-from wych.monitors.drift import windows as w
 from wych.monitors.drift.bins import make_bins
 from wych.monitors.drift.columns import ColumnTest, push_row
+from wych.monitors.drift.differences import SHAPE
 from wych.monitors.drift.evidence import find_onset, group_codes
 from wych.monitors.drift.series import Pace, SeriesTest
 from wych.monitors.drift.shifts import push
@@ -68,7 +68,7 @@ class ErrorTest:
         return self.series.alarmed or bool(self.habit.alarms())
 
     def _series_onset(self) -> int | None:
-        records = self.habit.state.windows.habit.records[:, 0, w.SHAPE]
+        records = self.habit.state.windows.habit.records[:, 0, SHAPE]
         is_restless = records[:2].max() > _RESTLESS and np.count_nonzero(records > _RESTLESS) > 1
         shift = None if is_restless else self.series.shift()
         return shift.onset if shift and shift.rose else None
@@ -87,7 +87,7 @@ class ErrorTest:
             )
         rose = onset is not None and self._matters(onset, spread)
         if rose and self.series.alarmed:  # Steady losses may rise any number of times, and each is news.
-            self.habit.state.n_changes[0] = 0
+            self.habit.state.windows.habit.n_changes[0] = 0
         self.habit.settle([0] if rose else [])
         return Rise(onset, is_alarm) if rose and onset is not None else None
 

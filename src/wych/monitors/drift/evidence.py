@@ -103,7 +103,7 @@ def follows_calendar(values: Floats, seconds: Floats, *, categorical: bool) -> b
 
 def is_mixed(values: Floats, is_after: Bools, *, categorical: bool) -> bool:
     """Tell whether a column has much the same values on both sides. If not, they only stand for periods."""
-    return shift_size(values[~is_after], values[is_after], categorical=categorical) < 0.25
+    return shift_size(values[~is_after], values[is_after], categorical=categorical) < 0.12
 
 
 def dependence(values: Floats, labels: Floats, is_after: Bools, feature: Feature) -> float:
@@ -126,8 +126,8 @@ def dependence(values: Floats, labels: Floats, is_after: Bools, feature: Feature
 
 def find_segment(
     values: Floats, labels: Floats, is_after: Bools, feature: Feature
-) -> tuple[Summary, Bools] | None:
-    """Find the one category or range whose labels changed unlike the rest, and mark its rows."""
+) -> tuple[float, Summary, Bools] | None:
+    """Find the one category or range whose labels changed unlike the rest. Give its score and rows too."""
     if feature.categorical:
         seen, counts = np.unique(values[values == values], return_counts=True)
         options = [
@@ -147,4 +147,4 @@ def find_segment(
     if best is None:
         return None
     (inside, score), (outside, _) = change(best[1]), change(~best[1])
-    return best if abs(score) > 3 and outside / inside < 0.3 else None
+    return (abs(score), *best) if abs(score) > 3 and outside / inside < 0.3 else None

@@ -7,7 +7,8 @@ import numpy as np
 
 from wych.core.layout import Layout
 from wych.monitors.drift import evidence
-from wych.monitors.drift.columns import Alarm, ColumnTest
+from wych.monitors.drift.alarms import Alarm
+from wych.monitors.drift.columns import ColumnTest
 from wych.monitors.drift.incident import Sighting
 from wych.monitors.drift.records import FEATURES, SCORE, TARGET
 from wych.monitors.drift.sample import Rows
@@ -34,7 +35,8 @@ def _lasts(rows: Rows, layout: Layout, feature: int, alarm: Alarm) -> bool:
     """Tell a change from a burst of a few rows."""
     edges = np.searchsorted(rows.counts, alarm.start + alarm.window * np.array([-3, 0, 1]))
     samples = np.split(rows.values[:, feature], edges)[1:]  # before the window, in it, and since
-    if not layout[feature].is_scalar or min(map(len, samples)) < 8:
+    had_probation = rows.counts[-1] > alarm.start + alarm.window + 2 * _ABRUPT
+    if had_probation or not layout[feature].is_scalar or min(map(len, samples)) < 8:
         return True
     categorical = layout[feature].categorical
     away, onward = evidence.share_gaps(samples, categorical=categorical)
@@ -71,7 +73,7 @@ def sift_columns(
             Sighting(evidence.find_onset(rows, codes, moved[0].start, moved[0].window), row)
         )
         finding.is_abrupt |= any(alarm.window <= _ABRUPT for alarm in moved)
-        lesser = [alarm.line for alarm in alarms[_MOST_SIFTED:]] + inputs.near_misses()
+        lesser = [alarm.line for alarm in alarms[_MOST_SIFTED:]] + inputs.suspects()
         lines += [line for line in lesser if not _is_calendar(rows, layout, features[line])]
     inputs.settle(lines := list(dict.fromkeys(lines)))
     finding.features = [features[line] for line in lines]
@@ -108,4 +110,5 @@ def sift_labels(
         finding.is_abrupt |= any(alarm.window <= _ABRUPT for alarm in alarms)
     targets.settle([alarm.line for alarm in overall])
     segments.settle([alarm.line for alarm in partial])
-    finding.target_moved, finding.segments = bool(overall), [features[alarm.line] for alarm in partial]
+    lines = [alarm.line for alarm in partial] + segments.suspects()
+    finding.target_moved, finding.segments = bool(overall), [features[line] for line in lines]

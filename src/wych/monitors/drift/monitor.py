@@ -11,8 +11,9 @@ from wych.kernels.jit import Floats, Ints
 from wych.kernels.pinned import Pinned
 from wych.monitors.base import Monitor
 from wych.monitors.drift import evidence, records
+from wych.monitors.drift.alarms import Alarm
 from wych.monitors.drift.bins import CATEGORY, count_rows, make_bins
-from wych.monitors.drift.columns import Alarm, ColumnTest
+from wych.monitors.drift.columns import ColumnTest
 from wych.monitors.drift.errors import ErrorTest
 from wych.monitors.drift.findings import Finding, sift_columns, sift_labels
 from wych.monitors.drift.incident import Incident, Sighting
@@ -22,6 +23,7 @@ from wych.monitors.drift.story import tell, widened
 
 _GATHER, _LONGEST_GATHER = 64, 4096  # rows of further evidence between an alarm and its event
 _FIRST_ROW = 128
+_LARGE_SAMPLE = 1024  # labels, to find a segment among restless ones
 _CHECK = 256  # rows between looks at whether an incident is over
 _PATIENCE = 3000  # quiet rows after which a higher error counts as the new normal
 _TARGET_LAYOUT = (Feature("target", "target"),)
@@ -95,7 +97,8 @@ class DriftMonitor(Monitor):
         gather = min(max(delay // 2, _GATHER), _LONGEST_GATHER)
         trends = self._review(gather)
         if counters[JUDGE_AT] == NEVER:
-            self._inputs.near_misses()  # Only those that follow the first alarm count.
+            self._inputs.suspects()  # Only the near misses that follow the first alarm count.
+            self._segments.suspects()
         if self._error.review() | bool(self._targets.alarms() or self._segments.alarms()):
             counters[JUDGE_AT] = min(counters[JUDGE_AT], row + gather)
         if self._inputs.alarms():
@@ -116,14 +119,18 @@ class DriftMonitor(Monitor):
     def _review(self, gather: int) -> list[Alarm]:
         """Do the upkeep that is due, and give the trends that it found in the columns."""
         if self._targets.is_due:
-            if len(self._targets.review(gather)):
+            is_restless = bool(self._targets.restless().any())
+            if len(self._targets.review(max(gather, _LARGE_SAMPLE * is_restless))):
                 (counts,) = count_rows(self._targets.state.bins, self._targets.rows().values)
                 self._workspace.state.ranks[:] = (counts.cumsum() - counts / 2) / counts.sum()
                 self._segments.forget(slice(None))
             self._segments.resize(len(self._inputs.state.running))
+            self._segments.be_patient(with_all=is_restless)
         if not self._inputs.is_due:
             return []
         self._segments.forget(self._inputs.review())
+        restless = self._inputs.restless()
+        self._inputs.be_patient(with_all=bool(restless.sum() > max(2, len(restless) / 3)))
         return self._inputs.new_trends()
 
     def _turns_back(self, last: Incident, finding: Finding, onset: int) -> bool:
@@ -148,7 +155,9 @@ class DriftMonitor(Monitor):
         onset = min(finding.sightings).onset
         if not any(map(last.covers, finding.sightings)) or self._turns_back(last, finding, onset):
             return False
-        if not (last.is_abrupt and finding.is_abrupt) or onset < last.sighting.row:
+        # In a restless stream, slow alarms lie close together by chance.
+        stands_alone = (last.is_abrupt and finding.is_abrupt) or self._inputs.is_patient
+        if not stands_alone or onset < last.sighting.row:
             return True
         return (
             finding.features[0] in last.features

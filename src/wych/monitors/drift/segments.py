@@ -9,8 +9,9 @@ from wych.kernels.jit import Floats, Ints, kernel
 from wych.kernels.pinned import Pinned
 from wych.monitors.base import copy_into
 from wych.monitors.drift import windows as w
+from wych.monitors.drift.alarms import WindowTest, levels_for
 from wych.monitors.drift.bins import MISSING, N_BINS, NUMBER, bin_of
-from wych.monitors.drift.columns import Alarm, alarms_of, dismiss, levels_for, settle, turn_page
+from wych.monitors.drift.differences import SEGMENT_WIDTH
 
 _BLOCK = 64  # labels
 _MOST_COLUMNS = 256
@@ -18,7 +19,6 @@ _MOST_COLUMNS = 256
 
 class _State(NamedTuple):
     windows: w.Windows
-    n_changes: Floats  # (n_watched,)
     n_labels: Ints  # (1,)
 
 
@@ -46,23 +46,29 @@ def push_label(pinned: Any, inputs: Any, values: Floats, row: int, label: float)
 
 def _blank(n_levels: int, n_watched: int) -> _State:
     n_watched = min(n_watched, _MOST_COLUMNS)
-    windows = w.blank_windows(n_levels, n_watched, w.SEGMENT_WIDTH)
-    return _State(windows, np.zeros(n_watched), np.zeros(1, np.int64))
+    windows = w.blank_windows(n_levels, n_watched, SEGMENT_WIDTH)
+    return _State(windows, np.zeros(1, np.int64))
 
 
-class SegmentTest:
+class SegmentTest(WindowTest):
     """Call `push_label` on `pinned` for each label, and `resize` before the labels have doubled."""
+
+    block = _BLOCK
 
     def __init__(self) -> None:
         self.pinned = Pinned(_blank(levels_for(0), 0))
 
     @property
+    def count(self) -> int:
+        return self.pinned.state.n_labels.item()
+
+    @property
     def _n_blocks(self) -> int:
-        return self.pinned.state.n_labels.item() // _BLOCK
+        return self.count // _BLOCK
 
     def resize(self, n_watched: int) -> None:
         old, n_levels = self.pinned.state, levels_for(self._n_blocks)
-        if (n_levels, min(n_watched, _MOST_COLUMNS)) != (len(old.windows.cells), len(old.n_changes)):
+        if (n_levels, min(n_watched, _MOST_COLUMNS)) != (len(old.windows.cells), len(old.windows.block)):
             state = _blank(n_levels, n_watched)
             state.windows.learn_from[:] = self._n_blocks + 1
             copy_into(state, old)
@@ -72,18 +78,6 @@ class SegmentTest:
         """Compare no later label with the earlier ones, as the bins have moved."""
         first = self.pinned.state.windows.learn_from
         first[lines if isinstance(lines, slice) else lines[lines < len(first)]] = self._n_blocks + 1
-
-    def alarms(self) -> list[Alarm]:
-        return alarms_of(self.pinned.state.windows, _BLOCK)
-
-    def settle(self, lines: list[int]) -> None:
-        """End all alarms. Those of `lines` were told, and the others were no news."""
-        state = self.pinned.state
-        settle(state.windows, state.n_changes, lines, self._n_blocks + 1)
-        dismiss(state.windows, [alarm.line for alarm in self.alarms()])
-
-    def turn_page(self) -> None:
-        turn_page(self.pinned.state.windows, self.pinned.state.n_changes, self._n_blocks + 1)
 
     def snapshot(self) -> Tree:
         return as_tree(self.pinned.state)

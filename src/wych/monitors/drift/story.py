@@ -44,14 +44,19 @@ def _segment(
         if evidence.is_mixed(values[at], is_after, categorical=layout[at].categorical)
     ]
     strengths = {at: evidence.dependence(values[at], scores, is_after, layout[at]) for at in scalars}
-    candidates = [at for at in incident.segments if at in strengths]
-    if strengths and strengths[best := max(strengths, key=strengths.__getitem__)] > _DEPENDS:
-        candidates.append(best)
-    for at in candidates[:3]:
-        if found := evidence.find_segment(values[at], scores, is_after, layout[at]):
-            condition, members = found
-            target = _summarise_target(rows[members & ~is_after], rows[members & is_after], classes)
-            return {"column": layout[at].column, **condition, "target": target}
+    likeliest = [at for at in sorted(strengths, key=lambda at: -strengths[at])[:3] if strengths[at] > 2]
+    candidates = [at for at in incident.segments if at in strengths][:4]
+    candidates += [at for at in likeliest if candidates or strengths[at] > _DEPENDS]
+    found = {
+        at: part
+        for at in candidates
+        if (part := evidence.find_segment(values[at], scores, is_after, layout[at]))
+    }
+    if found:
+        at = max(found, key=lambda at: found[at][0])
+        _, condition, members = found[at]
+        target = _summarise_target(rows[members & ~is_after], rows[members & is_after], classes)
+        return {"column": layout[at].column, **condition, "target": target}
     # Amounts that all grow do so unevenly between a column's values, so that alone says little.
     is_telling = candidates and (classes or not incident.target_moved)
     return {"column": layout[max(candidates, key=strengths.__getitem__)].column} if is_telling else None

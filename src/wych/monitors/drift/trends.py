@@ -3,7 +3,8 @@
 import numpy as np
 
 from wych.kernels.jit import Floats, Ints, Singles
-from wych.monitors.drift.windows import MEANS, N_BLOCKS, RANGES, RING
+from wych.monitors.drift.differences import MEANS, N_BLOCKS, RANGES
+from wych.monitors.drift.windows import RING
 
 _LOWEST_LEVEL = 5  # whose cells span too long for the first turn of a daily cycle
 _FINE_LEVEL = 2

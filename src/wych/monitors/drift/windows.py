@@ -4,36 +4,33 @@ Histograms of blocks of rows are summed into cells of 1, 2, 4, ... blocks. At ea
 the two newest cells are compared with up to six before them. A difference raises an alarm if chance
 cannot explain it, and if it far exceeds the record for that column and level. The records are the
 stream's habit: they learn its cycles, its bursts, and rows that arrive in groups.
+In a restless stream an alarm is first on probation: a later window must still differ as much.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from wych.kernels.jit import Bools, Floats, Ints, Scalar, Singles, kernel
-from wych.monitors.drift.bins import MISSING, N_BINS, NUMBER
+from wych.kernels.jit import Bools, Floats, Ints, Singles, kernel
+from wych.kernels.simd import copy
+from wych.monitors.drift import differences as d
+from wych.monitors.drift.bins import NUMBER
+from wych.monitors.drift.differences import LEAP, N_ASPECTS, RANGE, SHAPE
 
 RING = 8  # cells of each level
 WINDOW = 2  # cells
 MAX_LEVELS = 9
 
-# A cell of a column holds a histogram, cumulative for numbers, and then these sums.
-N_PRESENT, N_REPEATS, N_BLOCKS, MEANS, RANGES = range(N_BINS, COLUMN_WIDTH := N_BINS + 5)
-# A cell of segments holds a histogram, and then the sum of the labels in each bin.
-SEGMENT_WIDTH = 2 * N_BINS
-
-# What is compared: the histogram, the missing share, and how often a category repeats. A number that
-# wanders beyond its bins is also judged in its own unit: by its step, and by how far it leaves its range.
-SHAPE, GAPS, RUNS, LEAP, RANGE = range(N_ASPECTS := 5)
-
 _LAG = 3  # tests for which a difference waits to become a record, so that a change cannot excuse itself
 _FEWEST_TESTS = 10
-_FEWEST_VALUES = 8  # in a block, for its range to mean something
 _RARITY = 15.5  # the log of the tests that pass between false alarms, for independent rows
-_LEAST_SHIFT, _LEAST_CONTRAST = 0.08, 0.2  # in Cohen's h
 _BEYOND = 1.5  # records
 _CHANCE = 4.3  # a record, in standard errors, that independent rows reach
 _YOUTH = 256  # blocks, for which a restless column's records say little of what is to come
+_LENIENCE = 0.8  # of the threshold from habit, for a segment's alarm that probation will check
+_PROBATION = 32  # blocks, at the least
+_STILL = 0.6  # of an alarm's difference, that must remain after its probation
+_BEYOND_DOUBT = 3.0  # thresholds, which end a probation at once
 _MEMORY = 1 << 15  # blocks in which a record fades by a factor of e
 
 
@@ -41,15 +38,20 @@ class Habit(NamedTuple):
     records: Singles  # (levels, n_watched, aspects)
     waiting: Singles  # (levels, n_watched, aspects, lag) the newest differences; -1 where none
     n_tests: Singles  # (levels, n_watched, aspects) behind each record
+    n_changes: Floats  # (n_watched,) that were told lately
     extremes: Singles  # (levels, n_watched, 2) the lowest and the highest mean of the rows before a window
 
 
 class Alarms(NamedTuple):
-    """Each is (n_watched,), and covers the time since the last restart."""
+    """Each has a line for each watched feature, and covers the time since its last alarm ended."""
 
     excess: Floats  # the largest ratio of a difference to its threshold; above 1 is an alarm
     level: Ints  # of the first alarm
     start: Ints  # the first block of its window, or -1
+    due: Ints  # the block at which its probation ends, or 0
+    aspect: Ints
+    size: Floats  # of its difference
+    before: Singles  # (n_watched, width) the rows that it differed from
 
 
 class Windows(NamedTuple):
@@ -58,6 +60,8 @@ class Windows(NamedTuple):
     cells: Singles  # (levels, RING, n_watched, width)
     block: Singles  # (n_watched, width) being filled
     sums: Singles  # (2, width) scratch: the window, and the rows before it
+    sizes: Floats  # (aspects,) scratch
+    is_patient: Bools  # (n_watched,) whether its alarms begin on probation
     learn_from: Ints  # (n_watched,) the first block that is compared at all
     alarm_from: Ints  # (n_watched,) the first that an alarm may rest on
     rises_only: Bools  # (1,)
@@ -70,63 +74,27 @@ def blank_windows(n_levels: int, n_watched: int, width: int) -> Windows:
             np.zeros(by_aspect, np.float32),
             np.full((*by_aspect, _LAG), -1, np.float32),
             np.zeros(by_aspect, np.float32),
+            np.zeros(n_watched),
             np.tile(np.array([np.inf, -np.inf], np.float32), (n_levels, n_watched, 1)),
         ),
-        Alarms(np.zeros(n_watched), *np.full((2, n_watched), -1)),
+        Alarms(
+            excess=np.zeros(n_watched),
+            level=np.zeros(n_watched, np.int64),
+            start=np.full(n_watched, -1),
+            due=np.zeros(n_watched, np.int64),
+            aspect=np.zeros(n_watched, np.int64),
+            size=np.zeros(n_watched),
+            before=np.zeros((n_watched, width), np.float32),
+        ),
         cells=np.zeros((n_levels, RING, n_watched, width), np.float32),
         block=np.zeros((n_watched, width), np.float32),
         sums=np.zeros((2, width), np.float32),
+        sizes=np.zeros(N_ASPECTS),
+        is_patient=np.zeros(n_watched, np.bool_),
         learn_from=np.zeros(n_watched, np.int64),
         alarm_from=np.zeros(n_watched, np.int64),
         rises_only=np.zeros(1, np.bool_),
     )
-
-
-@kernel(reorder=True)
-def _rise(count: Scalar, total: Scalar, old_count: Scalar, old_total: Scalar) -> Scalar:
-    """Give the rise of a share on a scale where its variance is 1 / total: Cohen's h, for small rises."""
-    prior, two = np.float32(0.375), np.float32(2)  # Anscombe's
-    up = np.sqrt((count + prior) * (abs(old_total - old_count) + prior))
-    down = np.sqrt((old_count + prior) * (abs(total - count) + prior))
-    return two * (up - down) / np.sqrt((total + two * prior) * (old_total + two * prior))
-
-
-@kernel()
-def _score(rise: Scalar, total: float, old_total: float) -> float:
-    """Give a rise in standard errors, or minus that if it is too small to matter."""
-    score = abs(rise) * np.sqrt(total * old_total / max(total + old_total, 1))
-    return score if abs(rise) > _LEAST_SHIFT else -score
-
-
-@kernel(reorder=True)
-def _shape(new: Singles, old: Singles, rises_only: bool) -> float:
-    highest = lowest = np.float32(0)
-    for at in range(N_BINS):
-        new[at] = _rise(new[at], new[N_PRESENT], old[at], old[N_PRESENT])
-    for at in range(MISSING):
-        highest, lowest = max(highest, new[at]), min(lowest, new[at])
-    # When values rise, the shares below each edge fall.
-    return _score(lowest if rises_only else max(highest, -lowest), new[N_PRESENT], old[N_PRESENT])
-
-
-@kernel(reorder=True)
-def _contrast(new: Singles, old: Singles) -> tuple[float, float]:
-    """Compare how the labels changed in each bin with how they did in the other rows.
-
-    Gives the largest gap in standard errors, and the largest that is sure, in tenths of Cohen's h.
-    The first favours large bins, which in a restless stream hide a stark change in a small one.
-    """
-    n_new, n_old, one = new[MISSING], old[MISSING], np.float32(1)
-    sum_new, sum_old, score, size = new[-1], old[-1], np.float32(0), np.float32(0)
-    for at in range(N_BINS):
-        a, b, labels_a, labels_b = new[at], old[at], new[N_BINS + at], old[N_BINS + at]
-        others = _rise(sum_new - labels_a, n_new - a, sum_old - labels_b, n_old - b)
-        gap = abs(_rise(labels_a, a, labels_b, b) - others)
-        error = np.sqrt(one / a + one / b + one / (n_new - a) + one / (n_old - b))
-        new[at], old[at] = gap / error * (gap > np.float32(_LEAST_CONTRAST)), gap - np.float32(4.5) * error
-    for at in range(MISSING):
-        score, size = max(score, new[at]), max(size, old[at])
-    return float(score), 10 * float(size)
 
 
 @kernel()
@@ -143,14 +111,26 @@ def threshold(habit: Any, level: int, line: int, aspect: int) -> float:
     return record * (_BEYOND + 2 * doubt * youth)
 
 
+@kernel()
+def _is_free(alarms: Alarms, level: int, line: int) -> bool:
+    """Tell whether a line has no alarm, or only a longer window's on probation, which gives way."""
+    return alarms.start[line] < 0 or (alarms.due[line] > 0 and level < alarms.level[line])
+
+
 @kernel(inline=False)
 def _judge(pinned: Any, level: int, line: int, aspect: int, size: float, least: float) -> bool:
     """Raise an alarm if `size` exceeds `least` and the habit, and queue it to become habit itself."""
     habit, alarms = pinned.state.windows.habit, pinned.state.windows.alarms
     at, is_alarm = (level, line, aspect), False
+    is_segment = alarms.before.shape[1] == d.SEGMENT_WIDTH
+    if np.isnan(size):
+        return False
     if size > 0.8 * least and size > habit.records[at] and habit.n_tests[0, line, aspect] >= _FEWEST_TESTS:
-        excess = size / max(least, threshold(habit, level, line, aspect))
+        lenience = _LENIENCE if is_segment and pinned.state.windows.is_patient[line] else 1.0
+        excess = size / max(least, lenience * threshold(habit, level, line, aspect))
         alarms.excess[line], is_alarm = max(alarms.excess[line], excess), excess > 1
+        if is_alarm and _is_free(alarms, level, line):
+            alarms.aspect[line] = min(aspect, LEAP) * (not is_segment)
     waiting = habit.waiting[at]
     if alarms.excess[line] <= 1:
         habit.records[at] = max(habit.records[at] * (1 - (1 << level) / _MEMORY), waiting[0])
@@ -166,33 +146,44 @@ def _judge(pinned: Any, level: int, line: int, aspect: int, size: float, least: 
 def _test_mean(pinned: Any, level: int, line: int, only_learn: bool) -> bool:
     windows = pinned.state.windows
     new, old, extremes = windows.sums[0], windows.sums[1], windows.habit.extremes[level, line]
-    mean, old_mean = new[MEANS] / new[N_BLOCKS], old[MEANS] / old[N_BLOCKS]
+    mean, old_mean = new[d.MEANS] / new[d.N_BLOCKS], old[d.MEANS] / old[d.N_BLOCKS]
     lowest, highest = extremes[0], extremes[1] = min(extremes[0], old_mean), max(extremes[1], old_mean)
-    # A few outliers widen a block's range more than they move its mean. Less is lost in rounding.
-    width = max(new[RANGES] / new[N_BLOCKS], old[RANGES] / old[N_BLOCKS], 1e-4 * abs(old_mean), 1e-30)
+    width, beyond = d.block_range(new, old), max(mean - highest, lowest - mean)
     least = np.inf if only_learn else 0.75 * width
-    leap, beyond = abs(mean - old_mean), max(mean - highest, lowest - mean)
-    is_alarm = _judge(pinned, level, line, LEAP, leap * (leap > width / 4), least)
+    is_alarm = _judge(pinned, level, line, LEAP, windows.sizes[LEAP], least)
     least = max(least, (highest - lowest) / 2)
     return is_alarm | _judge(pinned, level, line, RANGE, beyond * (beyond > width / 4), least)
 
 
 @kernel()
-def _test_column(pinned: Any, level: int, line: int, is_number: bool, least: float) -> bool:
+def _test(pinned: Any, level: int, line: int, least: float) -> bool:
+    """Judge each aspect that was measured. A score needs `least` standard errors."""
     windows = pinned.state.windows
-    new, old = windows.sums[0], windows.sums[1]
-    n_new, n_old = new[N_PRESENT], old[N_PRESENT]
-    all_new, all_old = n_new + new[MISSING], n_old + old[MISSING]
-    gaps = _score(_rise(new[MISSING], all_new, old[MISSING], all_old), all_new, all_old)
-    is_alarm = _judge(pinned, level, line, GAPS, gaps, least)
-    if min(n_new, n_old) == 0:
-        return is_alarm
-    if not is_number:
-        runs = _score(_rise(new[N_REPEATS], n_new, old[N_REPEATS], n_old), n_new, n_old)
-        is_alarm |= _judge(pinned, level, line, RUNS, runs, 1.5 * least)  # A repeat ties two rows together.
-    elif not windows.rises_only[0] and min(n_new / new[N_BLOCKS], n_old / old[N_BLOCKS]) >= _FEWEST_VALUES:
-        is_alarm |= _test_mean(pinned, level, line, least == np.inf)
-    return is_alarm | _judge(pinned, level, line, SHAPE, _shape(new, old, windows.rises_only[0]), least)
+    sizes, is_alarm = windows.sizes, False
+    if windows.sums.shape[1] == d.SEGMENT_WIDTH:
+        is_notable = sizes[SHAPE] > least and sizes[SHAPE] > 0.6 * threshold(
+            windows.habit, level, line, SHAPE
+        )
+        is_alarm = _judge(
+            pinned, level, line, d.STARKEST, sizes[d.STARKEST], 0.7 * least if is_notable else np.inf
+        )
+    else:
+        is_alarm = _judge(pinned, level, line, d.GAPS, sizes[d.GAPS], least)
+        is_alarm |= _judge(pinned, level, line, d.RUNS, sizes[d.RUNS], 1.5 * least)  # A repeat ties two rows.
+        if not np.isnan(sizes[LEAP]):
+            is_alarm |= _test_mean(pinned, level, line, least == np.inf)
+    return is_alarm | _judge(pinned, level, line, SHAPE, sizes[SHAPE], least)
+
+
+@kernel(inline=False)
+def dismiss(pinned: Any, line: int, n_levels: int) -> None:
+    """End an alarm. What the lowest `n_levels` saw becomes habit at once, unless it was wiped."""
+    habit, alarms = pinned.state.windows.habit, pinned.state.windows.alarms
+    for level in range(min(n_levels, len(habit.records))):
+        for aspect in range(N_ASPECTS):
+            for size in habit.waiting[level, line, aspect]:
+                habit.records[level, line, aspect] = max(habit.records[level, line, aspect], size)
+    alarms.excess[line], alarms.start[line], alarms.due[line] = 0, -1, 0
 
 
 @kernel(reorder=True)
@@ -204,11 +195,34 @@ def _sum_cells(cells: Singles, line: int, first: int, stop: int, out: Singles) -
             out[at] += cells[cell % RING, line, at]
 
 
+@kernel()
+def _check_level(level: int) -> int:
+    """Give the level that ends a probation: a short window is too noisy for that, and a long one too slow."""
+    return max(level - 1, 3)
+
+
+@kernel()
+def _end_probation(pinned: Any, line: int, is_number: bool, n_blocks: int) -> bool:
+    """Tell whether the newest window still differs from the rows before the alarm. If not, dismiss that."""
+    windows = pinned.state.windows
+    alarms, level = windows.alarms, min(_check_level(windows.alarms.level[line]), len(windows.cells) - 1)
+    _sum_cells(windows.cells[level], line, (n_blocks >> level) - WINDOW, n_blocks >> level, windows.sums[0])
+    copy(alarms.before[line], windows.sums[1])
+    d.measure(windows.sums[0], windows.sums[1], is_number, windows.rises_only[0], windows.sizes)
+    if windows.sizes[alarms.aspect[line]] >= _STILL * alarms.size[line]:
+        return True
+    # A column that is often missing may have no values in this window, and is given another.
+    if np.isnan(windows.sizes[alarms.aspect[line]]) and n_blocks < alarms.due[line] + 4 * _PROBATION:
+        return False
+    dismiss(pinned, line, alarms.level[line] + 1)  # Longer windows may yet show that it lasts.
+    return False
+
+
 @kernel(inline=False)
 def end_block(pinned: Any, kinds: Ints, n_blocks: int) -> bool:
     """File the block that makes `n_blocks`, test each level at which a cell ends, and tell of any alarm."""
     windows, is_alarm = pinned.state.windows, False
-    cells, n_watched = windows.cells, len(windows.block)
+    cells, alarms, n_watched = windows.cells, windows.alarms, len(windows.block)
     for level in range(len(cells)):
         if n_blocks & (1 << level) - 1:
             break
@@ -225,14 +239,23 @@ def end_block(pinned: Any, kinds: Ints, n_blocks: int) -> bool:
             _sum_cells(cells[level], line, n_cells - WINDOW, n_cells, windows.sums[0])
             _sum_cells(cells[level], line, first, n_cells - WINDOW, windows.sums[1])
             bar = least if first << level >= windows.alarm_from[line] else np.inf
-            if len(newest) == SEGMENT_WIDTH:
-                score, size = _contrast(windows.sums[0], windows.sums[1])
-                is_notable = score > bar and score > 0.75 * threshold(windows.habit, level, line, SHAPE)
-                passed = _judge(pinned, level, line, SHAPE, score, bar)
-                passed |= _judge(pinned, level, line, GAPS, size, 0.7 * bar if is_notable else np.inf)
-            else:
-                passed = _test_column(pinned, level, line, kinds[line] == NUMBER, bar)
-            if passed and windows.alarms.start[line] < 0:
-                windows.alarms.level[line], windows.alarms.start[line] = level, n_cells - WINDOW << level
-                is_alarm = True
+            d.measure(
+                windows.sums[0], windows.sums[1], kinds[line] == NUMBER, windows.rises_only[0], windows.sizes
+            )
+            if _test(pinned, level, line, bar) and _is_free(alarms, level, line):
+                alarms.level[line], alarms.start[line] = level, n_cells - WINDOW << level
+                alarms.size[line] = windows.sizes[alarms.aspect[line]]
+                alarms.due[line] = (
+                    n_blocks + max(WINDOW << _check_level(level), _PROBATION)
+                ) * windows.is_patient[line]
+                _sum_cells(cells[level], line, first, n_cells - WINDOW, alarms.before[line])
+                is_alarm |= not windows.is_patient[line]
+    for line in range(n_watched):
+        if alarms.due[line] and (
+            alarms.excess[line] > _BEYOND_DOUBT
+            or (
+                n_blocks >= alarms.due[line] and _end_probation(pinned, line, kinds[line] == NUMBER, n_blocks)
+            )
+        ):
+            alarms.due[line], is_alarm = 0, True
     return is_alarm

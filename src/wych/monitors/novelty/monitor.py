@@ -122,7 +122,7 @@ class NoveltyMonitor(Monitor):
 
     def _attend(self, buffer: StreamBuffer, record: int) -> list[Event]:
         clock, events = self._state.clock, []
-        if clock[s.NEEDS] & s.GATHER and self._state.space.limit[self._one_way()].any():
+        if clock[s.NEEDS] & (s.GATHER | s.ROOM) and self._state.space.limit[self._one_way()].any():
             self._state.waiting.prior[:] = 0  # They were suspects for no better reason.
             clock[s.NEEDS] |= s.REFIT
         elif clock[s.NEEDS] & s.GATHER:
