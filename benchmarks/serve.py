@@ -6,6 +6,7 @@ by options for the service.
 """
 
 import json
+import os
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -56,17 +57,21 @@ def speeds():
 
 
 @contextmanager
-def probed(port):
-    """Ask for /health every 10 ms meanwhile, and give the list of the replies' durations."""
+def probed(server):
+    """Ask for /health every 10 ms meanwhile. Give each reply's seconds, and the event loop's CPU seconds."""
     durations, done = [], Event()
 
+    def clocks():
+        ticks = Path(f"/proc/{server.pid}/task/{server.pid}/stat").read_text().split()[13:15]
+        return np.array([time.perf_counter(), sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")])
+
     def probe():
-        with closing(HTTPConnection("127.0.0.1", port)) as connection:
+        with closing(HTTPConnection("127.0.0.1", server.port)) as connection:
             while not done.wait(0.01):
-                began = time.perf_counter()
+                began = clocks()
                 connection.request("GET", "/health")
                 connection.getresponse().read()
-                durations.append(time.perf_counter() - began)
+                durations.append(clocks() - began)
 
     with ThreadPoolExecutor() as pool:
         probing = pool.submit(probe)
@@ -75,6 +80,10 @@ def probed(port):
         finally:
             done.set()
             probing.result()
+
+
+def longest(durations):
+    return "{:,.0f} ms (CPU: {:,.0f} ms)".format(*np.max(durations, axis=0) * 1e3)
 
 
 def peak_megabytes(process):
@@ -90,11 +99,11 @@ def pauses(n_rows=1_000_000, *options):
     with (
         TemporaryDirectory() as folder,
         serving(folder, *options) as server,
-        probed(server.port) as durations,
+        probed(server) as durations,
     ):
         send(server.port, batches)
         assert summary(server.port)["rows"] == len(rows)
-    yield f"longest pause while it learns {len(rows):,} rows", f"{max(durations) * 1e3:,.0f} ms", "≤ 250 ms"
+    yield f"longest pause while it learns {len(rows):,} rows", longest(durations), "≤ 250 ms"
 
 
 def waiting(n_rows=5_000_000, *options):
@@ -128,12 +137,12 @@ def waiting(n_rows=5_000_000, *options):
             began = time.perf_counter()
             with serving(folder, *options) as server:
                 title, start = f"{n_rows:,} waiting rows, {title}", time.perf_counter() - began
-                with probed(server.port) as durations:
+                with probed(server) as durations:
                     send(server.port, requests)
                     counts = summary(server.port)["labels"]
                 yield f"{title}: start", f"{start:.1f} s", ""
                 yield f"{title}: peak memory", f"{peak_megabytes(server):,.0f} MB", "< 1,000 MB"
-                yield f"{title}: longest pause", f"{max(durations) * 1e3:,.0f} ms", "≤ 250 ms"
+                yield f"{title}: longest pause", longest(durations), "≤ 250 ms"
     yield "rows left without a label", str(n_rows - counts["joined"] - counts["defaulted"]), "0"
 
 

@@ -45,8 +45,8 @@ def predict_files(
     model, by = revive(tree, str(load)), tree.get("by")
     if isinstance(model, KeyedJobs) and not by:
         raise UsageError(f"{load} does not say which column holds the keys. Save it with `wych run --by`.")
-    if explain and not isinstance(model, Job):
-        raise UsageError("--explain needs one model of a stream, saved without --by. Drop it.")
+    if explain and not isinstance(model, Job | KeyedJobs):
+        raise UsageError(f"a saved {type(model).__name__} gives no reasons. Drop --explain.")
     jobs = (
         list(islice(model.jobs.values(), _KEYS_CHECKED)) if by else [model] if isinstance(model, Job) else []
     )
@@ -96,12 +96,12 @@ def _answered(
                 written.append(read.written)
                 yield make_batch(read.table, keys=read.written[by])
 
-        for answers in model.predict_batches(keyed(), probabilities):
+        for answers in model.predict_batches(keyed(), probabilities, explain=explain):
             yield answers, written.popleft()
         return
     for read in reads:
         if by:
-            yield model.predict(read.table, read.written[by], probabilities), read.written
+            yield model.predict(read.table, read.written[by], probabilities, explain=explain), read.written
         elif isinstance(model, Job):
             yield model.predict(read.table, probabilities=probabilities, explain=explain), read.written
         else:
