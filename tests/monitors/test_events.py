@@ -47,3 +47,8 @@ def test_shares_that_differ_are_written_differently():
 def test_no_category_is_blamed_for_what_chance_explains():
     before, after = np.random.default_rng(0).integers(50, size=(2, 300, 2)).astype(float)
     assert column_phrase(summarise(0, before, after, LAYOUT)) == "`shop` has a different mix of values"
+
+
+def test_skewed_amounts_that_grow_are_higher_and_not_more_spread_out():
+    before, after = np.random.default_rng(0).lognormal(3, 1.2, size=(2, 2000, 2))
+    assert "`size` is about 1." in column_phrase(summarise(1, before, 1.7 * after, LAYOUT))

@@ -1,5 +1,7 @@
 """Phrases for the summaries in an event. They claim only what the samples show clearly."""
 
+import numpy as np
+
 from wych.events.summaries import Summary, standard_score
 from wych.events.wording import amount, listing, percent, quote
 
@@ -28,7 +30,9 @@ def _change_in_numbers(summary: Summary) -> str:
     old, new = summary["quantiles"]["before"], summary["quantiles"]["after"]
     old_width, new_width, shift = old[4] - old[0], new[4] - new[0], abs(new[2] - old[2])
     overlap = max(old[1], new[1]) <= min(old[3], new[3]) and min(old_width, new_width) > 0
-    if overlap and abs(new_width - old_width) > max(4 * shift, 0.3 * old_width):
+    # Skewed amounts that all grow also spread out, but that is not the news.
+    moves_whole = abs(sum(np.sign(np.subtract(new, old)))) == len(old)
+    if overlap and not moves_whole and abs(new_width - old_width) > max(4 * shift, 0.3 * old_width):
         return f"is {'more' if new_width > old_width else 'less'} spread out"
     medians = f"typically {amount(new[2], old[2])}, against {amount(old[2], new[2])}"
     is_small_count = old[2] < 13 and old[2] % 1 == new[2] % 1 == 0

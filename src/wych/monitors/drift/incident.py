@@ -47,7 +47,8 @@ class Incident:
 
     def covers(self, sighting: Sighting) -> bool:
         """Tell whether an alarm lies close enough to belong here. Late labels may show an earlier change."""
-        return sighting.row > self.onset - _CALM and self.sighting.goes_on_in(sighting)
+        is_later = not self.is_open and sighting.onset > self.sighting.quiet_from() + 2 * _CALM
+        return sighting.row > self.onset - _CALM and not is_later and self.sighting.goes_on_in(sighting)
 
     def note_rise(self, after: float, *, in_amounts: bool) -> None:
         before = self.error_before or 0.0

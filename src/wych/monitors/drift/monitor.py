@@ -137,7 +137,7 @@ class DriftMonitor(Monitor):
         """Tell whether the clearest alarm is of a column or a target that returns to where it was."""
         if finding.features and (at := finding.features[0]) in last.features:
             first, rows, categorical = last.rows_before, self._inputs.rows(), self.layout[at].categorical
-        elif finding.target_moved and last.target_moved:
+        elif finding.target_moved:
             at, first, rows, categorical = (
                 TARGET,
                 last.labels_before,
@@ -146,9 +146,11 @@ class DriftMonitor(Monitor):
             )
         else:
             return False
-        samples = widened(first, rows.values.shape[1]), rows.between(last.onset, onset), rows.between(onset)
-        away, back = evidence.share_gaps([sample[:, at] for sample in samples], categorical=categorical)
-        return len(samples[1]) >= 16 and away @ back < -0.5 * np.linalg.norm(away) * np.linalg.norm(back)
+        parts = widened(first, rows.values.shape[1]), rows.between(last.onset, onset), rows.between(onset)
+        samples = [part[:, at] for part in parts]
+        away, back = evidence.share_gaps(samples, categorical=categorical)
+        has_left = evidence.shift_score(samples[0], samples[1], categorical=categorical) > 2
+        return has_left and away @ back < -0.5 * np.linalg.norm(away) * np.linalg.norm(back)
 
     def _goes_on(self, last: Incident, finding: Finding) -> bool:
         """Tell whether alarms belong to the last incident. One abrupt change after another does not."""

@@ -220,7 +220,7 @@ def take_row(pinned: Any, values: Floats, row: int, is_wanted: bool) -> float:
     counters = forest.counters
     if forest.rows[place] >= 0:
         _release(forest, place)
-    is_wanted &= min(counters[_N_WAITING], counters[_N_LABELS]) >= 4 * _LEAF and counters[N_USABLE] > 0
+    is_wanted &= 4 * _LEAF <= counters[_N_WAITING] <= counters[_N_LABELS] + 100 and counters[N_USABLE] > 0
     for tree in range(_TREES * is_wanted):
         if not counters[_IS_CURRENT] or counters[_N_SCORED] % (_TREES * _GROW_EVERY) == tree * _GROW_EVERY:
             _grow(pinned, tree, row * _TREES + tree)
