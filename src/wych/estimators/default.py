@@ -1,6 +1,7 @@
 """The default model, for classes and for amounts."""
 
 from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -18,26 +19,17 @@ Preset = Literal["default", "fast"]
 Names = Sequence[str | int]
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _DefaultModel(StreamEstimator):
     _model_name = "default"
     _watches = True
 
-    def __init__(
-        self,
-        *,
-        preset: Preset = "default",
-        keys: Names | None = None,
-        categorical: Names = (),
-        ignore: Names = (),
-        threads: int = 1,
-        random_state: Any = 0,
-    ) -> None:
-        self.preset = preset
-        self.keys = keys
-        self.categorical = categorical
-        self.ignore = ignore
-        self.threads = threads
-        self.random_state = random_state
+    preset: Preset = "default"
+    keys: Names | None = None
+    categorical: Names = ()
+    ignore: Names = ()
+    threads: int = 1
+    random_state: Any = 0
 
     @locked
     def explain_one(self, x: Row, n_reasons: int = 3) -> Explanation:
@@ -76,6 +68,7 @@ def _column_names(columns: Names | None) -> tuple[str, ...]:
     return () if columns is None else tuple(map(column_name, np.atleast_1d(np.asarray(columns, object))))
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class Classifier(_DefaultModel, StreamClassifier):
     """Predict classes on a stream that changes, or on a table, with no tuning.
 
@@ -121,26 +114,7 @@ class Classifier(_DefaultModel, StreamClassifier):
     ['normal', 'overheat']
     """
 
-    def __init__(
-        self,
-        *,
-        preset: Preset = "default",
-        keys: Names | None = None,
-        class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
-        categorical: Names = (),
-        ignore: Names = (),
-        threads: int = 1,
-        random_state: Any = 0,
-    ) -> None:
-        super().__init__(
-            preset=preset,
-            keys=keys,
-            categorical=categorical,
-            ignore=ignore,
-            threads=threads,
-            random_state=random_state,
-        )
-        self.class_weight = class_weight
+    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
 
     def learn_one(self, x: Row, y: Any, sample_weight: float = 1.0) -> None:
         """Learn one row, given as a dict from column names to values."""
@@ -171,6 +145,7 @@ class Classifier(_DefaultModel, StreamClassifier):
         return {**super()._live_settings(), "balance": self.class_weight == "balanced"}
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class Regressor(_DefaultModel, StreamRegressor):
     """Predict amounts on a stream that changes, or on a table, with no tuning.
 
@@ -193,28 +168,8 @@ class Regressor(_DefaultModel, StreamRegressor):
     True
     """
 
-    def __init__(
-        self,
-        *,
-        preset: Preset = "default",
-        aim: Literal["mean", "median"] = "mean",
-        quantiles: Sequence[float] = (),
-        keys: Names | None = None,
-        categorical: Names = (),
-        ignore: Names = (),
-        threads: int = 1,
-        random_state: Any = 0,
-    ) -> None:
-        super().__init__(
-            preset=preset,
-            keys=keys,
-            categorical=categorical,
-            ignore=ignore,
-            threads=threads,
-            random_state=random_state,
-        )
-        self.aim = aim
-        self.quantiles = quantiles
+    aim: Literal["mean", "median"] = "mean"
+    quantiles: Sequence[float] = ()
 
     def predict_quantiles(self, X: Any) -> Floats:
         """Predict each row on its own at each level of `quantiles`, as an array (n_rows, n_levels)."""
