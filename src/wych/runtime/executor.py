@@ -19,6 +19,7 @@ from wych.metrics.tally import Tally, empty_tally, since
 from wych.persist.saving import describe
 from wych.runtime.label_file import LabelFile
 from wych.runtime.notes import job_notes
+from wych.runtime.options import OutputOptions
 
 _ROWS_AT_ONCE = 8192
 
@@ -66,10 +67,8 @@ class JobExecutor(Executor):
 
     Parameters
     ----------
-    probabilities
-        Whether the answers hold each class's probability.
-    window
-        The rows in each window of `metrics`, or None if those are not wanted.
+    outputs
+        What the run writes, and so what is worth computing.
     labels
         The file from which labels are delivered between the rows.
     checkpoint
@@ -79,13 +78,13 @@ class JobExecutor(Executor):
     def __init__(
         self,
         job: Job,
-        probabilities: bool,
-        window: int | None,
+        outputs: OutputOptions,
         labels: LabelFile | None,
         checkpoint: Tree | None,
     ) -> None:
-        self.job, self._probabilities, self._window = job, probabilities, window
-        self._labels = labels
+        self.job, self._labels, self._probabilities = job, labels, outputs.probabilities
+        self._window = outputs.window if outputs.metrics else None
+        self._explain = None if outputs.predictions else 0  # None follows the job's setting.
         self._mark = Tally(**checkpoint["mark"]) if checkpoint else empty_tally()  # as the window began
         self._has_new_rows = False
 
@@ -98,7 +97,7 @@ class JobExecutor(Executor):
         if self._labels:
             until = -math.inf if batch.times is None else np.fmax.reduce(batch.times, initial=-math.inf)
             self._labels.deliver(self.job, until)
-        outcome = self.job.process(batch, self._probabilities)
+        outcome = self.job.process(batch, self._probabilities, explain=self._explain)
         self._has_new_rows = len(outcome.answers) > 0
         events = self._renumbered(self.job.events_since(n_events), first_row + len(outcome.answers))
         return lambda: outcome._replace(events=events)

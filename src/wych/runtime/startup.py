@@ -250,5 +250,4 @@ def make_executor(
         apart = source.target, request.labels.id, request.labels.weight
         if left_out := set_reference(job, model.reference, request.reading, apart, source.names):
             source.notes.append(f"Left out the reference's {some(left_out)}, which the stream does not have.")
-    window = outputs.window if outputs.metrics else None
-    return JobExecutor(job, outputs.probabilities, window, labels, saved if resumed else None)
+    return JobExecutor(job, outputs, labels, saved if resumed else None)
