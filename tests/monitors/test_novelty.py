@@ -142,7 +142,7 @@ def test_the_kernels_against_numpy(n_features):
 
     waiting, n_rows = state.waiting, len(state.waiting.row)
     gaps = ((waiting.points[:, :n_rows].T.astype(float) - points[0]) ** 2).sum(axis=1)
-    worth = min(0.25 * state.clock[s.N_STORED] / state.gauges[s.N_WAITING], 1)
+    worth = min(0.25 * state.counters[s.N_STORED] / state.gauges[s.N_WAITING], 1)
     ties = worth / (1 + np.minimum(gaps**2 * waiting.closeness / 100, 1e4) ** 8)
     odds = waiting.prior * (1 + waiting.degree) ** 2
     degree, support = scoring._tie(monitor._pinned, 1 / 100, n_rows)

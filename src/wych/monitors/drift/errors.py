@@ -22,6 +22,7 @@ _RESTLESS = 4.4  # a record of rises, in standard errors, that independent losse
 _FEWEST_MISTAKES = 12  # beyond the expected ones
 _LEAST_RISE = 0.3  # in the squared error of amounts
 _NEGLIGIBLE = 0.004  # of the amounts' standard deviation, for a typical error
+_RARE = 0.02
 _RECENT = 256  # labels
 
 
@@ -130,8 +131,15 @@ class ErrorTest:
 
     def lately(self, since: int) -> float | None:
         """Give the error of the newest labels, from row `since` at the earliest."""
-        losses = self.habit.rows().between(since)[-_RECENT:]
-        return float((np.median if self.in_amounts else np.mean)(losses)) if len(losses) >= 8 else None
+        rows = self.habit.rows()
+        if len(losses := rows.between(since)[-_RECENT:]) < 8:
+            return None
+        if self.in_amounts:
+            return float(np.median(losses))
+        # Rare mistakes need more labels than the sample holds in full.
+        first = max(since, rows.numbers.item(np.searchsorted(rows.counts, self.habit.count - 7 * _RECENT)))
+        longer = self.series.levels(first)
+        return longer[1] if longer and max(longer[1], losses.mean()) < _RARE else float(losses.mean())
 
     def snapshot(self) -> Tree:
         return {

@@ -13,6 +13,7 @@ LEAST_GROUP = 12
 _LARGEST_LEAST_GROUP = 128
 _REACH = 2.25  # squared: a link is at most 1.5 times the usual distance to a fourth neighbour
 _MOST_STRAYS = 2
+_FEWEST_EXPECTED = 10
 _FAR_RANK = 2.5
 _LARGE_GROUP = 64
 _FARTHER = np.log(2)  # in the squared radius
@@ -33,27 +34,29 @@ def _best_linked_part(links: Bools) -> Ints:
     return np.flatnonzero(members)
 
 
-def _is_remarkable(state: s.Watch, members: Ints) -> bool:
+def _is_remarkable(state: s.State, members: Ints) -> bool:
     """Where a new class would be a surprise, ask of a cluster that it lies beyond all that were none.
 
     One that takes most of the rows is a shift of the whole stream, which is the drift monitor's to tell.
     """
-    clock, usual, rows = state.clock, state.usual[0], state.waiting.row[members]
-    if clock[s.N_CLASSES] > 2 and not scoring.is_settled(clock):
+    counters, usual, rows = state.counters, state.usual[0], state.waiting.row[members]
+    if counters[s.N_CLASSES] > 2 and not scoring.is_settled(counters):
         return True
     log_radius, record = np.median(-np.log(state.waiting.closeness[members])), state.gauges[s.FARTHEST_KNOWN]
     bar = max(record + _FARTHER, usual[s.MEDIAN] + _FAR_RANK * (usual[s.UPPER] - usual[s.MEDIAN]))
+    if len(rows) / (np.ptp(rows) + 1) * counters[s.N_STORED] < _FEWEST_EXPECTED:
+        return False  # Rows so rare could be missing from the stored ones by chance.
     is_shift = np.median(np.diff(np.sort(rows))) <= 1
     state.gauges[s.FARTHEST_KNOWN] = max(record, log_radius) if is_shift or log_radius > bar else record
     return bool(log_radius > bar and not is_shift)
 
 
-def _found(state: s.Watch, members: Ints, reach: float, words: Ints | int) -> Ints:
-    waiting, groups, clock = state.waiting, state.groups, state.clock
-    group, at = clock[s.N_GROUPS], clock[s.N_GROUPS] % s.MOST_GROUPS
-    clock[s.N_GROUPS] += 1
-    if clock[s.LEAST_GROUP] == LEAST_GROUP:
-        clock[s.FOREST_UNTIL] = clock[s.ROW] + scoring.FOREST_SPAN
+def _found(state: s.State, members: Ints, reach: float, words: Ints | int) -> Ints:
+    waiting, groups, counters = state.waiting, state.groups, state.counters
+    group, at = counters[s.N_GROUPS], counters[s.N_GROUPS] % s.MOST_GROUPS
+    counters[s.N_GROUPS] += 1
+    if counters[s.LEAST_GROUP] == LEAST_GROUP:
+        counters[s.FOREST_UNTIL] = counters[s.ROW] + scoring.FOREST_SPAN
     waiting.group[waiting.group == groups.number[at]] = NO_GROUP
     waiting.group[members] = groups.number[at] = group
     members = members[np.argsort(waiting.row[members])]
@@ -62,7 +65,7 @@ def _found(state: s.Watch, members: Ints, reach: float, words: Ints | int) -> In
     return members
 
 
-def _is_indexed(state: s.Watch) -> Bools:
+def _is_indexed(state: s.State) -> Bools:
     rows = state.waiting.row
     return (rows >= 0) & (state.topics.rows[rows % topics.N_ROWS] == rows)
 
@@ -77,12 +80,12 @@ def _word_vectors(index: topics.Topics, entries: Ints) -> tuple[Ints, Floats]:
     return words.astype(np.int64), vectors
 
 
-def gather_topic(state: s.Watch) -> Ints:
+def gather_topic(state: s.State) -> Ints:
     """Find the suspect texts that share words with the newest, which is one. Returns as `gather` does."""
-    waiting, index, clock = state.waiting, state.topics, state.clock
+    waiting, index, counters = state.waiting, state.topics, state.counters
     entries = waiting.row % topics.N_ROWS
     odds = index.scores[entries] - index.gauges[topics.BAR]
-    is_loose, is_newest = waiting.group == NO_GROUP, waiting.row == clock[s.ROW]
+    is_loose, is_newest = waiting.group == NO_GROUP, waiting.row == counters[s.ROW]
     places = np.flatnonzero(_is_indexed(state) & ((odds > topics.NEARLY) | ~is_loose))
     words, vectors = _word_vectors(index, entries[places])
     is_near = vectors @ vectors[is_newest[places].argmax()] > _SAME_TOPIC
@@ -92,22 +95,22 @@ def gather_topic(state: s.Watch) -> Ints:
         return places[:0]
     key_words = np.argsort(-np.sqrt(vectors[is_near]).sum(axis=0), kind="stable")[: s.KEY_WORDS]
     members = places[(np.count_nonzero(vectors[:, key_words], axis=1) >= s.SHARED_WORDS) & is_loose[places]]
-    least = clock[s.LEAST_GROUP] * (2 if clock[s.N_CLASSES] > 2 else 6) // 3
+    least = counters[s.LEAST_GROUP] * (2 if counters[s.N_CLASSES] > 2 else 6) // 3
     if len(members) < least or np.count_nonzero(odds[members] > 0) < least // 2:
         return places[:0]
     return _found(state, members, 0.0, np.resize(words[key_words], s.KEY_WORDS))
 
 
-def gather(state: s.Watch) -> Ints:
+def gather(state: s.State) -> Ints:
     """Find the densest cluster of suspects. It joins an open group that it touches, or may found one.
 
     Returns the places of a new group's members, oldest first, or none.
     """
-    waiting, groups, clock = state.waiting, state.groups, state.clock
-    clock[s.GATHER_AT] = clock[s.ROW] + _PAUSE * clock[s.LEAST_GROUP]
+    waiting, groups, counters = state.waiting, state.groups, state.counters
+    counters[s.GATHER_AT] = counters[s.ROW] + _PAUSE * counters[s.LEAST_GROUP]
     places = np.flatnonzero((_odds(waiting) > scoring.SUSPECT) | (waiting.group != NO_GROUP))
     loose = waiting.group[places] == NO_GROUP
-    if loose.sum() < clock[s.LEAST_GROUP]:
+    if loose.sum() < counters[s.LEAST_GROUP]:
         return places[:0]
     gaps, closeness = squared_gaps(waiting.points[:, places].T)[loose], waiting.closeness[places]
     fourth = np.sort(np.partition(gaps, 3, axis=1)[:, 3])
@@ -119,13 +122,13 @@ def gather(state: s.Watch) -> Ints:
         waiting.group[members] = group = np.sort(touched)[len(touched) // 2]
         groups.size[group % s.MOST_GROUPS] += len(members)
         groups.reach[group % s.MOST_GROUPS] = max(groups.reach[group % s.MOST_GROUPS], reach)
-    if len(touched) or len(members) < clock[s.LEAST_GROUP] or not _is_remarkable(state, members):
+    if len(touched) or len(members) < counters[s.LEAST_GROUP] or not _is_remarkable(state, members):
         return places[:0]
-    clock[s.GATHER_AT] += _SHYNESS * (clock[s.LEAST_GROUP] - LEAST_GROUP)
+    counters[s.GATHER_AT] += _SHYNESS * (counters[s.LEAST_GROUP] - LEAST_GROUP)
     return _found(state, members, reach, -1)
 
 
-def _name_topic(pinned: Pinned[s.Watch], members: Ints, code: int) -> None:
+def _name_topic(pinned: Pinned[s.State], members: Ints, code: int) -> None:
     """Let a group's texts stand for its class until their labels come, and clear the suspects like them."""
     waiting, index = pinned.state.waiting, pinned.state.topics
     places = np.flatnonzero(_is_indexed(pinned.state))
@@ -137,12 +140,12 @@ def _name_topic(pinned: Pinned[s.Watch], members: Ints, code: int) -> None:
             scoring.vacate(pinned, place)
 
 
-def resolve(pinned: Pinned[s.Watch], code: int, *, is_new: bool) -> bool:
+def resolve(pinned: Pinned[s.State], code: int, *, is_new: bool) -> bool:
     """Give a group's members the class of the one whose label has come, unless that one is a stray."""
     state = pinned.state
-    waiting, groups, clock = state.waiting, state.groups, state.clock
-    at, place, odds = clock[s.GROUP] % s.MOST_GROUPS, int(clock[s.PLACE]), _odds(waiting)
-    members = np.flatnonzero(waiting.group == clock[s.GROUP])
+    waiting, groups, counters = state.waiting, state.groups, state.counters
+    at, place, odds = counters[s.GROUP] % s.MOST_GROUPS, int(counters[s.PLACE]), _odds(waiting)
+    members = np.flatnonzero(waiting.group == counters[s.GROUP])
     if (
         not is_new
         and place >= 0
@@ -161,8 +164,10 @@ def resolve(pinned: Pinned[s.Watch], code: int, *, is_new: bool) -> bool:
     groups.number[at] = NO_GROUP
     state.known.named[code] |= is_new
     if not is_new and groups.size[at] >= _LARGE_GROUP:  # A known class has moved, and will crowd the leaves.
-        clock[s.FOREST_UNTIL] = 0
+        counters[s.FOREST_UNTIL] = 0
     state.gauges[s.FARTHEST_KNOWN] = -np.inf if is_new else state.gauges[s.FARTHEST_KNOWN]
     # Each group that proves to be of a known class makes the next one harder to found.
-    clock[s.LEAST_GROUP] = LEAST_GROUP if is_new else min(clock[s.LEAST_GROUP] * 3 // 2, _LARGEST_LEAST_GROUP)
+    counters[s.LEAST_GROUP] = (
+        LEAST_GROUP if is_new else min(counters[s.LEAST_GROUP] * 3 // 2, _LARGEST_LEAST_GROUP)
+    )
     return True

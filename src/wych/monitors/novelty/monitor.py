@@ -36,23 +36,23 @@ class NoveltyMonitor(Monitor):
 
     def __init__(self) -> None:
         self._pinned = Pinned(s.blank((), 0, LANES, LANES, in_full=False))
-        self._state.clock[[s.REFIT_AT, s.LEAST_GROUP]] = scoring.FIRST_FIT, groups.LEAST_GROUP
+        self._state.counters[[s.REFIT_AT, s.LEAST_GROUP]] = scoring.FIRST_FIT, groups.LEAST_GROUP
 
     @property
-    def _state(self) -> s.Watch:
+    def _state(self) -> s.State:
         return self._pinned.state
 
     def _fit_shape(self, old_layout: Layout) -> None:
         new_layout, old_dims = old_layout != self.layout, len(self._state.space.metric)
         if new_layout or len(self.classes) > len(self._state.known.size):
             self._resize()
-        space, clock = self._state.space, self._state.clock
-        clock[s.N_CLASSES] = len(self.classes)
-        if new_layout and clock[s.N_LABELS] >= scoring.FIRST_FIT:
+        space, counters = self._state.space, self._state.counters
+        counters[s.N_CLASSES] = len(self.classes)
+        if new_layout and counters[s.N_LABELS] >= scoring.FIRST_FIT:
             # A new feature is left out until the next fit, so the points move only if the cells do.
             if len(space.metric) != old_dims or len(space.categories):
                 self._relocate()
-            clock[s.REFIT_AT] = min(clock[s.REFIT_AT], clock[s.N_LABELS] + 512)
+            counters[s.REFIT_AT] = min(counters[s.REFIT_AT], counters[s.N_LABELS] + 512)
 
     def _resize(self) -> None:
         """Enlarge what is full, within bounds that shrink as rows widen and classes multiply."""
@@ -63,9 +63,9 @@ class NoveltyMonitor(Monitor):
         _, n_places, n_features = old.known.values.shape
         is_full = old.known.size.max(initial=0) == n_places
         n_stored = min(n_places * (1 if not is_full else 2 if n_places < _LEAPS_FROM else 4), most)
-        old.clock[s.IN_FULL] |= old.gauges[s.N_WAITING] >= scoring.MANY_WAITING
-        n_waiting = min(_doubled(old.clock[s.N_WAITED]), _MOST_WAITING)
-        state = s.blank(self.layout, n_classes, n_stored, n_waiting, in_full=bool(old.clock[s.IN_FULL]))
+        old.counters[s.IN_FULL] |= old.gauges[s.N_WAITING] >= scoring.MANY_WAITING
+        n_waiting = min(_doubled(old.counters[s.N_WAITED]), _MOST_WAITING)
+        state = s.blank(self.layout, n_classes, n_stored, n_waiting, in_full=bool(old.counters[s.IN_FULL]))
         if not np.array_equal(old.topics.spans, state.topics.spans):
             old = old._replace(topics=state.topics)
         # Of the rows, only those in use are copied, as pages that are never written cost nothing.
@@ -74,7 +74,7 @@ class NoveltyMonitor(Monitor):
             state.known.values[code, :size, :n_features] = old.known.values[code, :size]
             state.known.values[code, :size, n_features:] = np.nan
         state.known.size[:] = np.minimum(state.known.size, n_stored)
-        state.clock[[s.MOST_STORED, s.N_STORED]] = most, state.known.size.sum()
+        state.counters[[s.MOST_STORED, s.N_STORED]] = most, state.known.size.sum()
         self._pinned = Pinned(state)
         self._choose_splits()
 
@@ -106,8 +106,8 @@ class NoveltyMonitor(Monitor):
             fit_space(state.space, values, codes, self.layout, self._one_way(), whiten=whiten)
         self._relocate()
         self._choose_splits()
-        n_labels = state.clock[s.N_LABELS]
-        state.clock[s.REFIT_AT] = n_labels + min(n_labels * (2 if in_full else 7), _LONGEST_FIT)
+        n_labels = state.counters[s.N_LABELS]
+        state.counters[s.REFIT_AT] = n_labels + min(n_labels * (2 if in_full else 7), _LONGEST_FIT)
         state.usual[:, s.SEEN] = np.minimum(state.usual[:, s.SEEN], 40)  # Find the radii's new scale quickly.
 
     def _relocate(self) -> None:
@@ -121,26 +121,26 @@ class NoveltyMonitor(Monitor):
         return scoring.process(self._pinned, buffer.pinned, start, stop) if self.layout else stop
 
     def _attend(self, buffer: StreamBuffer, record: int) -> list[Event]:
-        clock, events = self._state.clock, []
-        if clock[s.NEEDS] & (s.GATHER | s.ROOM) and self._state.space.limit[self._one_way()].any():
+        counters, events = self._state.counters, []
+        if counters[s.NEEDS] & (s.GATHER | s.ROOM) and self._state.space.limit[self._one_way()].any():
             self._state.waiting.prior[:] = 0  # They were suspects for no better reason.
-            clock[s.NEEDS] |= s.REFIT
-        elif clock[s.NEEDS] & s.GATHER:
+            counters[s.NEEDS] |= s.REFIT
+        elif counters[s.NEEDS] & s.GATHER:
             events += self._gather(groups.gather, buffer, record)
-        elif clock[s.NEEDS] & s.TOPIC:
+        elif counters[s.NEEDS] & s.TOPIC:
             events += self._gather(groups.gather_topic, buffer, record)
-        if clock[s.NEEDS] & s.RESOLVE:
+        if counters[s.NEEDS] & s.RESOLVE:
             events += self._resolve(int(buffer.records.row[record]), int(buffer.records.target[record]))
-        needs, clock[s.NEEDS] = clock[s.NEEDS], 0
+        needs, counters[s.NEEDS] = counters[s.NEEDS], 0
         if needs & s.ROOM:
             self._resize()
         if needs & s.REFIT:
             self._refit()
         return events
 
-    def _gather(self, find: Callable[[s.Watch], Ints], buffer: StreamBuffer, record: int) -> list[Event]:
+    def _gather(self, find: Callable[[s.State], Ints], buffer: StreamBuffer, record: int) -> list[Event]:
         state = self._state
-        waiting, row = state.waiting, state.clock.item(s.ROW)
+        waiting, row = state.waiting, state.counters.item(s.ROW)
         with one_blas_thread():
             members = find(state)
         buffer.pending.group[buffer.records.slot[record]] = waiting.group[waiting.row == row][0]
@@ -152,17 +152,19 @@ class NoveltyMonitor(Monitor):
 
     def _resolve(self, row: int, code: int) -> list[Event]:
         state = self._state
-        group, is_new = state.clock.item(s.GROUP), row <= state.known.since.item(code)
+        group, is_new = state.counters.item(s.GROUP), row <= state.known.since.item(code)
         if not groups.resolve(self._pinned, code, is_new=is_new):
             return []
         size, label = state.groups.size.item(group % s.MOST_GROUPS), self.classes[code]
-        return [class_named_event(state.clock.item(s.ROW), group, label, known_class=not is_new, size=size)]
+        return [
+            class_named_event(state.counters.item(s.ROW), group, label, known_class=not is_new, size=size)
+        ]
 
     def _save(self) -> Tree:
         return {"state": {name: part for name, part in as_tree(self._state).items() if name != "scratch"}}
 
     def _load(self, tree: Tree) -> None:
         n_classes, n_stored, _ = tree["state"]["known"]["values"].shape
-        n_waiting, in_full = len(tree["state"]["waiting"]["row"]), bool(tree["state"]["clock"][s.IN_FULL])
+        n_waiting, in_full = len(tree["state"]["waiting"]["row"]), bool(tree["state"]["counters"][s.IN_FULL])
         state = s.blank(self.layout, n_classes, n_stored, n_waiting, in_full=in_full)
         self._pinned = Pinned(from_tree(state, tree["state"] | {"scratch": as_tree(state.scratch)}))

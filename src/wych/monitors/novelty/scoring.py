@@ -50,9 +50,11 @@ def _log_odds(rank: float, degree: float, support: float, alert: bool) -> float:
 
 
 @kernel()
-def is_settled(clock: Ints) -> bool:
+def is_settled(counters: Ints) -> bool:
     """Tell whether a new class would be a surprise, as it is soon among two and at length among more."""
-    return clock[s.ROW] - clock[s.NEW_CLASS_AT] > (_SETTLED if clock[s.N_CLASSES] > 2 else _SETTLED_FOR_TWO)
+    return counters[s.ROW] - counters[s.NEW_CLASS_AT] > (
+        _SETTLED if counters[s.N_CLASSES] > 2 else _SETTLED_FOR_TWO
+    )
 
 
 @kernel()
@@ -82,7 +84,7 @@ def _search(pinned: Any, code: int, most: int, enough: float) -> float:
         radius = float(least + min(second, 4 * least)) / 2
         if radius < enough:
             break
-    age = state.clock[s.ROW] - state.known.since[code] + 50
+    age = state.counters[s.ROW] - state.known.since[code] + 50
     return radius * (age / _SETTLING) ** 0.15 if age < _SETTLING else radius
 
 
@@ -97,12 +99,12 @@ def _radius(pinned: Any, said: int, short: bool, ordinary: float) -> tuple[float
     usual, nearest = state.usual[int(short)], said
     width = usual[s.UPPER] - usual[s.MEDIAN]
     enough = 0.0 if short or usual[s.SEEN] < _WARM_UP else np.exp(usual[s.MEDIAN] + ordinary * width)
-    most = _SHORT_SEARCH if short else state.clock[s.MOST_STORED]
+    most = _SHORT_SEARCH if short else state.counters[s.MOST_STORED]
     radius, own = np.inf, _search(pinned, said, most, enough - _FLOOR)
     log_radius = np.log(min(own, s.FAR) + _FLOOR)
     if log_radius <= usual[s.UPPER] + short * width / 2:
         return log_radius, said
-    for code in range(state.clock[s.N_CLASSES]):
+    for code in range(state.counters[s.N_CLASSES]):
         other = _search(pinned, code, min(most, _SHORT_SEARCH), 0.0) if code != said else np.inf
         if other < radius:
             radius, nearest = other, code
@@ -128,7 +130,7 @@ def _tie(pinned: Any, closeness: float, n_rows: int) -> tuple[float, float]:
     waiting, gaps, ties = state.waiting, state.scratch.gaps, state.scratch.ties
     squared_distances(waiting.points, state.scratch.point, 0, n_rows, gaps)
     # Where labelled rows are few beside the waiting ones, ties come cheap.
-    worth = np.float32(min(0.25 * state.clock[s.N_STORED] / state.gauges[s.N_WAITING], 1.0))
+    worth = np.float32(min(0.25 * state.counters[s.N_STORED] / state.gauges[s.N_WAITING], 1.0))
     one, own = np.float32(1), np.float32(closeness)
     degree = support = np.float32(0)
     for place in range(n_rows):
@@ -161,14 +163,14 @@ def _keep(pinned: Any, values: Floats, raw: Floats, points: Singles, place: int)
 @kernel()
 def _next_place(pinned: Any) -> int:
     """Free the next place of the ring. Suspects stay longer, so that a rare class can gather too."""
-    waiting, clock, place = pinned.state.waiting, pinned.state.clock, 0
+    waiting, counters, place = pinned.state.waiting, pinned.state.counters, 0
     for _ in range(3):
-        place = clock[s.N_WAITED] % len(waiting.row)
-        clock[s.N_WAITED] += 1
-        if _odds(waiting, place) < SUSPECT or clock[s.ROW] - waiting.row[place] > _SUSPECT_SPAN:
+        place = counters[s.N_WAITED] % len(waiting.row)
+        counters[s.N_WAITED] += 1
+        if _odds(waiting, place) < SUSPECT or counters[s.ROW] - waiting.row[place] > _SUSPECT_SPAN:
             break
-    if clock[s.N_WAITED] == len(waiting.row):
-        clock[s.NEEDS] |= s.ROOM
+    if counters[s.N_WAITED] == len(waiting.row):
+        counters[s.NEEDS] |= s.ROOM
     vacate(pinned, place)
     return place
 
@@ -177,7 +179,7 @@ def _next_place(pinned: Any) -> int:
 def _join(pinned: Any, n_rows: int, may_found: bool) -> int:
     """Give the group of the newest row, and ask for a new one if enough rows like it have none."""
     state = pinned.state
-    waiting, groups, clock = state.waiting, state.groups, state.clock
+    waiting, groups, counters = state.waiting, state.groups, state.counters
     group, n_loose = NO_GROUP, 0
     for other in range(n_rows):  # With no branch, this is vectorised. Of two groups the newer wins.
         theirs, is_tied = waiting.group[other], state.scratch.ties[other] > 1e-5
@@ -186,9 +188,9 @@ def _join(pinned: Any, n_rows: int, may_found: bool) -> int:
         group = max(group, theirs if is_tied & is_near else NO_GROUP)
     if group != NO_GROUP:
         groups.size[group % s.MOST_GROUPS] += 1
-        clock[s.ALERT_UNTIL] = clock[s.ROW] + _ALERT_SPAN
-    elif may_found and n_loose >= clock[s.LEAST_GROUP] and clock[s.ROW] >= clock[s.GATHER_AT]:
-        clock[s.NEEDS] |= s.GATHER
+        counters[s.ALERT_UNTIL] = counters[s.ROW] + _ALERT_SPAN
+    elif may_found and n_loose >= counters[s.LEAST_GROUP] and counters[s.ROW] >= counters[s.GATHER_AT]:
+        counters[s.NEEDS] |= s.GATHER
     return group
 
 
@@ -196,7 +198,7 @@ def _join(pinned: Any, n_rows: int, may_found: bool) -> int:
 def _topic_group(pinned: Any) -> int:
     """Give the open group whose key words the newest row shares, if any."""
     state = pinned.state
-    groups, place = state.groups, state.clock[s.ROW] % topics.N_ROWS
+    groups, place = state.groups, state.counters[s.ROW] % topics.N_ROWS
     for at in range(s.MOST_GROUPS):
         n_shared = 0
         for rank, word in enumerate(state.topics.words[place]):
@@ -211,11 +213,11 @@ def _topic_group(pinned: Any) -> int:
 def _crowding(pinned: Any, values: Floats, answers: Floats) -> float:
     """Give the log odds that the forest and the model's own doubt add to a row, or 0 if the forest rests."""
     state = pinned.state
-    row, young = state.clock[s.ROW], 0.01
+    row, young = state.counters[s.ROW], 0.01
     if not len(state.forest.features):
         return 0.0
     crowding = forest.take_row(
-        pinned, values, row, row < state.clock[s.FOREST_UNTIL] and state.gauges[s.BAR] < _RESTLESS
+        pinned, values, row, row < state.counters[s.FOREST_UNTIL] and state.gauges[s.BAR] < _RESTLESS
     )
     if np.isnan(crowding):
         return 0.0
@@ -227,11 +229,15 @@ def _crowding(pinned: Any, values: Floats, answers: Floats) -> float:
 @kernel()
 def _arrive(pinned: Any, buffer: Any, slot: int) -> None:
     state, pending = pinned.state, buffer.state.pending
-    waiting, clock, values = state.waiting, state.clock, pending.values[slot]
-    answers, short = pending.answers[slot, : clock[s.N_CLASSES]], state.gauges[s.N_WAITING] < FEW_WAITING
-    said, usual, alert = int(np.argmax(answers)), state.usual[int(short)], clock[s.ROW] < clock[s.ALERT_UNTIL]
-    ordinary = _PLAIN if is_settled(clock) and not alert else _ORDINARY
-    is_measured = ordinary == _ORDINARY or short or clock[s.ROW] % 8 == 0
+    waiting, counters, values = state.waiting, state.counters, pending.values[slot]
+    answers, short = pending.answers[slot, : counters[s.N_CLASSES]], state.gauges[s.N_WAITING] < FEW_WAITING
+    said, usual, alert = (
+        int(np.argmax(answers)),
+        state.usual[int(short)],
+        counters[s.ROW] < counters[s.ALERT_UNTIL],
+    )
+    ordinary = _PLAIN if is_settled(counters) and not alert else _ORDINARY
+    is_measured = ordinary == _ORDINARY or short or counters[s.ROW] % 8 == 0
     locate(state.space, values, said, state.scratch.point)
     log_radius, nearest = _radius(pinned, said, short, _ORDINARY if is_measured else ordinary)
     crowding = _crowding(pinned, values, answers)
@@ -243,7 +249,7 @@ def _arrive(pinned: Any, buffer: Any, slot: int) -> None:
     is_copy, rank = log_radius < np.log(2 * _FLOOR), -1.0
     if usual[s.SEEN] >= _WARM_UP and not is_copy:
         rank = min((log_radius - usual[s.MEDIAN]) / (usual[s.UPPER] - usual[s.MEDIAN]), _HIGHEST_RANK)
-    by_words = topics.take_row(pinned, values, clock[s.ROW]) if len(state.topics.spans) else np.nan
+    by_words = topics.take_row(pinned, values, counters[s.ROW]) if len(state.topics.spans) else np.nan
     topic = _topic_group(pinned) if by_words > topics.NEARLY else NO_GROUP
     by_words -= topics.NEARLY * (topic != NO_GROUP)
     waits, place, n_rows, degree, support = (
@@ -255,7 +261,7 @@ def _arrive(pinned: Any, buffer: Any, slot: int) -> None:
     )
     if waits:
         place = _next_place(pinned)
-        n_rows = min(clock[s.N_WAITED], len(waiting.row))
+        n_rows = min(counters[s.N_WAITED], len(waiting.row))
         degree, support = _tie(pinned, np.exp(-log_radius), n_rows) if rank > ordinary else (0.0, 0.0)
     evidence = _log_odds(rank, degree, support, alert and not short) + crowding - state.gauges[s.BAR]
     if not short:  # Sparse labels leave gaps in the known classes, and are slow to correct the bar.
@@ -269,11 +275,11 @@ def _arrive(pinned: Any, buffer: Any, slot: int) -> None:
             state.groups.size[topic % s.MOST_GROUPS] += 1
         elif is_far and rank > ordinary:
             topic = _join(pinned, n_rows, evidence > crowding)
-        elif by_words > 0 and clock[s.ROW] >= clock[s.GATHER_AT]:
-            clock[s.NEEDS] |= s.TOPIC
+        elif by_words > 0 and counters[s.ROW] >= counters[s.GATHER_AT]:
+            counters[s.NEEDS] |= s.TOPIC
         pending.group[slot] = waiting.group[place] = topic
         _keep(pinned, values, waiting.values, waiting.points, place)
-        waiting.row[place], waiting.said[place], waiting.degree[place] = clock[s.ROW], said, degree
+        waiting.row[place], waiting.said[place], waiting.degree[place] = counters[s.ROW], said, degree
         waiting.closeness[place] = np.exp(-log_radius)
         waiting.prior[place] = np.exp(1.6 * rank - 5.5)
         if by_words > topics.NEARLY:  # So the least suspect members of a topic are the ones that may stray.
@@ -284,7 +290,7 @@ def _arrive(pinned: Any, buffer: Any, slot: int) -> None:
 def remember(pinned: Any, values: Floats, code: int, key: int, surely: bool) -> None:
     """Store a row of a class: in a free place, or else `surely` or at times in a random one."""
     state = pinned.state
-    known, clock, capacity = state.known, state.clock, state.known.values.shape[1]
+    known, counters, capacity = state.known, state.counters, state.known.values.shape[1]
     place = (
         known.size[code] if known.size[code] < capacity else mix(key, 0) & (capacity << 2 * (not surely)) - 1
     )
@@ -293,26 +299,26 @@ def remember(pinned: Any, values: Floats, code: int, key: int, surely: bool) -> 
         _keep(pinned, values, known.values[code], known.points[code], place)
     if known.size[code] < capacity:
         known.size[code] += 1
-        clock[s.N_STORED] += 1
-        if known.size[code] == capacity < clock[s.MOST_STORED]:
-            clock[s.NEEDS] |= s.ROOM
+        counters[s.N_STORED] += 1
+        if known.size[code] == capacity < counters[s.MOST_STORED]:
+            counters[s.NEEDS] |= s.ROOM
 
 
 @kernel()
 def _stop_waiting(pinned: Any, row: int, group: int) -> None:
     """Take a labelled row out of the ring, or if it is in an open group, ask for that to be resolved."""
-    waiting, groups, clock = pinned.state.waiting, pinned.state.groups, pinned.state.clock
+    waiting, groups, counters = pinned.state.waiting, pinned.state.groups, pinned.state.counters
     place = -1
-    for other in range(min(clock[s.N_WAITED], len(waiting.row))):
+    for other in range(min(counters[s.N_WAITED], len(waiting.row))):
         place += (other + 1) * (waiting.row[other] == row)
     if place >= 0:
         group = waiting.group[place]
-    for at in range(min(clock[s.N_GROUPS], s.MOST_GROUPS) if place < 0 else 0):
+    for at in range(min(counters[s.N_GROUPS], s.MOST_GROUPS) if place < 0 else 0):
         for founder in range(s.FOUNDERS if groups.number[at] != NO_GROUP else 0):
             group = groups.number[at] if groups.founders[at, founder] == row else group
     if group != NO_GROUP and groups.number[group % s.MOST_GROUPS] == group:
-        clock[s.GROUP], clock[s.PLACE] = group, place
-        clock[s.NEEDS] |= s.RESOLVE
+        counters[s.GROUP], counters[s.PLACE] = group, place
+        counters[s.NEEDS] |= s.RESOLVE
     elif place >= 0:
         vacate(pinned, place)
 
@@ -320,30 +326,33 @@ def _stop_waiting(pinned: Any, row: int, group: int) -> None:
 @kernel()
 def _label(pinned: Any, buffer: Any, row: int, slot: int, code: int) -> None:
     state, pending = pinned.state, buffer.state.pending
-    known, clock, gauges = state.known, state.clock, state.gauges
+    known, counters, gauges = state.known, state.counters, state.gauges
     if known.n_labels[code] == 0:
-        known.since[code] = clock[s.NEW_CLASS_AT] = clock[s.ROW]
-        clock[s.ALERT_UNTIL], clock[s.FOREST_UNTIL] = clock[s.ROW] + _ALERT_SPAN, clock[s.ROW] + FOREST_SPAN
+        known.since[code] = counters[s.NEW_CLASS_AT] = counters[s.ROW]
+        counters[s.ALERT_UNTIL], counters[s.FOREST_UNTIL] = (
+            counters[s.ROW] + _ALERT_SPAN,
+            counters[s.ROW] + FOREST_SPAN,
+        )
     elif row > known.since[code]:  # The row was not novel, so a flag on it was false.
         bar = max(gauges[s.BAR] + 0.03 * (pending.novel[slot] - _FALSE_FLAGS), 0.0)
-        gauges[s.BAR] = bar if is_settled(clock) else min(bar, _HIGHEST_BAR)
+        gauges[s.BAR] = bar if is_settled(counters) else min(bar, _HIGHEST_BAR)
     if len(state.forest.features):
-        forest.take_label(pinned, pending.values[slot], row, code, clock[s.ROW] - known.since[code])
+        forest.take_label(pinned, pending.values[slot], row, code, counters[s.ROW] - known.since[code])
     if len(state.topics.spans):
         topics.take_label(pinned, row, code, row > known.since[code])
     skipped = min(max(row - gauges[s.LABELLED_ROW] - 1, 0.0), 64.0)
-    gauges[s.SKIPPED] += (skipped - gauges[s.SKIPPED]) / min(clock[s.N_LABELS] + 1, 64)
+    gauges[s.SKIPPED] += (skipped - gauges[s.SKIPPED]) / min(counters[s.N_LABELS] + 1, 64)
     gauges[s.LABELLED_ROW] = max(gauges[s.LABELLED_ROW], row)
     known.n_labels[code] += 1
-    clock[s.N_LABELS] += 1
+    counters[s.N_LABELS] += 1
     # The forest lowers the novelty of most rows, however far they lie.
-    telling = _TELLING / 20 if row < clock[s.FOREST_UNTIL] and len(state.forest.features) else _TELLING
+    telling = _TELLING / 20 if row < counters[s.FOREST_UNTIL] and len(state.forest.features) else _TELLING
     remember(pinned, pending.values[slot], code, row, pending.novelty[slot] > telling)
-    if clock[s.N_LABELS] >= clock[s.REFIT_AT]:
-        clock[s.NEEDS] |= s.REFIT
-    counted = np.exp((row - clock[s.ROW]) / _SPAN) if row < clock[s.ROW] else 1.0
+    if counters[s.N_LABELS] >= counters[s.REFIT_AT]:
+        counters[s.NEEDS] |= s.REFIT
+    counted = np.exp((row - counters[s.ROW]) / _SPAN) if row < counters[s.ROW] else 1.0
     gauges[s.N_WAITING] = max(gauges[s.N_WAITING] - counted, 0.0)
-    if clock[s.N_WAITED]:
+    if counters[s.N_WAITED]:
         _stop_waiting(pinned, row, pending.group[slot])
 
 
@@ -353,14 +362,14 @@ def process(pinned: Any, buffer: Any, start: int, stop: int) -> int:
     for record in range(start, stop):
         row, slot, target = records.row[record], records.slot[record], records.target[record]
         if np.isnan(target):
-            state.clock[s.ROW] = row
+            state.counters[s.ROW] = row
             state.gauges[s.N_WAITING] = state.gauges[s.N_WAITING] * np.exp(-1 / _SPAN) + 1
-            if state.gauges[s.N_WAITING] >= MANY_WAITING and not state.clock[s.IN_FULL]:
-                state.clock[s.NEEDS] |= s.ROOM
-            if state.clock[s.N_LABELS] >= FIRST_FIT:
+            if state.gauges[s.N_WAITING] >= MANY_WAITING and not state.counters[s.IN_FULL]:
+                state.counters[s.NEEDS] |= s.ROOM
+            if state.counters[s.N_LABELS] >= FIRST_FIT:
                 _arrive(pinned, buffer, slot)
         else:
             _label(pinned, buffer, row, slot, int(target))
-        if state.clock[s.NEEDS]:
+        if state.counters[s.NEEDS]:
             return record
     return stop

@@ -17,7 +17,7 @@ FOUNDERS = 64
 KEY_WORDS, SHARED_WORDS = 12, 3  # of a group of texts, and how many of them a member has
 STRETCH = 8 * LANES  # rows that are searched between two chances to stop
 
-# Places in `Watch.clock`.
+# Places in `State.counters`.
 (
     ROW,  # the newest
     N_CLASSES,
@@ -39,7 +39,7 @@ STRETCH = 8 * LANES  # rows that are searched between two chances to stop
 ) = range(N_COUNTERS := 17)
 ROOM, REFIT, GATHER, RESOLVE, TOPIC = 1, 2, 4, 8, 16
 
-# Places in `Watch.gauges`.
+# Places in `State.gauges`.
 (
     N_WAITING,  # the recent rows without a label
     BAR,  # the evidence that a flag needs
@@ -48,7 +48,7 @@ ROOM, REFIT, GATHER, RESOLVE, TOPIC = 1, 2, 4, 8, 16
     FARTHEST_KNOWN,  # the highest log radius of a cluster that was no new class
 ) = range(N_GAUGES := 5)
 
-# Places in a line of `Watch.usual`: rows seen, then the median and 90% quantile of the log radius.
+# Places in a line of `State.usual`: rows seen, then the median and 90% quantile of the log radius.
 SEEN, MEDIAN, UPPER = range(3)
 
 
@@ -96,7 +96,7 @@ class Scratch(NamedTuple):
     topics: topics.Workspace
 
 
-class Watch(NamedTuple):
+class State(NamedTuple):
     space: Space
     known: Known
     waiting: Waiting
@@ -104,12 +104,12 @@ class Watch(NamedTuple):
     forest: forest.Forest
     topics: topics.Topics
     scratch: Scratch
-    clock: Ints
+    counters: Ints
     gauges: Floats
     usual: Floats  # (2, 3) a line for the full search and one for the short
 
 
-def blank(layout: Layout, n_classes: int, n_stored: int, n_waiting: int, *, in_full: bool) -> Watch:
+def blank(layout: Layout, n_classes: int, n_stored: int, n_waiting: int, *, in_full: bool) -> State:
     """The forest and the index of words are only made `in_full`, once many rows have had to wait."""
     space = blank_space(layout, n_classes)
     n_dims, padded_dims = space.metric.shape
@@ -120,7 +120,7 @@ def blank(layout: Layout, n_classes: int, n_stored: int, n_waiting: int, *, in_f
     trees = forest.blank_forest(scalars[: forest.MOST_FEATURES] if in_full else [])
     index = topics.blank_topics(layout if in_full else ())
     point, lanes, gaps, ties = (zeros(size) for size in (padded_dims, STRETCH, n_waiting, n_waiting))
-    return Watch(
+    return State(
         space,
         Known(
             np.zeros((n_classes, n_stored, len(layout))),
@@ -147,7 +147,7 @@ def blank(layout: Layout, n_classes: int, n_stored: int, n_waiting: int, *, in_f
         trees,
         index,
         Scratch(point, lanes, gaps, ties, forest.forest_workspace(trees), topics.topics_workspace(index)),
-        clock=np.zeros(N_COUNTERS, np.int64),
+        counters=np.zeros(N_COUNTERS, np.int64),
         gauges=np.array([0, 0, 0, 0, -np.inf]),
         usual=np.zeros((2, 3)),
     )

@@ -83,7 +83,7 @@ def _novelty(old: Tree) -> Tree:
     del state["scratch"]
     state |= {"forest": fresh["forest"], "topics": fresh["topics"]}
     state["groups"]["words"] = fresh["groups"]["words"]
-    state["clock"] = np.append(state["clock"], [state["known"]["since"].max(), 0, 0])
+    state["counters"] = np.append(state.pop("clock"), [state["known"]["since"].max(), 0, 0])
     state["gauges"] = np.append(state["gauges"], -np.inf)
     return old
 
