@@ -1,6 +1,8 @@
 """The experts and the stacker over them: which are awake, and when each is refitted."""
 
+import copy
 import math
+from dataclasses import asdict
 
 import numpy as np
 
@@ -22,27 +24,19 @@ from wych.models.default.presets import Preset
 from wych.models.default.recall import NEW_ROWS, recall
 from wych.models.default.refits import RefitQueue
 from wych.models.default.reservoir import scattered
+from wych.models.default.schedule import LATE_LABELS, Schedule
 from wych.models.default.short_memory.model import ShortMemory
 
 SHORT_MEMORY = "short memory"
 
 _SHORT_PRICE = 0.03
-_LATE_LABELS = 8192  # a delay that outlasts the short memory
 _SHORT_ROWS = 8192  # that the short-memory expert is given as it wakes
-_FIRST_REVIEW, _FIRST_TEXT_REVIEW = 256, 4  # labels
-_FAST_GROWTH, _GROWTH, _SLOW_GROWTH = 4, 2, 1.5  # of the labels between reviews
-_YOUNG = 2048
-_LONGEST_WAIT = 1 << 17
-_TRIAL_GROWTH, _LONGEST_SLEEP = 6, 1_000_000
-_JUDGE_EVERY = 1024  # labels
 _REFIT_BUDGET = 8e6  # nanoseconds at each tick
-_MATURE = 1.5  # delays
-_RECALL_WAIT = 8192  # labels
-_NEVER = 1 << 60
-_SERIAL_ROWS = 8192
-_SERIAL = 0.5  # the labels' independence, below which they come in runs
-_SERIAL_LABELS = 10_000
-_SERIAL_PRICE = 4
+_MATURE = 1.5  # delays, after which the experts have learned from rows with a history
+_SERIAL_ROWS = 8192  # on which the labels' independence is measured
+_SERIAL = 0.5  # the independence below which they come in runs
+# While fresh labels come in runs, the long-memory experts wait for so many independent ones, and cost more.
+_SERIAL_LABELS, _SERIAL_PRICE = 10_000, 5
 
 
 def declared_outputs() -> dict[str, tuple[Output, ...]]:
@@ -57,15 +51,13 @@ class Ensemble:
         self.short, self.store, self._preset = short, store, preset
         self._outputs = declared_outputs()
         self._numbers = {name: number for number, name in enumerate(self._outputs)}
-        self.stacker = stacker_state.blank_stacker(self._outputs, store.target_scale, aims_at_median)
+        self.stacker = stacker_state.blank_stacker(
+            self._outputs, store.target_scale, store.amounts, aims_at_median
+        )
         stacker_state.wake(self.stacker, 0, self._outputs[SHORT_MEMORY])
         self.experts: dict[str, Expert] = {}
         self._refits = RefitQueue()
-        self._trials: dict[str, int] = {}  # the labels at which each sleeping expert is tried again
-        self._reviewed = self._judged = self._replayed = self._recalled = (
-            0  # the labels when each was last done
-        )
-        self._growth: float = _FAST_GROWTH
+        self._schedule = Schedule()
         self._labels_have_stopped = False
         self._fit_shape()
 
@@ -112,80 +104,64 @@ class Ensemble:
 
     def tick(self) -> None:
         """Do the work that is due."""
-        store, n_labels, clock = self.store, self.store.n_labels, self.store.history.clock
-        n_new, self._replayed = n_labels - self._replayed, n_labels
-        for expert, _ in self.active:
-            if n_rows := int(n_new * expert.replays * self._preset.replay_share):
-                data = store.training_set()
-                expert.relearn(data, scattered(data.n_rows, n_rows, n_labels))
-        if store.key_reasons and _LATE_LABELS < store.lag > n_labels / _MATURE:
-            # The experts have yet to learn from rows with a history, so these answers say little of them.
-            self.stacker.status[s.FROM_ROW] = clock[h.NEWEST_ROW] + 1
-        if n_labels >= self._judged + _JUDGE_EVERY:
+        store, schedule, n_labels = self.store, self._schedule, self.store.n_labels
+        clock, history_lag = store.history.clock, store.lag if store.key_reasons else 0
+        self._replay(n_labels - schedule.replayed)
+        schedule.replayed = n_labels
+        if history_lag > max(LATE_LABELS, n_labels / _MATURE):  # Such answers say little of the experts.
+            self._ignore_pending()
+        if schedule.judging_is_due(n_labels):
             self._judge()
-        if n_labels >= self._next_review() or store.is_full:
+        if schedule.review_is_due(n_labels, self._shape.n_words > 0, history_lag) or store.is_full:
             self._review()
         if not self.short_is_awake and stacker_state.has_drifted(self.stacker):
-            self._trials = {name: (trial + n_labels) // 2 for name, trial in self._trials.items()}
+            schedule.note_drift(n_labels)
             self._wake_short()
-        elif self.short_is_awake and n_labels > max(self._recalled + _RECALL_WAIT, 2 * _SHORT_ROWS):
+        elif self.short_is_awake and schedule.may_recall(n_labels) and self.short.has_broken(NEW_ROWS):
             self._recall()
         self._advance_refits(_REFIT_BUDGET)
         self._labels_have_stopped = self._is_overdue(clock[h.NEWEST_ROW] - clock[h.NEWEST_LABELLED])
         store.await_labels()
         store.make_room()
-        if store.inputs.state.batch.z.shape[1] != self._shape.width:
-            self._fit_shape()
 
     def rehearse_table(self) -> None:
         """Fit every expert as at the end of the table, so that its last rows tell what each will be worth."""
         self.short.grow_for_table()
-        for name in list(self.experts):
-            self._put_to_sleep(name)
-        self._trials, self._judged = {}, _NEVER
-        self._review()
+        self._schedule.may_judge = False
+        self._try_all_afresh()
         self._advance_refits(math.inf)
 
     def end_table(self) -> None:
-        if self.store.n_labels >= self._next_review() or self._reviewed:
+        if self._schedule.reviewed:
             self._review()
             self._advance_refits(math.inf)
-        self.store.in_table, self._judged = False, self.store.n_labels
+        self.store.in_table, self._schedule.may_judge = False, True
         self.store.make_room()
 
-    def _next_review(self) -> float:
-        if not self._reviewed:
-            return _FIRST_TEXT_REVIEW if self._shape.n_words else _FIRST_REVIEW
-        wait = self._reviewed * (self._growth - 1)
-        if self.store.key_reasons and (lag := self.store.lag) > _LATE_LABELS:
-            # Only the rows that came after the first label have a history, so it is their growth that counts.
-            wait = min(wait, max(self._reviewed - lag, lag // 4))
-        return self._reviewed + min(wait, _LONGEST_WAIT)
+    def _replay(self, n_new: int) -> None:
+        for expert, _ in self.active:
+            if n_rows := int(n_new * expert.replays * self._preset.replay_share):
+                data = self.store.training_set()
+                expert.relearn(data, scattered(data.n_rows, n_rows, data.n_labels))
+
+    def _ignore_pending(self) -> None:
+        """Let the stacker learn nothing from the rows that have been answered so far."""
+        self.stacker.status[s.FROM_ROW] = self.store.history.clock[h.NEWEST_ROW] + 1
 
     def _review(self) -> None:
         """Bring the inputs up to date, and begin to refit the experts that are awake or due for a trial."""
-        self._reviewed = n_labels = self.store.n_labels
-        # Experts that learn only by refitting lose most by waiting.
-        refitted = sum(
-            share
-            for name, share in self.weights().items()
-            if name in self.experts and not self.experts[name].learn
-        )
-        self._growth = _FAST_GROWTH if n_labels < _YOUNG else _SLOW_GROWTH if refitted > 0.5 else _GROWTH
+        n_labels, shares = self.store.n_labels, self.weights()
+        self._schedule.note_review(n_labels, sum(shares[one.name] for one, _ in self.active if not one.learn))
         self._refits.cancel()
         if self.store.review(bool(self.stacker.status[s.AIMS_AT_MEDIAN])):
-            for name in list(self.experts):
-                self._put_to_sleep(name)
-            self.experts, self._trials = {}, {}
-            self.stacker.status[s.FROM_ROW] = self.store.history.clock[h.NEWEST_ROW] + 1
+            self._put_all_to_sleep()
+            self.experts = {}
+            self._ignore_pending()
         self._fit_shape()
-        if n_labels >= self._trials.get(SHORT_MEMORY, 0):
+        if n_labels >= self._schedule.trials.get(SHORT_MEMORY, 0):
             self._wake_short()
         self._measure_runs()
-        kinds = [
-            kind for kind in EXPERTS if kind.price <= self._preset.highest_price and kind.suits(self._shape)
-        ]
-        if due := [kind for kind in kinds if n_labels >= self._labels_needed(kind)]:
+        if due := list(filter(self._is_due, EXPERTS)):
             self.store.extend_vocabulary()
         data = self.store.training_set()
         for kind in due:
@@ -193,30 +169,44 @@ class Ensemble:
             if self._refits.start(expert, data):
                 self._wake(expert)
 
+    def _is_due(self, kind: type[Expert]) -> bool:
+        if any(type(expert) is kind for expert, _ in self.active):
+            return True
+        needed: float = max(kind.first_labels, self._schedule.trials.get(kind.name, 0))
+        if kind.price and self._leans_on_runs and not (self._shape.n_words or self.store.has_codes):
+            needed = max(needed, _SERIAL_LABELS / self.stacker.status[s.INDEPENDENCE])
+        is_allowed = kind.price <= self._preset.highest_price and kind.suits(self._shape)
+        return is_allowed and self.store.n_labels >= needed
+
+    def _put_all_to_sleep(self) -> None:
+        for name in list(self.experts):
+            self._put_to_sleep(name)
+        self._schedule.trials = {}
+
+    def _try_all_afresh(self) -> None:
+        self._put_all_to_sleep()
+        self._review()
+
     def _advance_refits(self, budget: float) -> None:
         for expert in self._refits.advance(budget):
             self._wake(expert)
 
     def _recall(self) -> None:
         """After a break, refit all experts on the rows of an earlier concept, if that has come back."""
-        if self.short.has_broken(NEW_ROWS):
-            self._recalled = self.store.n_labels
-            if (rows := recall(self.store.training_set())) is not None:
-                self.short.start_from(*self.store.stored_rows(rows[-_SHORT_ROWS:]))
-                self.store.favour(rows)
-                for name in list(self.experts):
-                    self._put_to_sleep(name)
-                self._trials = {}
-                self._review()
+        self._schedule.recalled = self.store.n_labels
+        if (rows := recall(self.store.training_set())) is not None:
+            self.short.start_from(*self.store.stored_rows(rows[-_SHORT_ROWS:]))
+            self.store.favour(rows)
+            self._try_all_afresh()
 
     def _judge(self) -> None:
         """Put an expert to sleep if it does not earn its price."""
-        self._judged = self.store.n_labels
+        self._schedule.judged = self.store.n_labels
         self._measure_runs()
-        short_price = -1e9 if self._is_serial or self.store.in_table else _SHORT_PRICE
-        prices = np.array(
-            [short_price, *(kind.price * (1 + _SERIAL_PRICE * self._leans_on_runs) for kind in EXPERTS)]
-        )
+        prices = np.array([_SHORT_PRICE, *(kind.price for kind in EXPERTS)])
+        prices *= _SERIAL_PRICE if self._leans_on_runs else 1
+        if self._is_serial or self.store.in_table:
+            prices[0] = -1e9
         if (number := stacker_state.idlest(self.stacker, prices, self._is_serial)) is not None:
             self._put_to_sleep(list(self._numbers)[number])
 
@@ -227,24 +217,10 @@ class Ensemble:
         if self._is_serial:
             self._wake_short()
 
-    def _labels_needed(self, kind: type[Expert]) -> float:
-        """When an expert is next fitted. Fresh labels in runs leave long memory little to add for long."""
-        if kind.name in self.experts and not self.experts[kind.name].asleep:
-            return 0
-        store, needed = self.store, max(kind.first_labels, self._trials.get(kind.name, 0))
-        if (
-            self._is_serial
-            and kind.price
-            and store.lag < BATCH_ROWS
-            and not (self._shape.n_words or store.has_codes)
-        ):
-            return max(needed, _SERIAL_LABELS / self.stacker.status[s.INDEPENDENCE])
-        return needed
-
     def _wake(self, expert: Expert) -> None:
         if expert.asleep:
-            is_first = self._trials.pop(expert.name, None) is None
-            is_late = is_first and self.store.lag > _LATE_LABELS
+            is_first = self._schedule.trials.pop(expert.name, None) is None
+            is_late = is_first and self.store.lag > LATE_LABELS
             stacker_state.wake(self.stacker, self._numbers[expert.name], expert.outputs, is_late)
             self._note_awake()
             if is_late and expert.outputs[0].share and not self._is_serial:
@@ -265,9 +241,7 @@ class Ensemble:
             stacker_state.put_to_sleep(self.stacker, self._numbers[name])
             if name in self.experts and self.experts[name].starts_afresh:
                 del self.experts[name]
-            self._trials[name] = min(
-                _TRIAL_GROWTH * max(self.store.n_labels, self.store.lag), self.store.n_labels + _LONGEST_SLEEP
-            )
+            self._schedule.note_sleep(name, self.store.n_labels, self.store.lag)
             self._note_awake()
 
     def _note_awake(self) -> None:
@@ -309,9 +283,7 @@ class Ensemble:
             "stacker": stacker_state.snapshot_stacker(self.stacker, self._outputs),
             "experts": {name: expert.snapshot() for name, expert in self.experts.items()},
             "refits": self._refits.snapshot(),
-            "trials": dict(self._trials),
-            "counts": [self._reviewed, self._judged, self._replayed, self._recalled],
-            "growth": self._growth,
+            "schedule": asdict(self._schedule),
             "labels_have_stopped": self._labels_have_stopped,
         }
 
@@ -326,6 +298,5 @@ class Ensemble:
             expert.load(tree["experts"][name])
         self._note_awake()
         self._refits.load(tree["refits"], self.experts, self.store.training_set())
-        self._reviewed, self._judged, self._replayed, self._recalled = tree["counts"]
-        self._trials, self._growth = dict(tree["trials"]), tree["growth"]
+        self._schedule = Schedule(**copy.deepcopy(tree["schedule"]))
         self._labels_have_stopped = tree["labels_have_stopped"]

@@ -56,7 +56,7 @@ class FeatureStore:
     def has_codes(self) -> bool:
         """Whether a key has so many values that a short memory would hold few rows of each."""
         keys = self.history.keys
-        return bool((keys.rates[keys.salts != 0] == k.SPARSE_RATE).any())
+        return bool((keys.rates[keys.salts != 0] == h.SPARSE_RATE).any())
 
     @property
     def is_full(self) -> bool:

@@ -25,6 +25,8 @@ N_SHARES = 8  # the classes whose shares are followed, where there are more than
 RESOLUTION = 1024  # History features are multiples of its inverse, so that they fit 16 bits.
 CLASS_STEP = 32  # The last class is given as its number, from 1, over this.
 
+SPARSE_RATE, DENSE_RATE = 0.4, 0.1  # of the fast average, for a key with many values and with few
+
 _PROBES = 12
 _LONGEST_STEP = 3.2e7  # seconds
 _SLOWER = 0.2  # The slow average's rate, against the fast one's.

@@ -12,13 +12,13 @@ from wych.core.buffer import StreamArrays
 from wych.core.layout import PERIODS, Layout, token_spans
 from wych.core.state import grown
 from wych.kernels.hashing import mix, mix_float
-from wych.kernels.jit import Floats, Indices, Ints, Singles, kernel
+from wych.kernels.jit import Bools, Floats, Indices, Ints, Singles, kernel
 from wych.kernels.pinned import Pinned
 from wych.kernels.scales import ABSURD, column_scales, squash_lanes
 from wych.kernels.simd import LANES, load, padded, store, zeros
 from wych.kernels.tokens import unpack_tokens
 from wych.models.default.cache import HISTORY_WIDTH, MAX_KEYS
-from wych.models.default.history import CLASS_STEP, LAST, RESOLUTION, Keys
+from wych.models.default.history import CLASS_STEP, LAST, RESOLUTION, SPARSE_RATE, Keys
 from wych.models.default.reservoir import Reservoir, compact, pack_history
 from wych.models.default.targets import scaled_target, scaled_weight
 
@@ -73,6 +73,7 @@ class Batch(NamedTuple):
 class Inputs(NamedTuple):
     columns: Columns
     texts: Ints  # (n_texts, 3) the first column, the end, and whether the tokens have an order
+    are_codes: Bools  # (n_columns,) Their tokens are odd, and never count as common.
     vocabulary: Vocabulary
     keys: Keys
     target_scale: Floats
@@ -113,9 +114,20 @@ def make_inputs(
         for first, end in token_spans(layout)
     ]
     texts = np.array(spans, np.int64).reshape(-1, 3)
+    # An embedding of a card would learn its fate by heart, where its history shows how things stand.
+    codes = keys.features[(keys.salts != 0) & (keys.rates == SPARSE_RATE) & (keys.features[:, 1] < 0), 0]
+    are_codes = np.isin(reservoir.features, codes)
     work = np.empty(len(reservoir.features)), np.empty(reservoir.history.shape[1], np.int16)
     return Inputs(
-        columns, texts, vocabulary, keys, target_scale, reservoir, _blank_batch(columns, width, texts), *work
+        columns,
+        texts,
+        are_codes,
+        vocabulary,
+        keys,
+        target_scale,
+        reservoir,
+        _blank_batch(columns, width, texts),
+        *work,
     )
 
 
@@ -191,7 +203,7 @@ def _admit(
 def extend_vocabulary(vocabulary: Vocabulary, tokens: Indices, targets: Floats) -> None:
     """Add the tokens that are common in a sample. `targets` has one for each token, and a mean near 0."""
     distinct, counts = np.unique(tokens, return_counts=True)
-    places = np.flatnonzero(counts >= _COMMON_COUNT)
+    places = np.flatnonzero((counts >= _COMMON_COUNT) & (distinct % 2 == 0))
     common, sums = distinct[places[np.argsort(-counts[places], kind="stable")]], np.zeros((2, MAX_COMMON))
     _admit(vocabulary, int(vocabulary.numbers.max()), common, tokens, targets, sums)
     moves = (sums[0] > vocabulary.counts) & (vocabulary.counts < _SETTLED_COUNT) & (np.arange(MAX_COMMON) > 0)
@@ -201,7 +213,7 @@ def extend_vocabulary(vocabulary: Vocabulary, tokens: Indices, targets: Floats) 
 
 @kernel()
 def _value_token(value: float, salt: int) -> Any:
-    return np.uint32(mix_float(value, salt))
+    return np.uint32(mix_float(value, salt) << 1)
 
 
 @kernel()
@@ -238,7 +250,7 @@ def _encode_columns(inputs: Inputs, values: Floats, z: Singles, tokens: Indices)
             n_tokens += 1
             if kind == NUMBER:
                 continue
-        tokens[n_tokens] = token = _value_token(value, feature)
+        tokens[n_tokens] = token = np.uint32(_value_token(value, feature) + inputs.are_codes[column])
         n_tokens += 1
         if kind == CATEGORY:
             z[place] = vocabulary.effects[vocabulary.numbers[_place_of(vocabulary, token)]]

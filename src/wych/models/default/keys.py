@@ -12,9 +12,11 @@ from wych.kernels.jit import Floats, Indices, Ints, kernel
 from wych.kernels.ridge import solve_ridge
 from wych.models.default.cache import MAX_KEYS
 from wych.models.default.history import (
+    DENSE_RATE,
     LEAP,
     MAX_PARTS,
     N_AMOUNTS,
+    SPARSE_RATE,
     TICKS_PER_SECOND,
     TIME_FEATURE,
     History,
@@ -35,9 +37,7 @@ WINDOWS = {
     "year": 31_557_600,
 }
 
-SPARSE_RATE, _DENSE_RATE = 0.4, 0.1  # of the fast average, for a key with many values and with few
-
-TELLS, MANY = "its past labels tell of the next", "it holds many codes"
+TELLS, MANY = "its earlier labels predict its later ones", "it holds many codes"
 SEASON, NAMED = "the stream covers a year", "it was named as a key"
 
 _MOST_CANDIDATES = 16
@@ -272,6 +272,7 @@ def parts_of(keys: Keys, line: int) -> Parts:
     return tuple(at for at in keys.features[line].tolist() if at >= 0)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def set_clock(history: History, sample: KeySample) -> float:
     """Let the clock run on the first time column that rises, if any. Gives the ticks from row to row."""
     clock = history.clock
@@ -320,7 +321,7 @@ def set_window(history: History, line: int, sample: KeySample, ticks_per_row: fl
     if clock[TIME_FEATURE] >= 0:
         lengths = np.array(list(WINDOWS.values())) * clock[TICKS_PER_SECOND]
         window = lengths[max(np.searchsorted(lengths, 2 * window) - 1, 0)]
-    keys.windows[line], keys.rates[line] = window, SPARSE_RATE if is_sparse else _DENSE_RATE
+    keys.windows[line], keys.rates[line] = window, SPARSE_RATE if is_sparse else DENSE_RATE
 
 
 def install(keys: Keys, layout: Layout, chosen: list[Parts], next_row: int) -> list[int]:

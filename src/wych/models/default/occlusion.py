@@ -19,6 +19,7 @@ from wych.models.protocol import Reason, Spell
 
 _MOST_COLUMNS = 48
 _MOST_WORDS = 128
+_WEAKEST = 0.1  # of the strongest reason
 _TYPICAL_ROWS = 31
 _RELIANCE_ROWS = 48
 
@@ -103,15 +104,14 @@ class Occluder:
         history = self._queries.history(values[None])[0] if cache is None else cache[HISTORY:][:HISTORY_WIDTH]
         parts = self._parts(values, by_word=True)
         merits = self._merit(self._scores(values, history, parts), choice)
-        strengths = (merits[-1] - merits[:-1]).tolist()
-        if answer is not None:  # The rest of the answer that was given is owed to the order of the rows.
-            parts.append(Part(()))
-            strengths.append(float(self._merit(answer, choice) - merits[-1]))
-        sizes = strengths if self._classes else [abs(strength) for strength in strengths]
+        strengths = _merge(parts, (merits[-1] - merits[:-1]).tolist())
+        size = (lambda strength: strength) if self._classes else abs
+        strongest = max(map(size, strengths.values()), default=0.0)
+        # The rest of the answer that was given is owed to the order of the rows.
+        if answer is not None and size(rest := float(self._merit(answer, choice) - merits[-1])) > strongest:
+            strengths[Part(())], strongest = rest, size(rest)
+        ranked = sorted(strengths.items(), key=lambda entry: -size(entry[1]))[:n_reasons]
         wording = Wording(self._layout, self._classes, self._store.history if self._store else None)
-        ranked = sorted(
-            (at for at, size in enumerate(sizes) if size > 1e-3 * max(sizes)), key=lambda at: -sizes[at]
-        )
 
         def reason(part: Part, strength: float) -> Reason:
             if part.aspect:
@@ -119,12 +119,12 @@ class Occluder:
             elif part.features:
                 text = wording.cell(part.features[0], part.word, values, self._typical, spell)
             else:
-                text = "the rows and labels just before it"
+                text = "the rows and labels that came just before this one"
             return Reason(
                 text, tuple(dict.fromkeys(self._layout[at].column for at in part.features)), strength
             )
 
-        return [reason(parts[at], strengths[at]) for at in ranked[:n_reasons] if sizes[at] > 0]
+        return [reason(*entry) for entry in ranked if size(entry[1]) > max(_WEAKEST * strongest, 0)]
 
     def support(self, values: Floats, choice: int) -> Floats:
         """How much each feature, with the history of its key, speaks for a class or moves the amount."""
@@ -161,6 +161,15 @@ class Occluder:
         return sums / sums.sum(), {
             name: named[name] / sums.sum() for name in sorted(named, key=lambda name: -named[name])
         }
+
+
+def _merge(parts: list[Part], strengths: list[float]) -> dict[Part, float]:
+    """A key's own value stands for its labels, which say more to a reader where they point the same way."""
+    merged = dict(zip(parts, strengths, strict=True))
+    for part in parts:
+        if part.aspect == "labels" and merged[part] * merged.get(code := Part(part.features), 0) > 0:
+            merged[part] += merged.pop(code)
+    return merged
 
 
 def _words(floats: Floats) -> list[int]:

@@ -15,6 +15,7 @@ Outputs = Mapping[str, Sequence[Output]]
 """Each expert's, by its name."""
 
 _BIAS_VARIANCE = 3e-4
+_AMOUNT_BIAS_VARIANCE = 0.1
 _WAKING_REGRET = 3.0
 _FEWEST_LABELS = 1500  # on which an expert is judged,
 _LABELS_A_WEIGHT = 20_000  # and more in proportion to its weight
@@ -24,13 +25,14 @@ _DRIFT_RISE = 1.5
 _OWN_VARIANCE = 0.5  # of an output's prior variance: the part that the other weights do not make up for
 
 
-def blank_stacker(outputs: Outputs, target_scale: Floats, aims_at_median: bool) -> Stacker:
+def blank_stacker(outputs: Outputs, target_scale: Floats, amounts: bool, aims_at_median: bool) -> Stacker:
     """A stacker whose experts are all asleep, and which has no room for rows or classes yet."""
     owners = [0, *(1 << number for number, group in enumerate(outputs.values()) for _ in group)]
     covariances, status = np.zeros((s.WITHOUT + len(outputs), len(owners), len(owners))), np.zeros(s.N_STATUS)
     covariances[:, s.BIAS, s.BIAS], status[s.AIMS_AT_MEDIAN] = _BIAS_VARIANCE, aims_at_median
     status[s.INDEPENDENCE] = 1
-    covariances[s.FOR_MEDIAN, s.BIAS, s.BIAS] = 1.0  # The median of skewed amounts is far from their mean.
+    if amounts:  # Skewed amounts have a mean and a median that are far from their centre.
+        covariances[:, s.BIAS, s.BIAS] = _AMOUNT_BIAS_VARIANCE
     return Stacker(
         weights=np.zeros(covariances.shape[:2]),
         covariances=covariances,

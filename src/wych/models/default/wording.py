@@ -66,7 +66,11 @@ class Wording:
             return f"{name} is on a {calendar.day_name[int(value)]}"
         if feature.is_calendar:
             return f"the time of year of {name}"
-        usual = "" if math.isnan(typical[at]) else f", against a usual {amount(typical.item(at), value)}"
+        usual = (
+            ""
+            if math.isnan(typical[at])
+            else f", against a usual {amount(typical.item(at), value)} in the stream"
+        )
         return f"{name} is {amount(value, typical.item(at))}{usual}"
 
     def _key(self, line: int) -> str:
@@ -111,7 +115,7 @@ class Wording:
             return f"{key} is new"
         if aspect == "pace":
             idle = (_ratio(past[h.SEEN_AT]) - 1e-4) * keys.windows[line]
-            return f"{key} was last seen {self._span(idle)} before"
+            return f"{key} was last seen {self._span(idle)} earlier"
         which = int(aspect == "second amount")
         value, (inner, outer) = values.item(keys.amounts[which]), keys.amount_scales[which].tolist()
         name = quote(self._layout[keys.amounts[which]].column)
@@ -140,8 +144,12 @@ class Wording:
         ]
         mean, shrunk = (each / (1 + each) for each in odds)
         n_second = min(max(shrunk * (mass + 1) - mean, 0), mass)
-        label, last = quote(self._classes[choice]), ", as was the last" * ((past[h.LAST] > 0) == (choice > 0))
+        label, last = (
+            quote(self._classes[choice]),
+            ", including the latest" * ((past[h.LAST] > 0) == (choice > 0)),
+        )
         if mass < 1:
             return f"the earlier labels at {key}"
         count = f"{n_second if choice else mass - n_second:,.0f} of {_count(mass, 'label')}"
-        return f"about {count} at {key} in the last {window} were {label}{last}"
+        where, verb = f" at {key}" if line else "", "was" if count.startswith("1 ") else "were"
+        return f"about {count}{where} in the last {window} {verb} {label}{last}"

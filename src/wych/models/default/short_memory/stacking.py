@@ -98,7 +98,7 @@ def stack(pinned: Pinned[State], only_asked: bool, cache: Singles, answer: Float
         amount = scaler[CENTRE] + scaler[UNIT] * (np.float64(cache[BASE]) + prediction.said[BLEND])
         answer[MEDIAN] = min(max(amount, -1e308), 1e308)
         answer[PREDICTION] = min(max(amount + model.mean_shift[0], -1e308), 1e308)
-    bits = np.float64(0.0 if n_classes else answer[0]).view(np.int64)
+    bits = np.float64(0.0 if n_classes else answer[MEDIAN]).view(np.int64)
     for part in range(4):
         cache[AMOUNT + part] = bits >> 16 * part & 0xFFFF
     cache[ANSWERED] = 1
@@ -158,7 +158,7 @@ def learn_stacker(pinned: Pinned[State], cache: Singles, target: float, weight: 
     miss = min(max((gap - said[0]) * min(unit / scaler[UNIT], 1e9), -reach), reach)
     absorb(labels, rates[MISS_RATES], np.float32(scaled - miss), np.float32(-1), amounts)
     if model.mean_shift[2]:
-        span, shift = (scaler[HIGHEST] - scaler[LOWEST]) * scaler[UNIT], model.mean_shift
+        span, shift = min((scaler[HIGHEST] - scaler[LOWEST]) * scaler[UNIT], 1e307), model.mean_shift
         shift[1] = min(shift[1] + weight, _SHIFT_LABELS)
         shift[0] += (min(max(target - answered, -span), span) - shift[0]) * min(weight / (shift[1] + 2), 1.0)
     learn_amount(model.stacker, model.priors, prediction, ages, gap, unit, weight, work)
