@@ -12,21 +12,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 import wych
+from benchmarks.long_protocol import AMOUNTS, DELAYS
 from benchmarks.timed_command import stream
 
-DELAYS = {
-    "fraud_handbook": 67_000,
-    "flights": 300,
-    "hotel_bookings": 1000,
-    "gmsc": 1000,
-    "houston_crime": 1000,
-    "covertype_shuffled": 1000,
-    "reuters_topics": 100,
-    "grocery_daily": 1142,
-    "motor_claims": 1000,
-    "movielens": 0,
-}
-AMOUNTS = ("grocery_daily", "motor_claims", "movielens")
 PLANTED_IN = ("flights", "grocery_daily", "fraud_handbook")
 N_PLACES = 10
 HORIZON = 12_000  # rows, or labels, within which a change must be found

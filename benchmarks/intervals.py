@@ -3,7 +3,8 @@
 import numpy as np
 
 import wych
-from benchmarks.events import AMOUNTS, DELAYS, load
+from benchmarks.events import load
+from benchmarks.long_protocol import AMOUNTS, DELAYS
 
 SHORT = ("bike_hourly", "beijing_pm25", "metro_traffic", "california")
 LEVELS = {"lower": 0.05, "quantile_0.1": 0.1, "quantile_0.5": 0.5, "quantile_0.9": 0.9, "upper": 0.95}

@@ -25,7 +25,6 @@ _MAX_OFFSET = 10.0
 _LARGEST = np.finfo(np.float64).max / 64  # so that no sum overflows
 _COMMON_TIES = 0.01  # the share of labels at an extreme that makes it a bound
 
-_TOLERANCE = 0.012  # in the share of all labels below the median, past which its offset moves faster
 
 _N_PREDICTIONS, _NEWEST_ROW, _N_LABELS = range(3)
 
@@ -154,10 +153,12 @@ def _learn(state: _State, answer: Floats, target: float, delay: int) -> None:
         if (target < quantile or target > quantile) and _tied_side(history, own_zone, level) < 0:
             # Late feedback needs small steps, or the offsets would swing. Thin tails need large ones.
             variance, gradient = level * (1 - level), level - (target < quantile)
-            step = 0.014 / (30 + delay) / variance
+            step = 0.022 / (30 + delay) / variance
             shortfalls[at] += gradient
-            tolerance = 2 * np.sqrt(variance) * (_TOLERANCE * history.counters[_N_LABELS] + 0.05 * delay)
-            moved = offsets[at] + (5 if abs(shortfalls[at]) > tolerance else 1) * step * gradient
+            # Small steps trail a trend, so the offset also makes up for past misses, and faster if many.
+            arrears = 3 * shortfalls[at] / (history.counters[_N_LABELS] + 2 * delay + 100)
+            step *= 1.8 if abs(arrears) > 0.07 * np.sqrt(variance) else 1.0
+            moved = offsets[at] + step * (gradient + min(max(arrears, -0.4 * variance), 0.4 * variance))
             offsets[at] = min(max(moved, -_MAX_OFFSET), _MAX_OFFSET)
     history.counters[_N_LABELS] += 1
     _note_extremes(history, own_zone, target)
