@@ -25,6 +25,8 @@ from wych.runtime import key_rows
 from wych.runtime.compiling import announcing_compiles, seconds_compiling
 from wych.runtime.notes import job_notes
 
+_CROWD = 4  # Where under one in so many jobs can be awake, that saves too little time to be worth the memory.
+
 
 class Done(NamedTuple):
     answers: Answers
@@ -58,8 +60,10 @@ class Worker:
         batch, jobs, compiled = concat(batches), self._keyed.jobs, seconds_compiling()
         batches.clear()
         assert batch.keys is not None
-        parts, places, events = [], [], []
-        for key, positions in group(batch.keys.tolist()).items():
+        parts, places, events, groups = [], [], [], group(batch.keys.tolist())
+        if len(groups) > _CROWD * jobs.most_awake:
+            jobs.most_awake = 0
+        for key, positions in groups.items():
             job = jobs.read(key) if key in jobs else Job(**self._keyed.keywords)
             own, first = pick_records(batch, positions), job.n_rows
             outcome = job.process(own, probabilities)
