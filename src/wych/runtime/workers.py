@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -141,8 +142,9 @@ class Workers(Executor):
         pieces: list[list[Batch]] = [[] for _ in self._loads]
         is_row, start = np.zeros(sum(map(len, sent.batches)), np.bool_), 0
         for batch in sent.batches:
-            owners = np.fromiter(map(self._owners.__getitem__, _keys_of(batch)), np.int64, len(batch))
-            batch = replace(batch, lines=start + np.arange(len(batch)), source=None)
+            keys = np.fromiter(map(sys.intern, _keys_of(batch)), object, len(batch))  # Each is sent once.
+            owners = np.fromiter(map(self._owners.__getitem__, keys), np.int64, len(batch))
+            batch = replace(batch, keys=keys, lines=start + np.arange(len(batch)), source=None)
             is_row[batch.lines[batch.rows]], start = True, start + len(batch)
             for worker in np.unique(owners).tolist():
                 own = np.flatnonzero(owners == worker)
