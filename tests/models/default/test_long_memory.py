@@ -7,9 +7,14 @@ import pytest
 
 import wych
 from tests.drive import drive, numeric_layout
-from tests.models.default.parts import buffer_of, cards, ensemble_of
+from tests.models.default.parts import buffer_of, cards, category, ensemble_of
+from wych.core.buffer import MEDIAN, PREDICTION
+from wych.core.layout import Feature
+from wych.models.default import history as h
 from wych.models.default.ensemble import SHORT_MEMORY
 from wych.models.default.learner import DefaultClassifier, DefaultRegressor
+from wych.models.default.presets import PRESETS
+from wych.models.default.short_memory.model import ShortMemory
 from wych.persist.saving import to_bytes
 
 
@@ -96,6 +101,14 @@ def test_claims_that_are_mostly_0_add_up_under_the_mean_and_not_under_the_median
     assert said[1:].min() >= 0
 
 
+def test_the_short_memory_alone_gives_both_the_mean_and_the_median():
+    (X, y), short = claims(5000), ShortMemory(True, 0, PRESETS["default"].short_memory, True)
+    short.reshape(numeric_layout(3), 0)
+    short.process(buffer := buffer_of(X, y), 0, 10_000)
+    mean, median = buffer.pending.answers[1000:, [PREDICTION, MEDIAN]].mean(axis=0) / y[1000:].mean()
+    assert mean == pytest.approx(1, abs=0.1) and -0.1 < median < 0.4
+
+
 def test_the_fast_preset_keeps_history_with_fewer_experts():
     X, effects = cards(9000)
     y = effects + np.log(X["amount"].to_numpy())
@@ -151,6 +164,31 @@ def test_a_concept_that_returns_is_known_sooner_than_a_new_one():
         for y in (first, third)
     ]
     assert errors[0] < min(0.12, 0.6 * errors[1])
+
+
+def non_finite(tree, name=""):
+    """The names of the arrays that hold NaN or an infinity."""
+    if isinstance(tree, dict):
+        return {found for key, branch in tree.items() for found in non_finite(branch, key)}
+    return {name} if isinstance(tree, np.ndarray) and not np.isfinite(tree).all() else set()
+
+
+@pytest.mark.parametrize("kind", [DefaultClassifier, DefaultRegressor])
+@pytest.mark.parametrize(("share", "n_rows"), [(0.02, 9000), (0.6, 2500), (1, 1500)])
+def test_wild_floats_leave_all_answers_and_all_that_is_learned_finite(kind, share, n_rows):
+    rng = np.random.default_rng(0)
+    cells = np.c_[rng.integers(100, size=n_rows), np.arange(n_rows) * 60, rng.normal(size=(n_rows, 3))]
+    cells[:, 4] += cells[:, 2] + cells[:, 0] % 2
+    wild = rng.choice([1.79e308, -1.79e308, 1e150, 4e38, 1e-310, 0, -1e19, np.nan], cells.shape)
+    cells = np.where(rng.random(cells.shape) < share, wild, cells)
+    y = np.nan_to_num(cells[:, 4]) if kind is DefaultRegressor else cells[:, 4] > 0
+    layout = (category("card"), Feature("when.seconds", "when"), *numeric_layout(2))
+    pending = drive(model := kind(keys=["card"]), cells[:, :4].copy(), y, layout=layout, delay=5)[0]
+    assert np.isfinite(pending.answers[6:, 0]).all()
+    by_design = {"values", "row", "floor", "clock", "target_scale", "threshold", "thresholds"}
+    assert non_finite(model.snapshot()) <= by_design
+    times = [h.TAG, h.SEEN_AT, h.LABELLED_AT, h.RUN_FROM]
+    assert np.isfinite(np.delete(ensemble_of(model).store.history.entries, times, axis=1)).all()
 
 
 @pytest.mark.parametrize("kind", [DefaultClassifier, DefaultRegressor])

@@ -75,7 +75,7 @@ def test_frauds_at_a_terminal_are_named_and_counted(terminals):
         row |= {"when": frame.when.max(), "amount": frame.amount[frame.card == row["card"]].median()}
         first = reasons(job, row)[0]
         found = re.fullmatch(
-            r"about (\d+) of (\d+) labels at this `terminal` in the last (.*) were `fraud`, as was the last",
+            r"about (\d+) of (\d+) labels at this `terminal` in the last (.*) were `fraud`, including the latest",
             first.text,
         )
         assert found and first.columns == ("terminal",), first

@@ -20,8 +20,8 @@ seeds = st.integers(0, 2**32)
 EXPERTS = {name: (Output(name),) for name in ("first", "second", "third")}
 
 
-def awake_stacker(experts=EXPERTS, median=False):
-    stacker = state.blank_stacker(experts, blank_scale(), median)
+def awake_stacker(experts=EXPERTS, amounts=False, median=False):
+    stacker = state.blank_stacker(experts, blank_scale(), amounts, median)
     for number, outputs in enumerate(experts.values()):
         state.wake(stacker, number, outputs)
     return stacker
@@ -29,7 +29,10 @@ def awake_stacker(experts=EXPERTS, median=False):
 
 def stack(said, y, delay=0, stacker=None):
     """`said` is (n_experts, n_rows) amounts or (n_experts, n_rows, n_classes) scores."""
-    stacker, n_classes = stacker or awake_stacker(), said.shape[2] if said.ndim == 3 else 0
+    stacker, n_classes = (
+        stacker or awake_stacker(amounts=said.ndim == 2),
+        said.shape[2] if said.ndim == 3 else 0,
+    )
     n_outputs, n_lanes = len(stacker.owners), padded(n_classes)
     buffer = buffer_of(
         np.zeros((len(y), 0)), y, delay, n_classes or AMOUNT_ANSWERS, OUTPUTS + n_outputs * N_CANDIDATES
@@ -146,7 +149,9 @@ def test_skewed_amounts_get_their_mean_and_their_median(median):
     rng = np.random.default_rng(0)
     sizes = rng.uniform(0.5, 3, 12_000)
     said = sizes + np.c_[[2, 0.01, 0.01]] * rng.normal(size=(3, 12_000))
-    answers = stack(said, sizes * rng.exponential(size=12_000), stacker=awake_stacker(median=median))[0]
+    answers = stack(
+        said, sizes * rng.exponential(size=12_000), stacker=awake_stacker(amounts=True, median=median)
+    )[0]
     ratios = answers[6000:, [PREDICTION, MEDIAN]].sum(axis=0) / sizes[6000:].sum()
     np.testing.assert_allclose(ratios, [np.log(2) if median else 1, np.log(2)], rtol=0.06)
 
@@ -189,7 +194,7 @@ def test_saved_weights_go_back_by_name():
     y, said = classes_and_scores(500, 2, [2, 1, 0])
     old = stack(said, y)[1]
     experts = {"first": EXPERTS["first"], "new": (Output("new"),)} | EXPERTS
-    new = state.blank_stacker(experts, blank_scale(), False)._replace(class_counts=np.zeros(16))
+    new = state.blank_stacker(experts, blank_scale(), False, False)._replace(class_counts=np.zeros(16))
     state.load_stacker(new, experts, state.snapshot_stacker(old, EXPERTS))
     assert state.expert_shares(new, list(experts)) == state.expert_shares(old, list(EXPERTS))
     np.testing.assert_array_equal(new.weights[s.MAIN], np.insert(old.weights[s.MAIN], 2, 0))
