@@ -21,7 +21,7 @@ from wych.models.default.training import TrainingSet
 
 _NEWEST_ROWS = 32_768  # on which keys are chosen and amounts are scaled
 _VOCABULARY_ROWS, _VOCABULARY_CELLS = 8192, 1 << 17
-_UNLABELLED_ROWS = (1024, 4096, 16_384)  # at which keys are chosen while labels have yet to come
+_UNLABELLED_ROWS = (256, 1024, 4096, 16_384)  # at which keys are chosen while labels have yet to come
 _UNLABELLED_CELLS = 1 << 21
 _DISFAVOUR = 0.03
 _SETTLED_ROWS = 8192  # A key's window stays once it has been chosen on so many.
@@ -170,7 +170,12 @@ class FeatureStore:
             self._next_choice = self.n_labels * (2 if self.n_labels < _NEWEST_ROWS else 4)
             self._choose_keys(
                 k.KeySample(
-                    self.layout, self.reservoir.features, values, _signal(data)[-len(values) :], self.lag
+                    self.layout,
+                    self.reservoir.features,
+                    values,
+                    _signal(data)[-len(values) :],
+                    self.lag,
+                    self.in_table,
                 )
             )
         self._resize(self.reservoir.features)
@@ -201,12 +206,14 @@ class FeatureStore:
         changed = k.install(
             keys, self.layout, list(self.key_reasons), int(self.history.clock[h.NEWEST_ROW]) + 1
         )
+        unit = self.history.clock[[h.TIME_FEATURE, h.TICKS_PER_SECOND]]
         ticks_per_row = 1.0 if self.in_table else k.set_clock(self.history, sample)
         is_settled = not is_largest or self._key_rows >= _SETTLED_ROWS
-        if not is_settled and self._key_rows < _UNLABELLED_ROWS[1]:
+        if not is_settled and self._key_rows < _UNLABELLED_ROWS[-2]:
             k.set_amounts(keys, sample, list(self.key_reasons))
+        has_new_unit = (unit != self.history.clock[[h.TIME_FEATURE, h.TICKS_PER_SECOND]]).any()
         for line in np.flatnonzero(keys.salts).tolist():
-            if line in changed or not is_settled:
+            if line in changed or has_new_unit or not is_settled:
                 k.set_window(self.history, line, sample, ticks_per_row)
         self._key_rows = max(self._key_rows, len(sample.values))
         self._resize(self.reservoir.features)

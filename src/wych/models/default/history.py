@@ -316,7 +316,7 @@ def _tick(clock: Floats, values: Floats, observe: bool) -> float:
     time = values[int(clock[TIME_FEATURE])] if clock[TIME_FEATURE] >= 0 else np.nan
     passed, leap = time - clock[LAST_TIME], clock[LEAP]
     is_borne_out = abs(time - clock[ODD_TIME]) <= leap
-    if abs(passed) <= leap or is_borne_out:
+    if abs(passed) <= leap or is_borne_out or (not observe and passed > 0):
         now += min(passed, _LONGEST_STEP) * clock[TICKS_PER_SECOND] if passed > 0 else 0
     if observe and not np.isnan(time):
         is_odd = not (abs(passed) <= leap or is_borne_out)

@@ -61,6 +61,7 @@ class KeySample(NamedTuple):
     values: Floats  # (n_rows, n_columns)
     targets: Floats | None  # (n_rows,) 0 or 1, or scaled amounts
     lag: int = 0  # the rows that come between one and its label
+    in_table: bool = False  # if so, the rows are shuffled
 
     def column(self, feature: int) -> Floats:
         return self.values[:, self.features.tolist().index(feature)]
@@ -262,6 +263,8 @@ def choose_keys(sample: KeySample, present: list[Parts], most: int) -> dict[Part
         for at in sample.of_kind("calendar")
         if sample.layout[at].part == ".season" and sample.column(at)[-1] >= 0
     ]
+    if sample.in_table:
+        seasons = [at for at in seasons if len(np.unique(sample.column(at) * 12 // 1)) >= 12]
     if seasons and chosen and len(best := next(iter(chosen))) < MAX_PARTS:
         kept = next((parts for parts in present if seasons[0] in parts), tuple(sorted({*best, seasons[0]})))
         chosen.setdefault(kept, SEASON)
@@ -272,7 +275,7 @@ def parts_of(keys: Keys, line: int) -> Parts:
     return tuple(at for at in keys.features[line].tolist() if at >= 0)
 
 
-@np.errstate(over="ignore", invalid="ignore")
+@np.errstate(all="ignore")
 def set_clock(history: History, sample: KeySample) -> float:
     """Let the clock run on the first time column that rises, if any. Gives the ticks from row to row."""
     clock = history.clock
@@ -295,10 +298,15 @@ def set_clock(history: History, sample: KeySample) -> float:
     return 1.0
 
 
+@np.errstate(all="ignore")
 def set_amounts(keys: Keys, sample: KeySample, chosen: list[Parts]) -> None:
     """Choose the numbers that are compared with a key's usual: those with the most values."""
     head = sample._replace(values=sample.values[-1024:])
-    numbers = [at for at in sample.of_kind("number")[:128] if (at,) not in chosen]
+    numbers = [
+        at
+        for at in sample.of_kind("number")[:128]
+        if (at,) not in chosen and sample.layout[at].part != ".age"
+    ]
     sizes = {at: len(np.unique(cells := head.column(at))) / (1 + 3 * _are_whole(cells)) for at in numbers}
     keys.amounts[:] = -1
     for which, feature in enumerate(sorted(numbers, key=lambda at: -sizes[at])[:N_AMOUNTS]):

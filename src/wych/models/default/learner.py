@@ -26,7 +26,8 @@ from wych.models.protocol import Key, Learner, Reason, Spell, Support
 
 _REHEARSAL_ROWS, _REHEARSAL_SHARE = 20_000, 0.88
 _FIRST_TICK = 8  # records
-_ENSEMBLE_LABELS, _ENSEMBLE_RECORDS = 192, 1024  # It starts at either, or at once where there is text.
+# The ensemble starts at so many labels or so many rows without one, or at once where there is text.
+_ENSEMBLE_LABELS, _ENSEMBLE_UNLABELLED = 192, 128
 
 
 @kernel()
@@ -88,7 +89,8 @@ class DefaultClassifier(Learner):
 
     def _tick(self) -> None:
         """Batch work falls due at fixed counts of records, so that results do not depend on their batches."""
-        is_long = self._short.n_labels >= _ENSEMBLE_LABELS or self._n_records >= _ENSEMBLE_RECORDS
+        n_labels = self._short.n_labels
+        is_long = n_labels >= _ENSEMBLE_LABELS or self._n_records - 2 * n_labels >= _ENSEMBLE_UNLABELLED
         if not self._ensemble and (is_long or token_spans(self._layout)):
             ensemble, rows = self._new_ensemble(), self._short.rows
             ensemble.store.add_rows(rows.values, rows.targets, rows.weights)

@@ -31,7 +31,7 @@ class Schedule:
         if not self.reviewed:
             return n_labels >= (_FIRST_TEXT_REVIEW if has_text else _FIRST_REVIEW)
         wait = min(self.reviewed * (self.growth - 1), _LONGEST_WAIT)
-        if history_lag > LATE_LABELS:  # It is the growth of the rows with a history that counts.
+        if history_lag > _FIRST_REVIEW:  # It is the growth of the rows with a history that counts.
             wait = min(wait, max(self.reviewed - history_lag, history_lag // 4))
         return n_labels >= self.reviewed + wait
 
