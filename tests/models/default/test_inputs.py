@@ -95,7 +95,7 @@ def test_a_common_token_keeps_its_number_and_a_full_vocabulary_takes_no_more():
     vocabulary = blank_vocabulary()
     extend_vocabulary(vocabulary, np.uint32(np.arange(50) << 20).repeat(100), np.zeros(5000))
     first = numbers()
-    extend_vocabulary(vocabulary, np.arange(3000, dtype="u4").repeat(100), np.zeros(300_000))
+    extend_vocabulary(vocabulary, np.arange(0, 6000, 2, dtype="u4").repeat(100), np.zeros(300_000))
     assert len(first) == 50 and first.items() < numbers().items()
     assert sorted(numbers().values()) == list(range(1, MAX_COMMON))
 

@@ -23,6 +23,7 @@ _NEWEST_ROWS = 32_768  # on which keys are chosen and amounts are scaled
 _VOCABULARY_ROWS, _VOCABULARY_CELLS = 8192, 1 << 17
 _UNLABELLED_ROWS = (256, 1024, 4096, 16_384)  # at which keys are chosen while labels have yet to come
 _UNLABELLED_CELLS = 1 << 21
+_RARE_VARIANCE = 0.05  # of labels that are 0 or 1
 _DISFAVOUR = 0.03
 _SETTLED_ROWS = 8192  # A key's window stays once it has been chosen on so many.
 
@@ -33,7 +34,7 @@ class FeatureStore:
     def __init__(self, amounts: bool, seed: int, preset: Preset, named_keys: list[list[str]] | None) -> None:
         self.amounts, self._seed, self._preset, self._named_keys = amounts, seed, preset, named_keys
         self.layout: Layout = ()
-        self.n_classes, self.in_table = 0, False
+        self.n_classes, self.in_table, self._has_rare_class = 0, False, False
         self.target_scale = blank_scale()
         self.history, self.reservoir = h.blank_history(self.target_scale), r.blank_reservoir()
         self.key_reasons: dict[k.Parts, str] = {}
@@ -196,6 +197,8 @@ class FeatureStore:
 
     def _choose_keys(self, sample: k.KeySample) -> None:
         keys, is_largest = self.history.keys, len(sample.values) > self._key_rows
+        if sample.targets is not None and not self.amounts:
+            self._has_rare_class = bool(sample.targets.var() < _RARE_VARIANCE)
         if self._named_keys is None:
             present = [
                 parts for parts in self.key_reasons if all(not self.layout[at].retired for at in parts)
@@ -243,6 +246,7 @@ class FeatureStore:
                 self.history.keys,
                 self.target_scale,
                 self.reservoir,
+                self._has_rare_class,
             )
         )
 
@@ -258,11 +262,13 @@ class FeatureStore:
             "unlabelled": None if self._unlabelled is None else self._unlabelled_rows(),
             "counts": [self._next_choice, self._key_rows, self._width],
             "in_table": self.in_table,
+            "has_rare_class": self._has_rare_class,
         }
 
     def load(self, tree: Tree) -> None:
         """Take back what `snapshot` gave. The store is new, and has been given the layout."""
         self.target_scale[:], self.in_table = tree["target_scale"], tree["in_table"]
+        self._has_rare_class = tree["has_rare_class"]
         self.history = h.restore_history(self.target_scale, tree["history"])
         self.key_reasons = {tuple(parts): reason for parts, reason in tree["key_reasons"]}
         from_tree(self._columns, tree["columns"])

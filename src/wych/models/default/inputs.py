@@ -104,6 +104,7 @@ def make_inputs(
     keys: Keys,
     target_scale: Floats,
     reservoir: Reservoir,
+    has_rare_class: bool = False,
 ) -> Inputs:
     spans = [
         (
@@ -114,9 +115,9 @@ def make_inputs(
         for first, end in token_spans(layout)
     ]
     texts = np.array(spans, np.int64).reshape(-1, 3)
-    # An embedding of a card would learn its fate by heart, where its history shows how things stand.
+    # From a few frauds, an embedding would learn a card by heart. Its history shows how things stand.
     codes = keys.features[(keys.salts != 0) & (keys.rates == SPARSE_RATE) & (keys.features[:, 1] < 0), 0]
-    are_codes = np.isin(reservoir.features, codes)
+    are_codes = np.isin(reservoir.features, codes) & has_rare_class
     work = np.empty(len(reservoir.features)), np.empty(reservoir.history.shape[1], np.int16)
     return Inputs(
         columns,
@@ -201,7 +202,7 @@ def _admit(
 
 
 def extend_vocabulary(vocabulary: Vocabulary, tokens: Indices, targets: Floats) -> None:
-    """Add the tokens that are common in a sample. `targets` has one for each token, and a mean near 0."""
+    """Add the even tokens that are common in a sample. `targets` has one for each, and a mean near 0."""
     distinct, counts = np.unique(tokens, return_counts=True)
     places = np.flatnonzero((counts >= _COMMON_COUNT) & (distinct % 2 == 0))
     common, sums = distinct[places[np.argsort(-counts[places], kind="stable")]], np.zeros((2, MAX_COMMON))
@@ -250,10 +251,10 @@ def _encode_columns(inputs: Inputs, values: Floats, z: Singles, tokens: Indices)
             n_tokens += 1
             if kind == NUMBER:
                 continue
-        tokens[n_tokens] = token = np.uint32(_value_token(value, feature) + inputs.are_codes[column])
+        tokens[n_tokens] = _value_token(value, feature) + inputs.are_codes[column]
         n_tokens += 1
         if kind == CATEGORY:
-            z[place] = vocabulary.effects[vocabulary.numbers[_place_of(vocabulary, token)]]
+            z[place] = vocabulary.effects[vocabulary.numbers[_place_of(vocabulary, tokens[n_tokens - 1])]]
     return n_tokens
 
 
