@@ -213,3 +213,20 @@ def test_process_until_stops_just_after_a_wanted_row_and_changes_no_answer():
     last = np.array(ends[1:-1]) - 1
     assert other.records.row[last].tolist() == [7, 507, 1007] and np.isnan(other.records.target[last]).all()
     np.testing.assert_equal(one.pending, other.pending)
+
+
+def test_a_window_keeps_its_length_when_a_stream_with_times_follows_a_table():
+    (X, effects), job = cards(22_000), wych.Job(watch=False, parameters={"keys": ["card"]})
+    X = X.append_column("when", [np.datetime64("2024-01-01", "s") + 400 * np.arange(22_000)])
+    job.fit(X[:9000], effects[:9000] > 0)
+    job.learn(X[9000:], effects[9000:] > 0)
+    history = ensemble_of(job).store.history
+    assert history.clock[h.TIME_FEATURE] >= 0
+    assert history.keys.windows[1] / history.clock[h.TICKS_PER_SECOND] > 3 * 300 * 400  # three of its rows
+
+
+def test_a_table_of_one_month_gives_no_key_a_season():
+    (X, effects), job = cards(3000), wych.Job(watch=False)
+    X = X.append_column("when", [np.datetime64("2024-01-01", "s") + 800 * np.arange(3000)])
+    job.fit(X, effects + np.random.default_rng(2).normal(size=3000) > 0)
+    assert keys_of(job) == [("card",)]

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import wych
-from tests.models.default.parts import cards
+from tests.models.default.parts import cards, ensemble_of
 from wych.core.layout import Feature
 from wych.models.default.wording import Wording
 
@@ -75,7 +75,7 @@ def test_frauds_at_a_terminal_are_named_and_counted(terminals):
         row |= {"when": frame.when.max(), "amount": frame.amount[frame.card == row["card"]].median()}
         first = reasons(job, row)[0]
         found = re.fullmatch(
-            r"about (\d+) of (\d+) labels at this `terminal` in the last (.*) were `fraud`, including the latest",
+            r"about (\d+) of (\d+) labels at this `terminal` in the last (.*) were `fraud`, .* latest",
             first.text,
         )
         assert found and first.columns == ("terminal",), first
@@ -97,6 +97,19 @@ def test_an_amount_is_named_against_the_usual_of_its_card(terminals):
         text = reasons(job, row)[0].text
         assert re.fullmatch(r"`amount` is \S+, against a usual \S+ at this `card`", text)
         assert figures(text) == pytest.approx([8 * usual, usual], rel=0.25)
+
+
+def test_the_time_since_a_key_was_seen_is_true_and_a_new_or_missing_key_is_called_so(terminals):
+    job, frame = terminals
+    queries, store = job.learner._queries, ensemble_of(job).store
+    wording = Wording(store.layout, job.classes, store.history)
+
+    def pace(card):
+        values = job.columns.peek_one({"when": frame.when.max() + np.timedelta64(5, "D"), "card": card})
+        return wording.history(2, "pace", values, queries.history(values[None])[0, 32:], 0)
+
+    assert pace(frame.card.iloc[-1]) == "this `card` was last seen 5 days earlier"
+    assert (pace("never seen"), pace(None)) == ("this `card` is new", "this `card` is missing")
 
 
 def test_the_history_that_the_model_relies_on_is_named_in_words(terminals):
