@@ -233,7 +233,8 @@ def make_executor(
 
         tree = saved["state"] if saved else KeyedJobs(**keywords).snapshot()
         changes = _settings_after_load(saved, model, request.labels) if saved and not resumed else None
-        workers = Workers(tree, model.threads or count_cores(), changes, outputs.probabilities)
+        one_pass = not (outputs.save or outputs.checkpoint or source.live)
+        workers = Workers(tree, model.threads or count_cores(), changes, outputs.probabilities, one_pass)
         stack.callback(workers.close)
         return workers
     if saved is None:

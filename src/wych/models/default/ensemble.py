@@ -32,6 +32,7 @@ SHORT_MEMORY = "short memory"
 _SHORT_PRICE = 0.03
 _SHORT_ROWS = 8192  # that the short-memory expert is given as it wakes
 _REFIT_BUDGET = 8e6  # nanoseconds at each tick
+_SUPPORT_LABELS = 8000  # from which the short-memory expert may lean on the others
 _MATURE = 1.5  # delays, after which the experts have learned from rows with a history
 _SERIAL_ROWS = 8192  # on which the labels' independence is measured
 _SERIAL = 0.5  # the independence below which they come in runs
@@ -214,6 +215,7 @@ class Ensemble:
         """Where labels come in runs, each counts for less, and the short-memory expert stays awake."""
         independence = 1.0 if self.store.in_table else self.store.training_set().independence(_SERIAL_ROWS)
         self.stacker.status[s.INDEPENDENCE] = max(independence, 0.01) if independence < _SERIAL else 1.0
+        self.short.is_supported = not self._is_serial and self.store.n_labels > _SUPPORT_LABELS
         if self._is_serial:
             self._wake_short()
 
@@ -285,6 +287,7 @@ class Ensemble:
             "refits": self._refits.snapshot(),
             "schedule": asdict(self._schedule),
             "labels_have_stopped": self._labels_have_stopped,
+            "short_is_supported": self.short.is_supported,
         }
 
     def load(self, tree: Tree) -> None:
@@ -300,3 +303,4 @@ class Ensemble:
         self._refits.load(tree["refits"], self.experts, self.store.training_set())
         self._schedule = Schedule(**copy.deepcopy(tree["schedule"]))
         self._labels_have_stopped = tree["labels_have_stopped"]
+        self.short.is_supported = tree["short_is_supported"]

@@ -22,7 +22,6 @@ FIRST_BIAS, SECOND_BIAS, TOKENS = N_NODES, N_NODES + 1, N_NODES + 2
 DENSE = TOKENS + MAX_COMMON
 N_STEPS, N_TOKENS, SQUARED_GRADIENT, N_ROWS = range(4)
 
-_REPLAYS = 2
 _RATE = 0.4
 _TOKEN_RATE = 0.1
 _READOUT_RATE = 0.05
@@ -183,7 +182,7 @@ class Network(Expert):
     outputs = (Output("network", share=0.9),)
     price = 0.003
     first_labels = 256
-    replays = _REPLAYS
+    replays = 2
     scratch = ("lines", "values", "hidden", "scores")
     starts_afresh = False
     predict, learn = staticmethod(_predict), staticmethod(_learn)

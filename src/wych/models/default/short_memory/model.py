@@ -38,6 +38,7 @@ from wych.models.default.short_memory.state import (
 )
 
 _BREAK_RISE = 0.2
+_PATIENCE = 4  # times the usual wait for a refit, while it is supported
 _TABLE_REVIEW = 512  # labels between looks at whether the learners from `fit` still suit
 
 
@@ -46,6 +47,7 @@ class ShortMemory:
 
     def __init__(self, amounts: bool, seed: int, preset: Preset, aims_at_mean: bool) -> None:
         self.threads = 1
+        self.is_supported = False  # by other experts, so that it may be refitted less often
         self._amounts, self._seed, self._preset = amounts, seed, preset
         self._priors = make_priors(amounts, preset.least_doubt)
         self._layout: Layout = ()
@@ -228,6 +230,7 @@ class ShortMemory:
         if plan.capacity(n_rows) > len(self._replay.targets):
             self._replay = resized(self._replay, n_rows, plan.room(n_rows), len(self._layout))
         self._counters[N_STORED], self._counters[BUDGET] = n_rows, plan.budget(n_rows) * state.LABEL_COST
+        self._counters[BUDGET] *= _PATIENCE if self.is_supported else 1
         return n_rows
 
     def _derive(self, recipe: Recipe) -> State:

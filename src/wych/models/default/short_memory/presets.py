@@ -20,8 +20,8 @@ class Preset(NamedTuple):
     least_doubt: float = 0.05  # below which the stacker learns from only a sample of its right answers
     warm_rows: int = 512  # the newest rows, which the live learners learn again after a refit
     sample_rows: int = 512  # on which the metric is fitted, and trends are coded
-    heeds_breaks: bool = True  # whether a run of losses brings a refit at once
-    imputes_ahead: bool = True  # whether it learns to imputation gaps before it has met any
+    heeds_breaks: bool = True  # whether a run of high losses brings a refit at once
+    imputes_ahead: bool = True  # whether it learns to impute gaps before it has met any
     grows_for_table: bool = True  # whether `fit` ends with the far larger learners of FOR_TABLE
 
 

@@ -7,7 +7,7 @@ from wych.models.default.short_memory.replay_buffer import room_for
 
 _INFANT = 16  # labels, up to which they grow fourfold between refits
 _YOUNG = 48  # labels, up to which they at least double between refits
-_LONGEST_WAIT = 3  # times the usual wait, while nothing losses
+_LONGEST_WAIT = 3  # times the usual wait, while losses are low
 _SMALL = 2048  # rows
 _TABLE_ROOM = 8  # times the buffer's usual bound in bytes
 
