@@ -67,7 +67,7 @@ def test_rows_that_a_deletion_vector_marks_are_left_out(delta, tmp_path):
     delta.write_deltalake(tmp_path, rows(*range(30)), configuration={"delta.enableDeletionVectors": "true"})
     (log,) = (tmp_path / "_delta_log").glob("*.json")
     actions = list(map(json.loads, log.read_text().splitlines()))
-    bitmap = "^Bg9^0rr910000000000iXQKl0rr91000f55c8Xg0wych.models.default.short_memoryD72lkbi5=-{L"  # a roaring bitmap, in Z85
+    bitmap = "^Bg9^0rr910000000000iXQKl0rr91000f55c8Xg0@@D72lkbi5=-{L"  # a roaring bitmap, in Z85
     vector = {"storageType": "i", "pathOrInlineDv": bitmap, "sizeInBytes": 44, "cardinality": 6}
     next(action["add"] for action in actions if "add" in action)["deletionVector"] = vector
     log.write_text("\n".join(map(json.dumps, actions)))
