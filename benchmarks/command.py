@@ -34,7 +34,7 @@ def figures(folder):
     yield "cost of checkpoints, 2 million rows", f"{saving / plain - 1:.1%}", "≤ 5%"
     run = *run, "--model", "majority"
     overhead = 1e6 / measure(*run).summary["rows_per_second"]
-    yield "a row without the model: reading, watchers, metrics and CSV output", f"{overhead:.2f} µs", ""
+    yield "a row without the model: reading, monitors, metrics and CSV output", f"{overhead:.2f} µs", ""
 
     pq.write_table(table.append_column("y", pa.array(labels, mask=np.arange(len(labels)) >= 5000)), long)
     run = "run", long, "--target", "y", "--id", "id", "--preset", "fast", "--limit"

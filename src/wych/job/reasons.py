@@ -49,9 +49,8 @@ class Explainer:
             stages.drain()
             records, passed = store.buffer.records, slice(start, stages.n_processed)
             chosen = np.isnan(records.target[passed])
-            if (
-                self._only_alerts
-            ):  # Now and then one has slipped past `wanted`, and is explained a little late.
+            # Now and then an alert has slipped past `wanted`, and is explained a little late.
+            if self._only_alerts:
                 chosen &= store.decisions.state.alert[records.slot[passed]]
             for record in (start + chosen.nonzero()[0]).tolist():
                 self._explain(stages, records.row.item(record), records.slot.item(record))
