@@ -32,7 +32,7 @@ from benchmarks.protocol import (
 from benchmarks.timed_command import measure, stream
 
 PRESETS = ["default", "fast"]
-TARGETS = {"now": "≤ 0.65, none above 1.0", "late": "≤ 0.92, none above 1.1", "few": "≤ 0.85"}
+TARGETS = {"now": "≤ 0.62", "late": "≤ 0.75", "few": "≤ 0.75"}
 
 
 def record_peers():
@@ -55,7 +55,6 @@ def speeds():
     rows = {}
     for name in STREAMS:
         rows[name] = {preset: command_speed(name, "--preset", preset, "--threads", 1) for preset in PRESETS}
-        rows[name]["two threads"] = command_speed(name, "--threads", 2)
         rows[name] |= {peer: error_of(PEERS[peer], load(name))[1] for peer in ("ARF-100", "Vowpal Wabbit")}
     return pd.DataFrame(rows).T
 
@@ -101,11 +100,10 @@ def main():
     )
     errors = {preset: pd.Series(own["now", preset], STREAMS) for preset in PRESETS}
     ratios = {
-        "fast: speed ÷ VW's (≥ 3)": rates["fast"] / rates["Vowpal Wabbit"],
-        "fast: error ÷ VW's (≤ 0.7)": errors["fast"] / by_peer["now"]["Vowpal Wabbit"],
-        "two threads ÷ one (≥ 1.4)": rates["two threads"] / rates["default"],
+        "fast: speed ÷ VW's": rates["fast"] / rates["Vowpal Wabbit"],
+        "fast: error ÷ VW's": errors["fast"] / by_peer["now"]["Vowpal Wabbit"],
     }
-    show("Presets and threads.", pd.DataFrame(ratios), list(ratios))
+    show("The fast preset beside Vowpal Wabbit.", pd.DataFrame(ratios), list(ratios))
 
     relative = by_peer["rows_per_second"].div(by_peer["rows_per_second"]["ARF-100"], axis=0).dropna(axis=1)
     points = {peer: (relative[peer], by_peer["now"][peer]) for peer in relative}

@@ -52,8 +52,8 @@ def error_of(model, data, setting="now"):
 
 
 def ours(data, delay, learned, preset="default"):
-    """wych, called as the peers are."""
-    model = (wych.Regressor if data.amounts else wych.Classifier)(preset=preset)
+    """wych, called as the peers are. Amounts are scored by their absolute error, so it aims at the median."""
+    model = wych.Regressor(preset=preset, aim="median") if data.amounts else wych.Classifier(preset=preset)
     result = wych.evaluate(model, data.X, pd.Series(data.y, dtype=object).where(learned, None), delay)
     return result.predictions, result.seconds
 
