@@ -226,8 +226,9 @@ def test_keys_and_reasons():
     job = load("m.wych")
     assert [key.columns for key in job.learner.keys()] == [("card",)]  # noqa: SIM118
     assert {len(name) for name in job.columns.describe()[-1]["categories"].values()} == {3}
-    first, second = column("p.csv", "reasons")[-1].split("; ")
-    assert "`a`" in first + second or "`b`" in first + second
+    given = column("p.csv", "reasons")[-100:]
+    assert max(len(reasons.split("; ")) for reasons in given) == 2
+    assert "`a`" in given[-1] or "`b`" in given[-1]
     wych("predict s.csv --load m.wych --explain 1 --predictions q.jsonl")
     assert {len(reasons) for reasons in column("q.jsonl", "reasons")} <= {0, 1} > {0}
 

@@ -166,6 +166,19 @@ def test_a_concept_that_returns_is_known_sooner_than_a_new_one():
     assert errors[0] < min(0.12, 0.6 * errors[1])
 
 
+@pytest.mark.parametrize("in_runs", [True, False])
+def test_no_concept_is_recalled_on_the_evidence_of_one_run(monkeypatch, in_runs):
+    rng, asked = np.random.default_rng(0), []
+    X = np.sin(np.arange(19_000)[:, None] / [37, 101]) + 0.05 * rng.normal(size=(19_000, 2))
+    X = X if in_runs else rng.permutation(X)
+    monkeypatch.setattr("wych.models.default.ensemble.ShortMemory.has_broken", lambda *_: True)
+    monkeypatch.setattr("wych.models.default.ensemble.recall", asked.append)
+    job = wych.Job(watch=False)
+    job.learn(X, X[:, 0] > 0)
+    assert job.learner.snapshot()["ensemble"]["schedule"]["recalled"] > 0
+    assert bool(asked) != in_runs
+
+
 def non_finite(tree, name=""):
     """The names of the arrays that hold NaN or an infinity."""
     if isinstance(tree, dict):

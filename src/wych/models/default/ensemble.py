@@ -195,6 +195,8 @@ class Ensemble:
     def _recall(self) -> None:
         """After a break, refit all experts on the rows of an earlier concept, if that has come back."""
         self._schedule.recalled = self.store.n_labels
+        if self._is_serial:  # The newest rows are one run, which any like it would seem to explain.
+            return
         if (rows := recall(self.store.training_set())) is not None:
             self.short.start_from(*self.store.stored_rows(rows[-_SHORT_ROWS:]))
             self.store.favour(rows)
