@@ -50,7 +50,7 @@ class _Notice(event.Listener):
     def on_start(self, _: event.Event) -> None:
         if not self.given:
             print(
-                "wych is compiling its kernels. This takes up to a minute, once.", file=sys.stderr, flush=True
+                "wych is compiling its kernels. This takes about a minute, once.", file=sys.stderr, flush=True
             )
         self.given = True
 
