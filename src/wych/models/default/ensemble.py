@@ -275,7 +275,6 @@ class Ensemble:
                 self.experts.pop(name, None)
             elif expert.shape != self._shape:
                 expert.reshape(self._shape)
-        self._note_awake()
 
     def weights(self) -> dict[str, float]:
         """Each awake expert's share of the answer."""

@@ -5,7 +5,7 @@ import numpy as np
 from wych.core.buffer import StreamBuffer
 from wych.core.layout import Feature, Layout
 from wych.core.stage import Event
-from wych.core.state import Tree, as_tree, from_tree
+from wych.core.state import Tree, as_tree, from_tree, grown
 from wych.events.messages import make_event
 from wych.kernels.jit import Floats, Ints
 from wych.kernels.pinned import Pinned
@@ -19,7 +19,7 @@ from wych.monitors.drift.findings import Finding, sift_columns, sift_labels
 from wych.monitors.drift.incident import Incident, Sighting
 from wych.monitors.drift.records import FEATURES, JUDGE_AT, LABEL_CAME, LABELLED_ROW, NEVER, ROW, TARGET, WAKE
 from wych.monitors.drift.segments import SegmentTest
-from wych.monitors.drift.story import tell, widened
+from wych.monitors.drift.story import tell
 
 _GATHER, _LONGEST_GATHER = 64, 4096  # rows of further evidence between an alarm and its event
 _FIRST_ROW = 128
@@ -146,7 +146,8 @@ class DriftMonitor(Monitor):
             )
         else:
             return False
-        parts = widened(first, rows.values.shape[1]), rows.between(last.onset, onset), rows.between(onset)
+        first = grown(first, (len(first), rows.values.shape[1]), np.nan)
+        parts = first, rows.between(last.onset, onset), rows.between(onset)
         samples = [part[:, at] for part in parts]
         away, back = evidence.share_gaps(samples, categorical=categorical)
         has_left = evidence.shift_score(samples[0], samples[1], categorical=categorical) > 2

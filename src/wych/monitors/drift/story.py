@@ -7,6 +7,7 @@ import numpy as np
 
 from wych.core.layout import Layout
 from wych.core.stage import Event
+from wych.core.state import grown
 from wych.events.summaries import MAX_COLUMNS, Summary, compare_columns, summarise_values
 from wych.kernels.jit import Floats
 from wych.monitors.drift import evidence
@@ -16,11 +17,6 @@ from wych.monitors.drift.records import ANSWER, FEATURES, SCORE, TARGET
 _DEPENDS = 5.0  # standard errors
 _MOST_CANDIDATES = 64  # columns
 _MOST_SEVERE = 0.8  # for a shift that has not raised the error
-
-
-def widened(rows: Floats, width: int) -> Floats:
-    """Give rows that were sampled under an earlier layout the features that came since, as missing."""
-    return np.pad(rows, [(0, 0), (0, width - rows.shape[1])], constant_values=np.nan)
 
 
 def _summarise_target(before: Floats, after: Floats, classes: Sequence[Any]) -> Summary:
@@ -67,9 +63,10 @@ def tell(incident: Incident, rows: Floats, labelled: Floats, layout: Layout, cla
 
     Raises the incident's severity to that of its shifts. Once it is closed, only lasting shifts are told.
     """
-    old_rows, old_labelled = (
-        widened(incident.rows_before, len(layout)),
-        widened(incident.labels_before, FEATURES + len(layout)),
+    # Features that came after the incident began are missing in the rows from before it.
+    old_rows = grown(incident.rows_before, (len(incident.rows_before), len(layout)), np.nan)
+    old_labelled = grown(
+        incident.labels_before, (len(incident.labels_before), FEATURES + len(layout)), np.nan
     )
     features = [at for at in incident.features if len(old_rows) and len(rows) and not layout[at].retired]
     for at in features[: MAX_COLUMNS if incident.is_open else None]:
