@@ -1,29 +1,32 @@
-"""What the monitors cost, as a share of the job's speed."""
+"""What the monitors cost, in CPU time and as a share of the job's speed. The arguments choose streams."""
 
+import sys
 from time import process_time
 
 import numpy as np
-import pyarrow.parquet as pq
 
 import wych
-from benchmarks.protocol import STREAMS
-from benchmarks.timed_command import stream
+from benchmarks.events import load
+from benchmarks.long_protocol import AMOUNTS, DELAYS
+from benchmarks.protocol import N_ROWS, STREAMS
+
+N_LONG_ROWS = 200_000
 
 
-def seconds(table, delay, watch):
-    job, start = wych.Job(task="classification", delay=delay, watch=watch), process_time()
+def microseconds(name, table, delay, watch):
+    task = "regression" if name in AMOUNTS else "classification"
+    job, start = wych.Job(task=task, delay=delay, watch=watch), process_time()
     job.replay(table.drop_columns("target"), table["target"])
-    return process_time() - start
+    return 1e6 * (process_time() - start) / len(table)
 
 
 if __name__ == "__main__":
-    print("| stream | speed lost, delay 0 | delay 1,000 | target |\n|---|---|---|---|")
-    for name in STREAMS:
-        table = pq.read_table(stream(name))[:50_000]
-        cells = []
-        for delay in (0, 1000):
-            bare, watched = np.min(
-                [[seconds(table, delay, watch) for watch in (False, True)] for _ in range(3)], axis=0
-            )
-            cells.append(f"{1 - bare / watched:.0%}")
-        print(f"| {name} |", " | ".join(cells), "| ≤ 25% |", flush=True)
+    print("| stream | columns | delay | µs a row without | µs a row added | speed lost | target |")
+    print("|---|--:|--:|--:|--:|--:|---|")
+    for name in sys.argv[1:] or [*STREAMS, *DELAYS]:
+        table = load(name)[: N_LONG_ROWS if name in DELAYS else N_ROWS]
+        for delay in [DELAYS[name]] if name in DELAYS else [0, 1000]:
+            runs = [[microseconds(name, table, delay, watch) for watch in (False, True)] for _ in range(3)]
+            bare, watched = np.min(runs, axis=0)
+            costs = f"{bare:.1f} | {watched - bare:.1f} | {1 - bare / watched:.0%}"
+            print(f"| {name} | {table.num_columns - 1} | {delay} | {costs} | ≤ 20% |", flush=True)

@@ -1,13 +1,15 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 
 import wych
 from tests.drive import numeric_layout
 from tests.monitors.stubs import Reloading, blobs, of_kind, watch
 from wych.core.layout import Feature
 from wych.kernels.hashing import hash_text
-from wych.monitors.novelty import forest, scoring, space, topics
+from wych.monitors.novelty import groups, scoring, space, topics
 from wych.monitors.novelty import state as s
 from wych.monitors.novelty.monitor import NoveltyMonitor
 
@@ -179,7 +181,7 @@ def test_the_leaves_count_the_waiting_rows_that_reach_them():
     trees = monitor._state.forest
     np.testing.assert_equal(np.sort(trees.rows[trees.rows >= 0]), np.arange(3333 - 700, 3333))
     for split, threshold, left, waiting, expected in zip(*trees[6:11], strict=True):
-        nodes, rows = np.zeros(700, int), X[-700:].astype(np.float32)
+        nodes, rows = np.zeros(700, int), X[-700:, trees.features].astype(np.float32)
         while (inner := left[nodes] > 0).any():
             nodes = np.where(
                 inner, left[nodes] + (rows[np.arange(700), split[nodes]] > threshold[nodes]), nodes
@@ -188,7 +190,22 @@ def test_the_leaves_count_the_waiting_rows_that_reach_them():
         assert len(leaves) > 10
         np.testing.assert_equal(waiting[leaves], counts)
         assert expected[leaves].sum() >= 0.8 * 700
-    assert trees.counters[forest.N_USABLE] == 6
+    assert set(trees.features[trees.usable > 0]) == set(range(6))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_cluster_is_a_connected_component_of_the_loose_rows(seed):
+    random = np.random.default_rng(seed)
+    points, closeness = random.normal(size=(3, 64)).astype(np.float32), random.random(64, np.float32) * 4
+    gaps, fourths = np.zeros((50, 64), np.float32), np.zeros(50, np.float32)
+    groups._measure_gaps(points, 50, np.zeros(3, np.float32), gaps, fourths)
+    expected = (cdist(points.T, points.T, "sqeuclidean") + np.diag(np.full(64, np.inf)))[:50]
+    np.testing.assert_allclose(fourths, np.sort(expected)[:, 3], rtol=1e-5)
+
+    groups._best_linked_part(gaps, closeness, 0.8, np.zeros(51, np.int64), is_reached := np.zeros(64, bool))
+    links = (expected < 0.8) & (expected**2 * closeness * closeness[:50, None] < 1)
+    parts = connected_components(links[:, :50])[1]
+    np.testing.assert_equal(is_reached, links[parts == parts[links[:, :50].sum(axis=1).argmax()]].any(axis=0))
 
 
 def two_classes(n_rows):

@@ -22,11 +22,11 @@ def test_bins_are_those_of_a_sorted_search():
 
 
 def test_cells_and_the_sample_hold_the_rows_that_they_stand_for():
-    values, test = np.random.default_rng(0).normal(size=(4096, 1)), ColumnTest()
-    test.watch(numeric_layout(1))
+    values, test = np.random.default_rng(0).normal(size=(4096, 1)), ColumnTest(numeric_layout(1), 1)
     for row, cells in enumerate(values):
         if push_row(test.pinned, cells, 10 * row) and test.is_due:
             test.review()
+            test.resume()
     newest, blocks = test.state.windows.cells[3, -1, 0], values[-8 * BLOCK :].reshape(8, BLOCK)
     np.testing.assert_equal(
         newest[:MISSING], (blocks.reshape(-1, 1) <= test.state.bins.edges[0, :MISSING]).sum(axis=0)

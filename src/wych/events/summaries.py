@@ -18,10 +18,10 @@ _MAX_SHARES = 6
 Summary = dict[str, Any]
 
 
-def standard_score(before: Any, n_before: int, after: Any, n_after: int) -> Any:
+def standard_score(before: Any, n_before: Any, after: Any, n_after: Any) -> Any:
     """Give the rise from one share to another in standard errors, for shares of samples of these sizes."""
     cohens_h = 2 * (np.arcsin(np.sqrt(after)) - np.arcsin(np.sqrt(before)))
-    return cohens_h * np.sqrt(n_before * n_after / max(n_before + n_after, 1))
+    return cohens_h * np.sqrt(n_before * n_after / np.maximum(n_before + n_after, 1))
 
 
 def distinct_tokens(packed: Floats) -> tuple[Ints, Ints]:
@@ -55,7 +55,9 @@ def summarise_values(before: Floats, after: Floats, *, categorical: bool) -> Sum
     present = {side: np.sort(values[~np.isnan(values)]) for side, values in sides.items()}
     summary: Summary = {
         "sampled": {side: len(values) for side, values in sides.items()},
-        "missing": {side: round(float(np.isnan(v).sum() / max(len(v), 1)), 4) for side, v in sides.items()},
+        "missing": {
+            side: round((len(v) - len(present[side])) / max(len(v), 1), 4) for side, v in sides.items()
+        },
     }
     if categorical:
         old, new = present.values()
@@ -64,13 +66,14 @@ def summarise_values(before: Floats, after: Floats, *, categorical: bool) -> Sum
         side: [values.item(round(level * (len(values) - 1))) for level in QUANTILES] if len(values) else []
         for side, values in present.items()
     }
-    summary["mean"] = {side: float(np.sum(v / len(v))) if len(v) else None for side, v in present.items()}
+    summary["mean"] = {side: float((v / len(v)).sum()) if len(v) else None for side, v in present.items()}
     return summary
 
 
 def summarise(feature: int, before: Floats, after: Floats, layout: Layout) -> Summary:
     """Summarise a feature, or the column of tokens that it begins, in two (n_rows, n_features) samples."""
-    column, stop = layout[feature].column, dict(token_spans(layout)).get(feature)
+    column = layout[feature].column
+    stop = None if layout[feature].is_scalar else dict(token_spans(layout)).get(feature)
     summary = summarise_values(before[:, feature], after[:, feature], categorical=layout[feature].categorical)
     if stop is not None:
         old, new = (distinct_tokens(rows[:, feature:stop])[1] for rows in (before, after))

@@ -15,6 +15,8 @@ def copy_into(target: Any, source: Any) -> None:
     for new, old in zip(target, source, strict=True):
         if isinstance(new, tuple):
             copy_into(new, old)
+        elif new.shape == old.shape:
+            new[...] = old
         else:
             corner = tuple(map(slice, map(min, new.shape, old.shape)))
             new[corner] = old[corner]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wych.kernels.jit import Bools
+from wych.kernels.jit import Bools, Singles, kernel
 from wych.monitors.drift import windows as w
 from wych.monitors.drift.differences import LEAP
 
@@ -25,7 +25,19 @@ class Alarm(NamedTuple):
 
 def levels_for(n_blocks: int) -> int:
     """Give the levels that last until the next review, which comes before the blocks have doubled."""
-    return min(n_blocks.bit_length() + 1, w.MAX_LEVELS)
+    return 1 if n_blocks == 0 else 6 if n_blocks < 32 else w.MAX_LEVELS
+
+
+@kernel()
+def _mark_restless(records: Singles, marks: Bools) -> None:
+    for line in range(len(marks)):
+        n_high = 0
+        for level in range(len(records)):
+            is_high = False
+            for aspect in range(LEAP):
+                is_high |= records[level, line, aspect] > _RESTLESS
+            n_high += is_high * (1 + (level == 0))  # The shortest windows are evidence enough.
+        marks[line] = n_high > 1
 
 
 class WindowTest(ABC):
@@ -44,27 +56,33 @@ class WindowTest(ABC):
         return self.pinned.state.windows
 
     def _by_excess(self, chosen: Bools) -> list[int]:
-        return sorted(np.flatnonzero(chosen).tolist(), key=lambda line: -self._windows.alarms.excess[line])
+        return sorted(chosen.nonzero()[0].tolist(), key=lambda line: -self._windows.alarms.excess[line])
 
     def alarms(self) -> list[Alarm]:
         """List the alarms that are not on probation, clearest first."""
         excess, level, start, due, *_ = self._windows.alarms
         return [
             Alarm(at, excess.item(at), start.item(at) * self.block, w.WINDOW * self.block << level.item(at))
-            for at in self._by_excess((excess > 1) & (due == 0))
+            for at in self._by_excess(excess > 1)
+            if due[at] == 0
         ]
 
     def suspects(self) -> list[int]:
-        """List the lines on probation, and the near misses since the last call, clearest first."""
+        """List the lines on probation, and the near misses, clearest first."""
         excess, due = self._windows.alarms.excess, self._windows.alarms.due
         lines = self._by_excess(((excess > _NEARLY) & (excess <= 1)) | (due > 0))
-        excess[excess <= 1] = 0
+        self.forget_near_misses()
         return lines
+
+    def forget_near_misses(self) -> None:
+        excess = self._windows.alarms.excess
+        excess[excess <= 1] = 0
 
     def restless(self) -> Bools:
         """Mark the lines that are known to vary more than independent rows do."""
-        is_high = self._windows.habit.records[:, :, :LEAP].max(axis=2) > _RESTLESS
-        return is_high[0] | (is_high.sum(axis=0) > 1)
+        marks = np.empty(len(self._windows.block), np.bool_)
+        _mark_restless(self._windows.habit.records, marks)
+        return marks
 
     def be_patient(self, *, with_all: bool) -> None:
         """Put the alarms of restless lines on probation from now on, or those of all lines."""
@@ -93,10 +111,11 @@ class WindowTest(ABC):
         What the others saw becomes habit. So does a change that was told, if its column often changes,
         or is restless and the change was not stark.
         """
-        windows, is_told = self._windows, np.isin(np.arange(len(self._windows.block)), told)
-        windows.habit.n_changes[is_told] += 1
-        windows.alarm_from[is_told] = self.count // self.block + 1
-        self._wipe(is_told & self.is_pardoned() & (~self.restless() | (windows.alarms.excess >= _STARK)))
+        if told:
+            windows, is_told = self._windows, np.bincount(told, minlength=len(self._windows.block)) > 0
+            windows.habit.n_changes[is_told] += 1
+            windows.alarm_from[is_told] = self.count // self.block + 1
+            self._wipe(is_told & self.is_pardoned() & (~self.restless() | (windows.alarms.excess >= _STARK)))
         for line in {*told, *(alarm.line for alarm in self.alarms())}:
             w.dismiss(self.pinned, line, w.MAX_LEVELS)
 

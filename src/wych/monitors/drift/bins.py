@@ -16,6 +16,7 @@ MISSING = N_BINS - 1  # the last bin
 RETIRED, UNFITTED, NUMBER, CATEGORY, TOKENS = range(5)
 
 _FEW_EDGES = 4
+_CROWDED = 0.25  # the share of the values that new edges must take out of the fullest bin
 _LEVELS = np.linspace(0, 1, N_BINS - 3)
 
 
@@ -97,14 +98,27 @@ def count_rows(bins: Bins, values: Floats, first_row: int = 0) -> Floats:
     return counts
 
 
+@kernel()
+def _count_inside(bins: Bins, values: Floats, counts: Floats) -> None:
+    """Count the numbers that lie inside each bin, and not on its edge. Only they could be split off."""
+    for row in range(len(values)):
+        for line in range(len(counts)):
+            if bins.kinds[line] == NUMBER:
+                at = bin_of(bins, line, values[row], row)
+                counts[line, at] += values[row, bins.features[line]] != bins.edges[line, at]
+
+
 def refit(bins: Bins, values: Floats) -> Ints:
     """Fit anew, to raw rows, the numbers that crowd into one bin needlessly. Give their lines."""
-    edges, kinds = fit_edges(values[:, bins.features]), bins.kinds.copy()
-    kinds[(kinds == UNFITTED) & (edges[:, 0] < np.inf)] = NUMBER
-    old, new = (
-        count_rows(each, values)[:, :MISSING] for each in (bins, bins._replace(kinds=kinds, edges=edges))
-    )
-    crowded = old.max(axis=1) - new.max(axis=1) > 0.25 * new.sum(axis=1)
-    lines = np.flatnonzero((kinds != bins.kinds) | (crowded & (kinds == NUMBER)))
-    bins.edges[lines], bins.kinds[lines] = edges[lines], NUMBER
-    return lines
+    inside = np.zeros(bins.edges.shape)
+    _count_inside(bins, values, inside)
+    may_crowd = inside[:, :MISSING].max(axis=1) > _CROWDED * (len(values) - inside[:, MISSING])
+    if not len(lines := (may_crowd | (bins.kinds == UNFITTED)).nonzero()[0]):
+        return lines
+    old = Bins(*(part[lines] for part in bins))
+    new = old._replace(kinds=np.full(len(lines), NUMBER), edges=fit_edges(values[:, old.features]))
+    before, after = (count_rows(each, values)[:, :MISSING] for each in (old, new))
+    is_crowded = before.max(axis=1) - after.max(axis=1) > _CROWDED * after.sum(axis=1)
+    chosen = np.where(old.kinds == UNFITTED, after.any(axis=1), is_crowded)
+    bins.edges[lines[chosen]], bins.kinds[lines[chosen]] = new.edges[chosen], NUMBER
+    return lines[chosen]

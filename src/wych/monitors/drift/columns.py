@@ -26,7 +26,6 @@ _SAMPLE_SIZE, _SAMPLE_CELLS = 256, 1 << 16  # rows in each ring, and the most ce
 _LARGEST = 1e30  # so that sums stay finite in single precision
 _BEYOND_DOUBT = 8  # thresholds, for a column that may be in the first turn of a cycle
 _FIRST_TURN = 4096  # rows
-_PARDONS = 3  # changes of a column that do not become its habit
 
 _COUNT, _REVIEW_AT = range(2)
 _LAST, _SUM, _LOWEST, _HIGHEST = range(4)
@@ -64,9 +63,13 @@ def push_row(pinned: Any, values: Floats, row: int) -> bool:
     for line in range(len(block)):
         value = values[bins.features[line]]
         block[line, bin_of(bins, line, values, row)] += 1
-        if value == value:
+        if value != value:
+            continue
+        if bins.kinds[line] != NUMBER:
             block[line, d.N_REPEATS] += value == running[line, _LAST]
-            running[line, _LAST], value = value, min(max(value, -_LARGEST), _LARGEST)
+            running[line, _LAST] = value
+        else:
+            value = min(max(value, -_LARGEST), _LARGEST)
             running[line, _SUM] += value
             running[line, _LOWEST] = min(running[line, _LOWEST], value)
             running[line, _HIGHEST] = max(running[line, _HIGHEST], value)
@@ -85,7 +88,7 @@ def _blank(bins: Bins, n_levels: int, sample_shape: tuple[int, ...]) -> _State:
         bins,
         w.blank_windows(n_levels, n_watched, d.COLUMN_WIDTH),
         blank_sample(*sample_shape),
-        running=np.tile([np.nan, 0, _LARGEST, -_LARGEST], (n_watched, 1)),
+        running=np.full((n_watched, 4), [np.nan, 0, _LARGEST, -_LARGEST]),
         trending=np.zeros(n_watched, np.int64),
         counters=np.array([0, _FIRST_FIT]),
     )
@@ -96,8 +99,11 @@ class ColumnTest(WindowTest):
 
     block = BLOCK
 
-    def __init__(self) -> None:
-        self.pinned = Pinned(_blank(make_bins(()), 1, (1, _FIRST_FIT, 0)))
+    def __init__(self, layout: Layout, width: int) -> None:
+        """Watch the features of `layout`, which are the first of a row's `width` floats."""
+        self.pinned = Pinned(_blank(make_bins(layout), 1, (1, _FIRST_FIT, width)))
+        self.state.windows.learn_from[:] = 1
+        self._rows: Rows | None = None
 
     @property
     def state(self) -> _State:
@@ -120,13 +126,19 @@ class ColumnTest(WindowTest):
         if len(retired) > n_old:
             soon = (self.count // _FIRST_FIT + 1 + (self.count > 0)) * _FIRST_FIT
             state.counters[_REVIEW_AT] = min(state.counters[_REVIEW_AT], soon)
-        self.pinned = Pinned(state)
+        self.pinned, self._rows = Pinned(state), None
 
     def watch(self, layout: Layout) -> None:
         self.resize(make_bins(layout), len(layout))
 
     def rows(self) -> Rows:
-        return sampled_rows(self.state.sample)
+        """Give the sampled rows. They stay as they are until `resume` is called."""
+        self._rows = self._rows or sampled_rows(self.state.sample)
+        return self._rows
+
+    def resume(self) -> None:
+        """Get ready for `push_row`, after `rows` were read."""
+        self._rows = None
 
     def is_categorical(self, line: int) -> bool:
         return bool(self.state.bins.kinds[line] >= CATEGORY)
@@ -173,7 +185,8 @@ class ColumnTest(WindowTest):
     def new_trends(self) -> list[Alarm]:
         """Find the trends that have not been told. One that keeps turning is a cycle."""
         state = self.state
-        directions, spans = find_trends(state.windows.cells, self.count // BLOCK, state.trending)
+        directions, spans = np.zeros((2, len(state.trending)), np.int64)
+        find_trends(state.windows.cells, self.count // BLOCK, state.trending, directions, spans)
         lines = np.flatnonzero((directions != 0) & (directions != state.trending) & self.is_pardoned())
         state.trending[:] = directions
         return [

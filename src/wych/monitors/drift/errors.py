@@ -49,8 +49,7 @@ class ErrorTest:
     """The quick test of one series raises the alarm, unless the losses have a habit of rising."""
 
     def __init__(self) -> None:
-        self.series, self.habit = SeriesTest(_PACE), ColumnTest()
-        self.habit.watch(_LAYOUT)
+        self.series, self.habit = SeriesTest(_PACE), ColumnTest(_LAYOUT, 1)
         self.habit.state.windows.rises_only[0] = True
         self.in_amounts = True
 
@@ -74,10 +73,10 @@ class ErrorTest:
         shift = None if is_restless else self.series.shift()
         return shift.onset if shift and shift.rose else None
 
-    def judge(self, spread: float) -> Rise | None:
+    def judge(self, amounts: Floats) -> Rise | None:
         """End the alarms. Give the rise in the error, if there is one that matters.
 
-        `spread` is the standard deviation of the amounts, or 0.
+        `amounts` is a sample of the labels.
         """
         onset, alarms = self._series_onset(), self.habit.alarms()
         is_alarm = self.series.alarmed or bool(alarms)
@@ -86,7 +85,7 @@ class ErrorTest:
             onset = find_onset(
                 rows, group_codes(rows.values[:, 0], categorical=False), alarms[0].start, alarms[0].window
             )
-        rose = onset is not None and self._matters(onset, spread)
+        rose = onset is not None and self._matters(onset, amounts)
         if rose and self.series.alarmed:  # Steady losses may rise any number of times, and each is news.
             self.habit.state.windows.habit.n_changes[0] = 0
         self.habit.settle([0] if rose else [])
@@ -103,7 +102,7 @@ class ErrorTest:
         rows = self.habit.rows()
         return rows.between(0, row)[-_RECENT:, 0], rows.between(row)[:, 0]
 
-    def _matters(self, onset: int, spread: float) -> bool:
+    def _matters(self, onset: int, amounts: Floats) -> bool:
         if not (errors := self.around(onset)):
             return False
         before, after, n_after = errors
@@ -117,6 +116,7 @@ class ErrorTest:
         squares = [(losses.clip(max=unit) / unit) ** 2 for losses in (old, new)]
         noise = np.std(np.concatenate(squares)) * np.sqrt(1 / len(old) + 1 / len(new))
         is_large = squares[1].mean() - squares[0].mean() > max(_LEAST_RISE * usual, 3 * noise)
+        spread = amounts.clip(-1e100, 1e100).std() if len(amounts) else 0.0
         return bool(is_large and np.quantile(new, 0.75) > _NEGLIGIBLE * spread)
 
     def around(self, row: int) -> Errors | None:

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from wych.core.layout import Feature
 from wych.events.summaries import Summary, standard_score
-from wych.kernels.jit import Bools, Floats, Ints
+from wych.kernels.jit import Bools, Floats, Ints, kernel
 from wych.monitors.drift.bins import MISSING, N_BINS
 from wych.monitors.drift.sample import Rows
 
@@ -13,17 +12,42 @@ _PRIOR = 20  # rows that a value's earlier labels are padded with
 _DAY = 86_400
 
 
+@kernel()
+def _find_edges(ordered: Floats, edges: Floats) -> None:
+    """Write the distinct quantiles of sorted values, which end with any NaN. Infinity fills the rest."""
+    n_values, n_edges = 0, 0
+    for value in ordered:
+        n_values += value == value
+    for group in range(1, _N_GROUPS if n_values else 0):
+        edge = ordered[group * n_values // _N_GROUPS]
+        if n_edges == 0 or edge > edges[n_edges - 1]:
+            edges[n_edges] = edge
+            n_edges += 1
+    for at in range(n_edges, _N_GROUPS):
+        edges[at] = np.inf
+
+
 def _edges(values: Floats) -> Floats:
-    ordered = np.sort(values[values == values])
-    return (
-        np.unique(ordered[np.arange(1, _N_GROUPS) * len(ordered) // _N_GROUPS]) if len(ordered) else ordered
-    )
+    edges = np.empty(_N_GROUPS)
+    _find_edges(np.sort(values), edges)
+    return edges
+
+
+@kernel()
+def _group(values: Floats, edges: Floats, codes: Ints) -> None:
+    """Without edges, the values are categories."""
+    for at, value in enumerate(values):
+        code = 0 if len(edges) or value != value else int(value) % MISSING
+        for edge in range(_N_GROUPS if len(edges) else 0):
+            code += edges[edge] < value
+        codes[at] = code if value == value else MISSING
 
 
 def group_codes(values: Floats, *, categorical: bool) -> Ints:
     """Sort values into at most N_BINS groups, which for numbers are in order."""
-    codes = np.nan_to_num(values) % MISSING if categorical else np.searchsorted(_edges(values), values)
-    return np.where(np.isnan(values), MISSING, codes).astype(np.int64)
+    values, codes = np.ascontiguousarray(values), np.empty(len(values), np.int64)
+    _group(values, np.empty(0) if categorical else _edges(values), codes)
+    return codes
 
 
 def find_onset(rows: Rows, codes: Ints, start: int, length: int) -> int:
@@ -46,18 +70,29 @@ def find_onset(rows: Rows, codes: Ints, start: int, length: int) -> int:
     return numbers.item(1 + int(np.argmax(np.where(is_possible, gains, -np.inf))))
 
 
+@kernel()
+def _count_shares(codes: Ints, cumulative: bool, shares: Floats) -> None:
+    for code in codes:
+        shares[code] += 1
+    for code in range(1, MISSING if cumulative else 0):
+        shares[code] += shares[code - 1]
+    for code in range(N_BINS):
+        shares[code] /= max(len(codes), 1)
+
+
 def _shares(samples: list[Floats], categorical: bool) -> Floats:
     codes = group_codes(np.concatenate(samples), categorical=categorical)
-    parts = np.split(codes, np.cumsum(list(map(len, samples[:-1]))))
-    shares = np.array([np.bincount(part, minlength=N_BINS) / max(len(part), 1) for part in parts])
-    if not categorical:
-        shares[:, :MISSING] = shares[:, :MISSING].cumsum(axis=1).clip(max=1)
+    shares, first = np.zeros((len(samples), N_BINS)), 0
+    for sample, line in zip(samples, shares, strict=True):
+        _count_shares(codes[first : first + len(sample)], not categorical, line)
+        first += len(sample)
     return shares
 
 
 def share_gaps(samples: list[Floats], *, categorical: bool) -> Floats:
     """Give the change from each sample to the next in each group's share, which for numbers is cumulative."""
-    return np.diff(_shares(samples, categorical), axis=0)
+    shares = _shares(samples, categorical)
+    return shares[1:] - shares[:-1]
 
 
 def shift_score(before: Floats, after: Floats, *, categorical: bool) -> float:
@@ -68,22 +103,20 @@ def shift_score(before: Floats, after: Floats, *, categorical: bool) -> float:
 
 def shift_size(before: Floats, after: Floats, *, categorical: bool) -> float:
     """Give the largest change in a share, less what chance adds to it, from 0 to 1."""
-    noise = np.sqrt(1 / max(len(before), 1) + 1 / max(len(after), 1))
+    noise = (1 / max(len(before), 1) + 1 / max(len(after), 1)) ** 0.5
     return max(float(np.abs(share_gaps([before, after], categorical=categorical)).max() - noise), 0.0)
 
 
 def reliance(values: Floats, answers: Floats, *, categorical: bool) -> float:
     """Give the correlation ratio of a model's answers on a column, or 1 if too few answers are known."""
     known = np.isfinite(answers)
-    if known.sum() < 2 * N_BINS:
+    if np.count_nonzero(known) < 2 * N_BINS:
         return 1.0
-    codes, ranks = (
-        group_codes(values[known], categorical=categorical),
-        group_codes(answers[known], categorical=False),
-    )
-    sizes, centred = np.bincount(codes), ranks - ranks.mean()
-    explained = np.sum(np.bincount(codes, centred) ** 2 / np.maximum(sizes, 1)) / max(centred @ centred, 1e-9)
-    return float(np.sqrt(max(explained - np.count_nonzero(sizes) / len(codes), 0)))
+    codes = group_codes(values[known], categorical=categorical)
+    ranks = group_codes(answers[known], categorical=False)
+    sizes, centred = np.bincount(codes), ranks - ranks.sum() / len(ranks)
+    explained = (np.bincount(codes, centred) ** 2 / np.maximum(sizes, 1)).sum() / max(centred @ centred, 1e-9)
+    return float(max(explained - np.count_nonzero(sizes) / len(codes), 0) ** 0.5)
 
 
 def follows_calendar(values: Floats, seconds: Floats, *, categorical: bool) -> bool:
@@ -106,45 +139,75 @@ def is_mixed(values: Floats, is_after: Bools, *, categorical: bool) -> bool:
     return shift_size(values[~is_after], values[is_after], categorical=categorical) < 0.12
 
 
-def dependence(values: Floats, labels: Floats, is_after: Bools, feature: Feature) -> float:
-    """Give the evidence, in standard errors, that `labels` changed unevenly over a column's values."""
-    exact = np.unique(values, return_inverse=True)[1] if feature.categorical else None
-    codes = group_codes(values, categorical=False) if exact is None else exact
+@kernel()
+def _dependence(codes: Ints, labels: Floats, n_before: int, sums: Floats) -> float:
+    """`sums` is (n_codes, 6) zeros."""
+    usual = shift = agreement = variance = 0.0
+    rows_before, expected, rows_after, total, squares, fourths = 0, 1, 2, 3, 4, 5
+    for row in range(n_before):
+        sums[codes[row], rows_before] += 1
+        sums[codes[row], expected] += labels[row]
+        usual += labels[row] / n_before
+    for line in sums:
+        line[rows_before] += _PRIOR
+        line[expected] = (line[expected] + _PRIOR * usual) / line[rows_before]
+    for row in range(n_before, len(codes)):
+        shift += (labels[row] - sums[codes[row], expected]) / (len(codes) - n_before)
+    for row in range(n_before, len(codes)):
+        line = sums[codes[row]]
+        surprise = labels[row] - line[expected] - shift
+        line[rows_after] += 1
+        line[total] += surprise
+        line[squares] += surprise**2
+        line[fourths] += surprise**4
+    for line in sums:
+        # Rows of one value share the doubt in its expected label, and only their agreement counts.
+        n_after = max(line[rows_after], 1)
+        doubt = 1 + (n_after - 1) / line[rows_before]
+        agreement += (line[total] ** 2 / doubt - line[squares]) / n_after
+        variance += 2 * (line[squares] ** 2 - line[fourths]) / n_after**2
+    return agreement / np.sqrt(max(variance, 1e-12))
 
-    def total(side: Bools, weights: Floats | None = None) -> Floats:
-        return np.bincount(codes[side], weights, minlength=codes.max() + 1).astype(np.float64)
 
-    n_before, n_after = total(~is_after) + _PRIOR, np.maximum(total(is_after), 1)
-    expected = (total(~is_after, labels[~is_after]) + _PRIOR * labels[~is_after].mean()) / n_before
-    surprises = labels[is_after] - expected[codes[is_after]]
-    sums, squares, fourths = (total(is_after, (surprises - surprises.mean()) ** power) for power in (1, 2, 4))
-    # Rows of one value share the doubt in its expected label, and only their agreement counts.
-    doubt = 1 + (n_after - 1) / n_before
-    variance = 2 * np.sum((squares**2 - fourths) / n_after**2)
-    return float(np.sum((sums**2 / doubt - squares) / n_after) / np.sqrt(max(variance, 1e-12)))
+def dependence(values: Floats, labels: Floats, n_before: int, *, categorical: bool) -> float:
+    """Give the evidence, in standard errors, that `labels` changed unevenly over a column's values.
+
+    Both are (n_rows,), and the first `n_before` rows came before the change.
+    """
+    codes = (
+        np.unique(values, return_inverse=True)[1] if categorical else group_codes(values, categorical=False)
+    )
+    return _dependence(codes, labels, n_before, np.zeros((codes.max() + 1, 6)))
 
 
 def find_segment(
-    values: Floats, labels: Floats, is_after: Bools, feature: Feature
+    values: Floats, labels: Floats, n_before: int, *, categorical: bool
 ) -> tuple[float, Summary, Bools] | None:
-    """Find the one category or range whose labels changed unlike the rest. Give its score and rows too."""
-    if feature.categorical:
+    """Find the one category or range whose labels changed unlike the rest. Give its score and rows too.
+
+    The arguments are those of `dependence`.
+    """
+    if categorical:
         seen, counts = np.unique(values[values == values], return_counts=True)
-        options = [
-            ({"category": int(value)}, values == value) for value in seen[np.argsort(-counts)[:N_BINS]]
-        ]
+        seen = seen[np.argsort(-counts)[:N_BINS]]
+        conditions, members = [{"category": int(value)} for value in seen], values == seen[:, None]
     else:
-        options = [({"above": edge}, values > edge) for edge in _edges(values).tolist()]
-        options += [({"up_to": edge}, values <= edge) for edge in _edges(values).tolist()]
+        edges = (edges := _edges(values))[edges < np.inf]
+        conditions = [{side: edge} for side in ("above", "up_to") for edge in edges.tolist()]
+        members = np.vstack([values > edges[:, None], values <= edges[:, None]])
 
-    def change(members: Bools) -> tuple[float, float]:
-        old, new = labels[members & ~is_after], labels[members & is_after]
-        if min(len(old), len(new)) < 5:
-            return np.nan, 0
-        return new.mean() - old.mean(), standard_score(old.mean(), len(old), new.mean(), len(new))
+    def changes(members: Bools) -> tuple[Floats, Floats]:
+        sides = slice(n_before), slice(n_before, None)
+        n_old, n_new = (members[:, side].sum(axis=1) for side in sides)
+        old, new = (np.einsum("ij,j->i", members[:, side], labels[side]) for side in sides)
+        old, new, is_known = old / n_old.clip(1), new / n_new.clip(1), np.minimum(n_old, n_new) >= 5
+        return np.where(is_known, new - old, np.nan), np.abs(
+            standard_score(old, n_old, new, n_new)
+        ) * is_known
 
-    best = max(options, key=lambda option: abs(change(option[1])[1]), default=None)
-    if best is None:
+    inside, scores = changes(members)
+    if scores.max(initial=0) <= 3:
         return None
-    (inside, score), (outside, _) = change(best[1]), change(~best[1])
-    return (abs(score), *best) if abs(score) > 3 and outside / inside < 0.3 else None
+    at = int(scores.argmax())
+    outside = changes(~members[at : at + 1])[0][0]
+    return (scores.item(at), conditions[at], members[at]) if outside / inside[at] < 0.3 else None

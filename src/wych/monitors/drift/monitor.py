@@ -38,12 +38,12 @@ class DriftMonitor(Monitor):
     def begin(self) -> None:
         """Make the tests. Records do so at row 128, so that each of many short streams costs nothing."""
         self._has_begun = True
-        self._inputs, self._targets = ColumnTest(), ColumnTest()
-        self._targets.resize(make_bins(_TARGET_LAYOUT), FEATURES)
-        self._segments, self._error = SegmentTest(), ErrorTest()
-        self._workspace = Pinned(records.blank_workspace())
+        self._inputs = ColumnTest(self.layout, len(self.layout))
+        self._targets = ColumnTest(_TARGET_LAYOUT, FEATURES + len(self.layout))
+        self._segments, self._error = SegmentTest(len(self._inputs.state.running)), ErrorTest()
+        self._workspace = Pinned(records.blank_workspace(len(self.layout)))
         self._incident: Incident | None = None
-        self._fit_shape(())
+        self._fit_shape(self.layout)
 
     @property
     def _counters(self) -> Ints:
@@ -97,8 +97,8 @@ class DriftMonitor(Monitor):
         gather = min(max(delay // 2, _GATHER), _LONGEST_GATHER)
         trends = self._review(gather)
         if counters[JUDGE_AT] == NEVER:
-            self._inputs.suspects()  # Only the near misses that follow the first alarm count.
-            self._segments.suspects()
+            self._inputs.forget_near_misses()  # Only those that follow the first alarm count.
+            self._segments.forget_near_misses()
         if self._error.review() | bool(self._targets.alarms() or self._segments.alarms()):
             counters[JUDGE_AT] = min(counters[JUDGE_AT], row + gather)
         if self._inputs.alarms():
@@ -114,6 +114,8 @@ class DriftMonitor(Monitor):
             last = self._incident
             counters[WAKE] = max(last.sighting.quiet_from(), row + _CHECK) if last and last.is_open else NEVER
         counters[WAKE] = min(counters[WAKE], counters[JUDGE_AT])
+        for test in (self._inputs, self._targets, self._error.habit):
+            test.resume()
         return events
 
     def _review(self, gather: int) -> list[Alarm]:
@@ -177,8 +179,7 @@ class DriftMonitor(Monitor):
 
     def _judge(self, row: int, finding: Finding) -> list[Event]:
         """Open an incident for the alarms in hand, unless they go on with the last one."""
-        amounts, last = self._targets.rows().values[:, TARGET].clip(-1e100, 1e100), self._incident
-        rise = self._error.judge(float(amounts.std()) if len(amounts) else 0.0)
+        rise, last = self._error.judge(self._targets.rows().values[:, TARGET]), self._incident
         if rise and rise.is_alarm:
             finding.sightings.append(Sighting(rise.onset, self._counters.item(LABELLED_ROW)))
         if not finding.sightings:

@@ -33,9 +33,9 @@ class Workspace(NamedTuple):
     ranks: Floats  # (N_BINS,) of each bin of amounts, from 0 to 1
 
 
-def blank_workspace() -> Workspace:
+def blank_workspace(n_features: int) -> Workspace:
     counters = np.array([0, -1, 0, NEVER, NEVER, 0])
-    return Workspace(counters, np.zeros(1), np.zeros(FEATURES), np.full(N_BINS, 0.5))
+    return Workspace(counters, np.zeros(1), np.zeros(FEATURES + n_features), np.full(N_BINS, 0.5))
 
 
 @kernel()

@@ -47,6 +47,8 @@ def keep(sample: Any, values: Floats, row: int, count: int) -> None:
 
 
 def sampled_rows(sample: Sample) -> Rows:
-    counts, places = np.unique(sample.counts, return_index=True)
-    at = np.divmod(places[counts >= 0], sample.rows.shape[1])
-    return Rows(sample.rows[at], sample.counts[at], sample.values[at])
+    order = sample.counts.argsort(axis=None, kind="stable")
+    counts = sample.counts.take(order)
+    places = order[counts > np.append(-1, counts[:-1])]  # A row may be in several rings.
+    lines = sample.values.reshape(sample.rows.size, sample.values.shape[2])
+    return Rows(sample.rows.take(places), sample.counts.take(places), lines.take(places, axis=0))

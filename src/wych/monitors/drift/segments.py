@@ -55,8 +55,9 @@ class SegmentTest(WindowTest):
 
     block = _BLOCK
 
-    def __init__(self) -> None:
-        self.pinned = Pinned(_blank(levels_for(0), 0))
+    def __init__(self, n_watched: int) -> None:
+        self.pinned = Pinned(_blank(levels_for(0), n_watched))
+        self.forget(slice(None))
 
     @property
     def count(self) -> int:

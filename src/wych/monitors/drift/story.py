@@ -31,7 +31,7 @@ def _segment(
 ) -> Summary | None:
     """Name the rows whose labels changed. Try the columns that raised an alarm, or else the likeliest."""
     rows, is_after = np.vstack([before, after]), np.arange(len(before) + len(after)) >= len(before)
-    values, scores = rows[:, FEATURES:].T, rows[:, SCORE]
+    values, scores = rows[:, FEATURES:].T, rows[:, SCORE].copy()
     scalars = [at for at, feature in enumerate(layout) if feature.is_scalar and not feature.is_calendar]
     scalars = list(dict.fromkeys([at for at in incident.segments if at in scalars] + scalars))
     scalars = [
@@ -39,14 +39,19 @@ def _segment(
         for at in scalars[:_MOST_CANDIDATES]
         if evidence.is_mixed(values[at], is_after, categorical=layout[at].categorical)
     ]
-    strengths = {at: evidence.dependence(values[at], scores, is_after, layout[at]) for at in scalars}
+    strengths = {
+        at: evidence.dependence(values[at], scores, len(before), categorical=layout[at].categorical)
+        for at in scalars
+    }
     likeliest = [at for at in sorted(strengths, key=lambda at: -strengths[at])[:3] if strengths[at] > 2]
     candidates = [at for at in incident.segments if at in strengths][:4]
     candidates += [at for at in likeliest if candidates or strengths[at] > _DEPENDS]
     found = {
         at: part
         for at in candidates
-        if (part := evidence.find_segment(values[at], scores, is_after, layout[at]))
+        if (
+            part := evidence.find_segment(values[at], scores, len(before), categorical=layout[at].categorical)
+        )
     }
     if found:
         at = max(found, key=lambda at: found[at][0])

@@ -75,7 +75,7 @@ def blank_windows(n_levels: int, n_watched: int, width: int) -> Windows:
             np.full((*by_aspect, _LAG), -1, np.float32),
             np.zeros(by_aspect, np.float32),
             np.zeros(n_watched),
-            np.tile(np.array([np.inf, -np.inf], np.float32), (n_levels, n_watched, 1)),
+            np.full((n_levels, n_watched, 2), [np.inf, -np.inf], np.float32),
         ),
         Alarms(
             excess=np.zeros(n_watched),

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from wych.kernels.hashing import mix
 from wych.kernels.jit import Floats, Indices, Ints, Scalar, Singles, kernel
+from wych.kernels.simd import LANES, Lanes, copy, if_less, lesser, load, padded, splat, store, total, zeros
 
 N_WAITING, N_LABELLED = 1024, 3072  # the newest rows of each kind
 MOST_FEATURES = 128
@@ -19,69 +20,75 @@ MOST_FEATURES = 128
 _TREES, _NODES = 16, 256
 _GROW_EVERY = 64  # rows
 _LEAF = 50  # rows, about
-_TRIES = 12  # splits for each node
+_TRIES = 2  # sets of 16 features, each with one cut, for each node
 _JUDGES = 160  # rows of a node that a split is judged on
 _WAITING = 32  # the class of waiting rows. Labelled classes fold onto those before it.
 _YOUNG = 2000  # rows since a class's first label
 _HEAVIEST = 30.0  # waiting rows that one label may stand for
 
-N_USABLE, _N_LABELS, _N_WAITING, _N_SCORED, _IS_CURRENT = range(5)
+_N_LABELS, _N_WAITING, _N_SCORED, _IS_CURRENT = range(4)
 
 
 class Forest(NamedTuple):
-    features: Ints  # (n_kept,) their places in a raw row
-    usable: Ints  # (n_kept,) places in `features`, of which the first N_USABLE may be split on
-    values: Singles  # (n_kept, N_WAITING + N_LABELLED) a ring of waiting rows, then one of labelled rows
+    features: Ints  # (n_kept,) their places in a raw row. Some come again, to fill whole lanes.
+    usable: Singles  # (n_kept,) 1 if it may be split on, or else 0
+    values: Singles  # (N_WAITING + N_LABELLED, n_kept) a ring of waiting rows, then one of labelled rows
     rows: Ints  # (N_WAITING,) -1 where empty
-    codes: Ints  # (N_LABELLED,)
+    codes: Indices  # (N_WAITING + N_LABELLED,) the classes
     leaves: NDArray[np.uint8]  # (N_WAITING, trees)
     split: Ints  # (trees, nodes) the place in `features`
     threshold: Singles
     left: Ints  # the right child is the next node; 0 for a leaf
     waiting: Singles  # the rows in each leaf
     expected: Singles
-    gaps: Floats  # (2, n_kept) the share of missing values among the newest rows, and the labelled ones
+    gaps: Singles  # (2, n_kept) the share of missing values among the newest rows, and the labelled ones
     counters: Ints
 
 
 class Workspace(NamedTuple):
     places: Indices  # in `Forest.values`, sorted by node
-    classes: Indices  # by place
-    weights: Singles  # by place
+    spare: Indices
     spans: Ints  # (nodes, 2) of `places`
-    sums: Singles  # (2, classes) on either side of a split
-    ages: Singles  # (classes,) labels since each was first seen
+    weights: Singles  # (classes,) the waiting rows that a row stands for
+    sizes: Singles  # (classes,) the rows that judge a split
+    above: Singles  # (classes, LANES) how many of them lie above each cut
+    trial: Singles  # (2, LANES) the cuts, and their gains
 
 
 def blank_forest(features: list[int]) -> Forest:
     """Without features it has no arrays to speak of, and must not be used."""
     n_waiting, n_labelled, n_trees = (N_WAITING, N_LABELLED, _TREES) if features else (0, 0, 0)
+    n_kept = padded(len(features)) if features else 0
     return Forest(
-        np.array(features, np.int64),
-        np.zeros(len(features), np.int64),
-        np.zeros((len(features), n_waiting + n_labelled), np.float32),
+        # Neighbouring columns tend to be alike, so they go to different sets.
+        np.resize(np.array(features, np.int64), n_kept).reshape(LANES, n_kept // LANES).T.flatten(),
+        zeros(n_kept),
+        zeros((n_waiting + n_labelled, n_kept)),
         np.full(n_waiting, -1),
-        np.zeros(n_labelled, np.int64),
+        np.full(n_waiting + n_labelled, _WAITING, np.uint32),
         np.zeros((n_waiting, n_trees), np.uint8),
         split=np.zeros((n_trees, _NODES), np.int64),
         threshold=np.zeros((n_trees, _NODES), np.float32),
         left=np.zeros((n_trees, _NODES), np.int64),
         waiting=np.zeros((n_trees, _NODES), np.float32),
         expected=np.zeros((n_trees, _NODES), np.float32),
-        gaps=np.zeros((2, len(features))),
-        counters=np.zeros(5, np.int64),
+        gaps=zeros((2, n_kept)),
+        counters=np.zeros(4, np.int64),
     )
 
 
 def forest_workspace(forest: Forest) -> Workspace:
-    n_places, n_nodes = forest.values.shape[1], _NODES * bool(forest.features.size)
+    n_places, n_nodes, n_classes = (
+        (len(forest.values), _NODES, _WAITING + 1) if len(forest.values) else (0, 0, 0)
+    )
     return Workspace(
         np.zeros(n_places, np.uint32),
         np.zeros(n_places, np.uint32),
-        np.zeros(n_places, np.float32),
         np.zeros((n_nodes, 2), np.int64),
-        np.zeros((2, _WAITING + 1), np.float32),
-        np.zeros(_WAITING, np.float32),
+        zeros(n_classes),
+        zeros(n_classes),
+        zeros((n_classes, LANES)),
+        zeros((2, LANES)),
     )
 
 
@@ -93,61 +100,78 @@ def _weight(forest: Forest, n_labels: float) -> float:
 
 @kernel()
 def _list_rows(forest: Forest, work: Workspace) -> int:
+    """List the places in use, and weigh the classes. Give the count of those places."""
     n_rows, n_labels = 0, forest.counters[_N_LABELS]
     for place in range(N_WAITING):
-        work.places[n_rows], work.classes[place], work.weights[place] = place, _WAITING, 1
+        work.places[n_rows] = place
         n_rows += forest.rows[place] >= 0
-    for code in range(_WAITING):
-        work.ages[code] = 0
+    for code in range(_WAITING + 1):
+        work.weights[code] = code == _WAITING
     for label in range(max(n_labels - N_LABELLED, 0), n_labels):
-        code, place = forest.codes[label % N_LABELLED] % _WAITING, N_WAITING + label % N_LABELLED
-        work.ages[code] = max(work.ages[code], n_labels - label)
-        work.places[n_rows], work.classes[place], work.weights[place] = (
-            place,
-            code,
-            _weight(forest, work.ages[code]),
-        )
+        place = work.places[n_rows] = N_WAITING + label % N_LABELLED
+        if work.weights[forest.codes[place]] == 0:
+            work.weights[forest.codes[place]] = _weight(forest, n_labels - label)
         n_rows += 1
     return n_rows
 
 
-@kernel(reorder=True)
-def _purity(work: Workspace, column: Singles, threshold: Scalar, first: int, stop: int) -> float:
-    """Give Gini's gain from a split, up to a constant, or 0 if a side would be too small."""
-    step, n_right, purity = max((stop - first) // _JUDGES, 1), 0, 0.0
+@kernel()
+def _purities(forest: Forest, work: Workspace, places: Indices, first: int) -> Lanes:
+    """Give Gini's gains, up to a constant, from the cuts of the 16 features from `first` on.
+
+    A gain is 0 if a side would be too small.
+    """
+    step, cuts = max(len(places) // _JUDGES, 1), load(work.trial, (0, 0))
     for code in range(_WAITING + 1):
-        work.sums[0, code] = work.sums[1, code] = 0
-    for place in work.places[first:stop:step]:
-        side = int(column[place] > threshold)
-        work.sums[side, work.classes[place]] += work.weights[place]
-        n_right += side * step
-    for side in range(2):
-        total = squares = np.float32(0)
-        for weight in work.sums[side]:
-            total, squares = total + weight, squares + weight * weight
-        purity += float(squares / total)
-    return purity if min(n_right, stop - first - n_right) > _LEAF // 2 else 0.0
+        work.sizes[code] = 0
+        store(work.above, (code, 0), splat(0.0))
+    for at in range(0, len(places), step):
+        code, is_above = (
+            forest.codes[places[at]],
+            if_less(cuts, load(forest.values, (places[at], first)), 1.0, 0.0),
+        )
+        store(work.above, (code, 0), load(work.above, (code, 0)) + is_above)
+        work.sizes[code] += 1
+    n_above = left = right = left_squares = right_squares = splat(0.0)
+    for code, weight in enumerate(work.weights):
+        if work.sizes[code]:
+            above = load(work.above, (code, 0))
+            low, high = (work.sizes[code] - above) * weight, above * weight
+            n_above, left, right = n_above + above * step, left + low, right + high
+            left_squares, right_squares = left_squares + low * low, right_squares + high * high
+    purities = (left_squares / left + right_squares / right) * load(forest.usable, first)
+    return if_less(_LEAF // 2, lesser(n_above, len(places) - n_above), purities, 0.0)
 
 
 @kernel()
-def _choose_split(forest: Forest, work: Workspace, first: int, stop: int, seed: int) -> tuple[int, float]:
+def _choose_split(forest: Forest, work: Workspace, places: Indices, seed: int) -> tuple[int, float]:
     """Try cuts between the values of two random rows. Give the best, or -1."""
-    best, split, threshold, n_tried = 0.0, -1, 0.0, 0
-    for attempt in range(4 * _TRIES if stop - first >= 2 * _LEAF else 0):
-        draw = mix(seed, attempt)
-        feature = forest.usable[(draw & 0xFFFF) % forest.counters[N_USABLE]]
-        column = forest.values[feature]
-        one = column[work.places[first + (draw >> 16 & 0xFFFF) % (stop - first)]]
-        other = column[work.places[first + (draw >> 32 & 0xFFFF) % (stop - first)]]
-        if one < other or one > other:
-            cut = np.float32(min(one, other) + abs(other - one) * (draw >> 48) / 2**15)
-            purity = _purity(work, column, cut, first, stop)
-            if purity > best:
-                best, split, threshold = purity, feature, float(cut)
-            n_tried += 1
-            if n_tried >= _TRIES and split >= 0:
-                break
+    best, split, threshold, n_sets = 0.0, -1, 0.0, len(forest.features) // LANES
+    cuts, gains = work.trial[0], work.trial[1]
+    for turn in range(min(n_sets, _TRIES) if len(places) >= 2 * _LEAF else 0):
+        first = (mix(seed, -1) % n_sets + turn) % n_sets * LANES
+        for lane in range(LANES):
+            draw = mix(seed, first + lane)
+            one = forest.values[places[(draw & 0xFFFF) * len(places) >> 16], first + lane]
+            other = forest.values[places[(draw >> 16 & 0xFFFF) * len(places) >> 16], first + lane]
+            cuts[lane] = min(one, other) + abs(other - one) * (draw >> 48) / 2**15
+        store(gains, 0, _purities(forest, work, places, first))
+        for lane in range(LANES):
+            if gains[lane] > best:
+                best, split, threshold = gains[lane], first + lane, cuts[lane]
     return split, threshold
+
+
+@kernel()
+def _partition(forest: Forest, places: Indices, spare: Indices, split: int, threshold: float) -> Scalar:
+    """Move the rows that lie above a cut to the end, and give the count of the others."""
+    n_low = n_high = np.uint64(0)
+    for place in places:
+        is_high = forest.values[place, np.uint64(split)] > np.float32(threshold)
+        places[n_low] = spare[n_high] = place
+        n_low, n_high = n_low + np.uint64(not is_high), n_high + np.uint64(is_high)
+    copy(spare[:n_high], places[n_low:])
+    return np.int64(n_low)
 
 
 @kernel(inline=False)
@@ -156,26 +180,22 @@ def _grow(pinned: Any, tree: int, seed: int) -> None:
     work.spans[0, 0], work.spans[0, 1], n_nodes, node = 0, _list_rows(forest, work), 1, 0
     while node < n_nodes:
         first, stop = work.spans[node]
-        split, threshold = _choose_split(forest, work, first, stop, seed * _NODES + node)
+        places = work.places[first:stop]
+        split, threshold = _choose_split(forest, work, places, seed * _NODES + node)
         forest.left[tree, node] = forest.waiting[tree, node] = forest.expected[tree, node] = 0
         if split < 0 or n_nodes + 2 > _NODES:
-            for place in work.places[first:stop]:
+            waiting = expected = np.float32(0)
+            for place in places:
                 if place < N_WAITING:
-                    forest.waiting[tree, node] += 1
+                    waiting += np.float32(1)
                     forest.leaves[place, tree] = node
                 else:
-                    forest.expected[tree, node] += work.weights[place]
+                    expected += work.weights[forest.codes[place]]
+            forest.waiting[tree, node], forest.expected[tree, node] = waiting, expected
         else:
-            middle, column = first, forest.values[split]
-            for at in range(first, stop):
-                place = work.places[at]
-                work.places[at], work.places[middle] = work.places[middle], place
-                middle += not column[place] > threshold
-            forest.split[tree, node], forest.threshold[tree, node], forest.left[tree, node] = (
-                split,
-                threshold,
-                n_nodes,
-            )
+            middle = first + _partition(forest, places, work.spare, split, threshold)
+            forest.split[tree, node], forest.threshold[tree, node] = split, threshold
+            forest.left[tree, node] = n_nodes
             work.spans[n_nodes, 0], work.spans[n_nodes, 1] = first, middle
             work.spans[n_nodes + 1, 0], work.spans[n_nodes + 1, 1] = middle, stop
             n_nodes += 2
@@ -187,7 +207,7 @@ def _leaf(forest: Forest, tree: int, place: int) -> int:
     node = 0
     while forest.left[tree, node]:
         node = forest.left[tree, node] + (
-            forest.values[forest.split[tree, node], place] > forest.threshold[tree, node]
+            forest.values[place, forest.split[tree, node]] > forest.threshold[tree, node]
         )
     return node
 
@@ -195,14 +215,22 @@ def _leaf(forest: Forest, tree: int, place: int) -> int:
 @kernel()
 def _store(forest: Forest, values: Floats, place: int) -> bool:
     """Keep a row. Tell whether it has new gaps, which would crowd leaves without a new class."""
-    gaps, has_new_gaps = forest.gaps, False
     kind, memory = (0, 256) if place < N_WAITING else (1, min(forest.counters[_N_LABELS], N_LABELLED))
     for at, feature in enumerate(forest.features):
-        value = values[feature]
-        forest.values[at, place] = min(max(value, -1e37), 1e37)
-        gaps[kind, at] += ((value != value) - gaps[kind, at]) / memory
-        has_new_gaps |= (value != value) & (gaps[0, at] > 1.2 * gaps[1, at] + 0.05 * (gaps[1, at] > 0))
-    return has_new_gaps
+        forest.values[place, at] = min(max(values[feature], -1e37), 1e37)
+    new_gaps = splat(0.0)
+    for first in range(0, len(forest.features), LANES):
+        is_gap = if_less(load(forest.values, (place, first)), np.inf, 0.0, 1.0)
+        share = load(forest.gaps, (kind, first))
+        # The floor keeps a share that fades from turning subnormal, which is slow.
+        store(
+            forest.gaps,
+            (kind, first),
+            if_less(share + is_gap, 1e-30, 0.0, share + (is_gap - share) * (1 / memory)),
+        )
+        newest, usual = load(forest.gaps, (0, first)), load(forest.gaps, (1, first))
+        new_gaps += if_less(1.2 * usual + if_less(0.0, usual, 0.05, 0.0), newest, is_gap, 0.0)
+    return total(new_gaps) > 0
 
 
 @kernel()
@@ -220,7 +248,7 @@ def take_row(pinned: Any, values: Floats, row: int, is_wanted: bool) -> float:
     counters = forest.counters
     if forest.rows[place] >= 0:
         _release(forest, place)
-    is_wanted &= 4 * _LEAF <= counters[_N_WAITING] <= counters[_N_LABELS] + 100 and counters[N_USABLE] > 0
+    is_wanted &= 4 * _LEAF <= counters[_N_WAITING] <= counters[_N_LABELS] + 100
     for tree in range(_TREES * is_wanted):
         if not counters[_IS_CURRENT] or counters[_N_SCORED] % (_TREES * _GROW_EVERY) == tree * _GROW_EVERY:
             _grow(pinned, tree, row * _TREES + tree)
@@ -248,10 +276,10 @@ def take_label(pinned: Any, values: Floats, row: int, code: int, class_age: int)
     forest = pinned.state.forest
     if forest.rows[row % N_WAITING] == row:
         _release(forest, row % N_WAITING)
-    place = forest.counters[_N_LABELS] % N_LABELLED
-    forest.codes[place] = code
+    place = N_WAITING + forest.counters[_N_LABELS] % N_LABELLED
+    forest.codes[place] = code % _WAITING
     forest.counters[_N_LABELS] += 1
-    _store(forest, values, N_WAITING + place)
+    _store(forest, values, place)
     # A young class explains its waiting rows at once, and not only in the trees that are grown later.
     for tree in range(_TREES * forest.counters[_IS_CURRENT] * (class_age < _YOUNG)):
-        forest.expected[tree, _leaf(forest, tree, N_WAITING + place)] += _weight(forest, class_age)
+        forest.expected[tree, _leaf(forest, tree, place)] += _weight(forest, class_age)

@@ -3,20 +3,19 @@
 import numpy as np
 
 from wych.core.buffer import NO_GROUP
-from wych.kernels.jit import Bools, Floats, Ints, Singles
+from wych.kernels.distances import squared_distances
+from wych.kernels.jit import Bools, Floats, Ints, Singles, kernel
 from wych.kernels.pinned import Pinned
+from wych.kernels.simd import copy, padded
 from wych.monitors.novelty import scoring, topics
 from wych.monitors.novelty import state as s
-from wych.monitors.novelty.space import squared_gaps
 
 LEAST_GROUP = 12
 _LARGEST_LEAST_GROUP = 128
 _REACH = 2.25  # squared: a link is at most 1.5 times the usual distance to a fourth neighbour
 _MOST_STRAYS = 2
 _FEWEST_EXPECTED = 10
-_FAR_RANK = 2.5
 _LARGE_GROUP = 64
-_FARTHER = np.log(2)  # in the squared radius
 _SAME_TOPIC = 0.12  # the cosine of two texts
 _PAUSE = 4  # rows between two searches for a group, for each row that a group needs
 _SHYNESS = 24  # further rows after an announcement, for each row that false groups have added to that need
@@ -26,24 +25,58 @@ def _odds(waiting: s.Waiting) -> Singles:
     return waiting.prior * (1.0 + waiting.degree) ** 2
 
 
-def _best_linked_part(links: Bools) -> Ints:
-    """Give the nodes that are connected to the one with the most links."""
-    members = np.arange(len(links)) == links.sum(axis=1).argmax()
-    while (grown := members | links[members].any(axis=0)).sum() > members.sum():
-        members = grown
-    return np.flatnonzero(members)
+@kernel()
+def _measure_gaps(points: Singles, n_loose: int, point: Singles, gaps: Singles, fourths: Singles) -> None:
+    """Give the squared distances from the first `n_loose` points to all, and to each one's fourth nearest.
+
+    `points` is (n_dims, n_points), `gaps` is (n_loose, n_points), and `point` is scratch.
+    """
+    for at in range(n_loose):
+        copy(points[:, at], point)
+        squared_distances(points, point, 0, points.shape[1], gaps[at])
+        gaps[at, at] = first = second = third = fourth = np.float32(np.inf)
+        for gap in gaps[at]:
+            if gap < fourth:
+                fourth, third = max(third, gap), min(third, max(second, gap))
+                second, first = min(second, max(first, gap)), min(first, gap)
+        fourths[at] = fourth
 
 
-def _is_remarkable(state: s.State, members: Ints) -> bool:
+@kernel()
+def _best_linked_part(
+    gaps: Singles, closeness: Singles, reach: float, queue: Ints, is_reached: Bools
+) -> None:
+    """Mark the points that are linked to the loose one with the most links, through loose ones alone.
+
+    Two points are linked if they lie within `reach`, and within each other's radius.
+    """
+    n_loose, most = len(gaps), -1
+    for at, line in enumerate(gaps):
+        n_links = 0
+        for other in range(len(closeness)):
+            is_linked = (line[other] < reach) & (line[other] ** 2 * closeness[at] * closeness[other] < 1)
+            line[other], n_links = is_linked, n_links + (is_linked & (other < n_loose))
+        if n_links > most:
+            most, queue[0] = n_links, at
+    is_reached[queue[0]], n_done, n_queued = True, 0, 1
+    while n_done < n_queued:
+        line, n_done = gaps[queue[n_done]], n_done + 1
+        for other in range(len(closeness)):
+            if (line[other] > 0) & ~is_reached[other]:
+                is_reached[other], queue[n_queued] = True, other
+                n_queued += other < n_loose
+
+
+def _is_remarkable(pinned: Pinned[s.State], members: Ints) -> bool:
     """Where a new class would be a surprise, ask of a cluster that it lies beyond all that were none.
 
     One that takes most of the rows is a shift of the whole stream, which is the drift monitor's to tell.
     """
-    counters, usual, rows = state.counters, state.usual[0], state.waiting.row[members]
-    if counters[s.N_CLASSES] > 2 and not scoring.is_settled(counters):
+    state, bar = pinned.state, scoring.least_radius(pinned)
+    if bar == -np.inf:
         return True
+    counters, rows = state.counters, state.waiting.row[members]
     log_radius, record = np.median(-np.log(state.waiting.closeness[members])), state.gauges[s.FARTHEST_KNOWN]
-    bar = max(record + _FARTHER, usual[s.MEDIAN] + _FAR_RANK * (usual[s.UPPER] - usual[s.MEDIAN]))
     if len(rows) / (np.ptp(rows) + 1) * counters[s.N_STORED] < _FEWEST_EXPECTED:
         return False  # Rows so rare could be missing from the stored ones by chance.
     is_shift = np.median(np.diff(np.sort(rows))) <= 1
@@ -80,15 +113,16 @@ def _word_vectors(index: topics.Topics, entries: Ints) -> tuple[Ints, Floats]:
     return words.astype(np.int64), vectors
 
 
-def gather_topic(state: s.State) -> Ints:
+def gather_topic(pinned: Pinned[s.State]) -> Ints:
     """Find the suspect texts that share words with the newest, which is one. Returns as `gather` does."""
+    state = pinned.state
     waiting, index, counters = state.waiting, state.topics, state.counters
     entries = waiting.row % topics.N_ROWS
     odds = index.scores[entries] - index.gauges[topics.BAR]
     is_loose, is_newest = waiting.group == NO_GROUP, waiting.row == counters[s.ROW]
     places = np.flatnonzero(_is_indexed(state) & ((odds > topics.NEARLY) | ~is_loose))
     words, vectors = _word_vectors(index, entries[places])
-    is_near = vectors @ vectors[is_newest[places].argmax()] > _SAME_TOPIC
+    is_near = np.einsum("ij,j->i", vectors, vectors[is_newest[places].argmax()]) > _SAME_TOPIC
     if len(touched := waiting.group[places[is_near & ~is_loose[places]]]) >= 3:
         waiting.group[is_newest] = group = np.sort(touched)[len(touched) // 2]
         state.groups.size[group % s.MOST_GROUPS] += 1
@@ -101,28 +135,32 @@ def gather_topic(state: s.State) -> Ints:
     return _found(state, members, 0.0, np.resize(words[key_words], s.KEY_WORDS))
 
 
-def gather(state: s.State) -> Ints:
+def gather(pinned: Pinned[s.State]) -> Ints:
     """Find the densest cluster of suspects. It joins an open group that it touches, or may found one.
 
     Returns the places of a new group's members, oldest first, or none.
     """
+    state = pinned.state
     waiting, groups, counters = state.waiting, state.groups, state.counters
     counters[s.GATHER_AT] = counters[s.ROW] + _PAUSE * counters[s.LEAST_GROUP]
-    places = np.flatnonzero((_odds(waiting) > scoring.SUSPECT) | (waiting.group != NO_GROUP))
-    loose = waiting.group[places] == NO_GROUP
-    if loose.sum() < counters[s.LEAST_GROUP]:
-        return places[:0]
-    gaps, closeness = squared_gaps(waiting.points[:, places].T)[loose], waiting.closeness[places]
-    fourth = np.sort(np.partition(gaps, 3, axis=1)[:, 3])
-    reach = max(_REACH * fourth.item(len(fourth) // 2), np.exp(state.usual[0, s.UPPER]))
-    links = (gaps < reach) & (gaps**2 * closeness * closeness[loose, None] < 1)
-    part = _best_linked_part(links[:, loose])
-    members, touched = places[loose][part], waiting.group[places[links[part].any(axis=0) & ~loose]]
+    is_loose = waiting.group == NO_GROUP
+    loose = np.flatnonzero(is_loose & (_odds(waiting) > scoring.SUSPECT))
+    if len(loose) < counters[s.LEAST_GROUP]:
+        return loose[:0]
+    places = np.concatenate([loose, np.flatnonzero(~is_loose)])
+    points = np.full((len(waiting.points), padded(len(places))), s.FAR, np.float32)
+    points[:, : len(places)] = waiting.points[:, places]
+    gaps, fourths = np.empty((len(loose), points.shape[1]), np.float32), np.empty(len(loose), np.float32)
+    _measure_gaps(points, len(loose), state.scratch.point, gaps, fourths)
+    reach = max(_REACH * np.sort(fourths).item(len(loose) // 2), np.exp(state.usual[0, s.UPPER]))
+    is_reached = np.zeros(len(places), np.bool_)
+    _best_linked_part(gaps, waiting.closeness[places], reach, np.empty(len(loose) + 1, np.int64), is_reached)
+    members, touched = loose[is_reached[: len(loose)]], waiting.group[places[is_reached & ~is_loose[places]]]
     if len(touched):
         waiting.group[members] = group = np.sort(touched)[len(touched) // 2]
         groups.size[group % s.MOST_GROUPS] += len(members)
         groups.reach[group % s.MOST_GROUPS] = max(groups.reach[group % s.MOST_GROUPS], reach)
-    if len(touched) or len(members) < counters[s.LEAST_GROUP] or not _is_remarkable(state, members):
+    if len(touched) or len(members) < counters[s.LEAST_GROUP] or not _is_remarkable(pinned, members):
         return places[:0]
     counters[s.GATHER_AT] += _SHYNESS * (counters[s.LEAST_GROUP] - LEAST_GROUP)
     return _found(state, members, reach, -1)

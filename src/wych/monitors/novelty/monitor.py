@@ -14,14 +14,13 @@ from wych.kernels.jit import Bools, Ints
 from wych.kernels.pinned import Pinned
 from wych.kernels.simd import LANES
 from wych.monitors.base import Monitor, copy_into
-from wych.monitors.novelty import forest, groups, scoring
+from wych.monitors.novelty import groups, scoring
 from wych.monitors.novelty import state as s
 from wych.monitors.novelty.space import fit_space, locate_all, one_way
 
 _LONGEST_FIT = 32_768  # labels between two fits
 _FIT_CELLS = 1 << 16
-_MOST_OF_A_CLASS = 1024
-_LEAPS_FROM = 64  # rows of a class, from which its room grows fourfold
+_MOST_OF_A_CLASS, _MOST_OF_TWO = 1024, 256  # rows; among two classes only a far row is news
 _MOST_STORED, _MOST_STORED_CELLS = 1 << 15, 1 << 21
 _MOST_WAITING = 384
 
@@ -59,13 +58,17 @@ class NoveltyMonitor(Monitor):
         old, width = self._state, max(len(self.layout), 1)
         n_classes = class_room(len(self.classes))
         in_all = min(_MOST_STORED, _MOST_STORED_CELLS // width)
-        most = _doubled(min(_MOST_OF_A_CLASS, _MOST_STORED // min(width, 64), in_all // n_classes) // 2)
+        of_a_class = _MOST_OF_A_CLASS if n_classes > 2 else _MOST_OF_TWO
+        most = _doubled(min(of_a_class, _MOST_STORED // min(width, 64), in_all // n_classes) // 2)
         _, n_places, n_features = old.known.values.shape
-        is_full = old.known.size.max(initial=0) == n_places
-        n_stored = min(n_places * (1 if not is_full else 2 if n_places < _LEAPS_FROM else 4), most)
         old.counters[s.IN_FULL] |= old.gauges[s.N_WAITING] >= scoring.MANY_WAITING
-        n_waiting = min(_doubled(old.counters[s.N_WAITED]), _MOST_WAITING)
-        state = s.blank(self.layout, n_classes, n_stored, n_waiting, in_full=bool(old.counters[s.IN_FULL]))
+        in_full, is_full = bool(old.counters[s.IN_FULL]), old.known.size.max(initial=0) == n_places
+        n_stored = min(n_places * (4 if is_full else 1), most)
+        n_stored = max(n_stored, min(_MOST_OF_TWO, most)) if in_full else n_stored
+        n_waiting = _MOST_WAITING if in_full or old.counters[s.N_WAITED] else LANES
+        state = s.blank(self.layout, n_classes, n_stored, n_waiting, in_full=in_full)
+        if not np.array_equal(old.forest.features, state.forest.features):
+            old = old._replace(forest=state.forest)
         if not np.array_equal(old.topics.spans, state.topics.spans):
             old = old._replace(topics=state.topics)
         # Of the rows, only those in use are copied, as pages that are never written cost nothing.
@@ -81,8 +84,7 @@ class NoveltyMonitor(Monitor):
     def _choose_splits(self) -> None:
         """Let the forest split on the features that the space has not left out."""
         trees = self._state.forest
-        usable = np.flatnonzero(self._state.space.limit[trees.features])
-        trees.usable[: len(usable)], trees.counters[forest.N_USABLE] = usable, len(usable)
+        trees.usable[:] = self._state.space.limit[trees.features] > 0
 
     def _stored(self, most: int) -> tuple[Ints, Ints]:
         """Give the classes and places of stored rows, spread evenly."""
@@ -138,11 +140,12 @@ class NoveltyMonitor(Monitor):
             self._refit()
         return events
 
-    def _gather(self, find: Callable[[s.State], Ints], buffer: StreamBuffer, record: int) -> list[Event]:
+    def _gather(
+        self, find: Callable[[Pinned[s.State]], Ints], buffer: StreamBuffer, record: int
+    ) -> list[Event]:
         state = self._state
         waiting, row = state.waiting, state.counters.item(s.ROW)
-        with one_blas_thread():
-            members = find(state)
+        members = find(self._pinned)
         buffer.pending.group[buffer.records.slot[record]] = waiting.group[waiting.row == row][0]
         if not len(members):
             return []

@@ -13,7 +13,7 @@ from wych.core.buffer import NO_GROUP
 from wych.kernels.distances import squared_distances
 from wych.kernels.hashing import mix
 from wych.kernels.jit import Floats, Ints, Singles, kernel
-from wych.kernels.simd import LANES, lesser, load, splat, store
+from wych.kernels.simd import LANES, bits, if_less, least, lesser, load, ramp, splat
 from wych.monitors.novelty import forest, topics
 from wych.monitors.novelty import state as s
 from wych.monitors.novelty.space import locate
@@ -23,6 +23,7 @@ FEW_WAITING = 24  # Below this no group can form, and the search is short.
 SUSPECT = 0.25  # the odds from which a waiting row may be put in a group
 
 _SHORT_SEARCH = 64  # rows of a class
+_LARGEST = 1e30  # squared distance
 _FLOOR = 0.008  # Squared distances below this tell nothing.
 _SPAN = 1024  # rows for which a row counts as waiting, on average
 _SUSPECT_SPAN = 4096  # rows for which a suspect keeps its place in the ring
@@ -40,7 +41,8 @@ _RESTLESS = 2.5  # a bar so high that known classes must keep taking new forms, 
 _PLAIN = 1.0  # the rank below which a row of a settled stream is not looked at closely
 
 # A row's rank is its log radius on a scale with the usual median at 0 and the 90% quantile at 1.
-_ORDINARY, _HIGHEST_RANK = -0.5, 4.0
+_ORDINARY, _FAR_RANK, _HIGHEST_RANK = -0.5, 2.5, 4.0
+_FARTHER = np.log(2)  # in the squared radius
 
 
 @kernel()
@@ -58,6 +60,19 @@ def is_settled(counters: Ints) -> bool:
 
 
 @kernel()
+def least_radius(pinned: Any) -> float:
+    """Give the log radius that a group's typical member must pass.
+
+    Where a new class would be a surprise, that is beyond all the clusters that were none.
+    """
+    state = pinned.state
+    if state.counters[s.N_CLASSES] > 2 and not is_settled(state.counters):
+        return -np.inf
+    median, upper = state.usual[0, s.MEDIAN], state.usual[0, s.UPPER]
+    return max(state.gauges[s.FARTHEST_KNOWN] + _FARTHER, median + _FAR_RANK * (upper - median))
+
+
+@kernel()
 def _odds(waiting: s.Waiting, place: int) -> float:
     grown = np.float32(1) + waiting.degree[place]
     return waiting.prior[place] * grown * grown
@@ -71,17 +86,18 @@ def _search(pinned: Any, code: int, most: int, enough: float) -> float:
     """
     state = pinned.state
     points, point, lanes = state.known.points[code], state.scratch.point, state.scratch.lanes
-    n_rows, nearest, radius = min(state.known.size[code], most), splat(np.inf), np.inf
+    n_rows, nearest, radius = min(state.known.size[code], most), splat(_LARGEST), np.inf
     for start in range(0, n_rows, s.STRETCH):
         stop = min(start + s.STRETCH, n_rows)
         squared_distances(points, point, start, stop, lanes)
         for first in range(0, stop - start, LANES):
             nearest = lesser(nearest, load(lanes, first))
-        store(lanes, 0, nearest)
-        least = second = np.float32(np.inf)
-        for lane in range(LANES):
-            least, second = min(least, lanes[lane]), min(second, max(least, lanes[lane]))
-        radius = float(least + min(second, 4 * least)) / 2
+        # As integers the distances keep their order, and the lane in the lowest bits breaks ties.
+        keys = bits(nearest) & -LANES | ramp()
+        lowest = least(keys)
+        closest = np.int32(lowest).view(np.float32)
+        second = np.int32(least(if_less(lowest, keys, keys, bits(splat(_LARGEST))))).view(np.float32)
+        radius = float(closest + min(second, 4 * closest)) / 2
         if radius < enough:
             break
     age = state.counters[s.ROW] - state.known.since[code] + 50
@@ -180,16 +196,21 @@ def _join(pinned: Any, n_rows: int, may_found: bool) -> int:
     """Give the group of the newest row, and ask for a new one if enough rows like it have none."""
     state = pinned.state
     waiting, groups, counters = state.waiting, state.groups, state.counters
-    group, n_loose = NO_GROUP, 0
+    group, n_loose, n_far, far = NO_GROUP, 0, 0, np.float32(np.exp(-least_radius(pinned)))
     for other in range(n_rows):  # With no branch, this is vectorised. Of two groups the newer wins.
         theirs, is_tied = waiting.group[other], state.scratch.ties[other] > 1e-5
-        n_loose += is_tied & (theirs == NO_GROUP) & (_odds(waiting, other) > SUSPECT)
+        is_loose = is_tied & (theirs == NO_GROUP) & (_odds(waiting, other) > SUSPECT)
+        n_loose, n_far = n_loose + is_loose, n_far + (is_loose & (waiting.closeness[other] < far))
         is_near = state.scratch.gaps[other] < groups.reach[theirs & s.MOST_GROUPS - 1]
         group = max(group, theirs if is_tied & is_near else NO_GROUP)
     if group != NO_GROUP:
         groups.size[group % s.MOST_GROUPS] += 1
         counters[s.ALERT_UNTIL] = counters[s.ROW] + _ALERT_SPAN
-    elif may_found and n_loose >= counters[s.LEAST_GROUP] and counters[s.ROW] >= counters[s.GATHER_AT]:
+    elif (
+        may_found
+        and min(n_loose, 2 * n_far) >= counters[s.LEAST_GROUP]
+        and counters[s.ROW] >= counters[s.GATHER_AT]
+    ):
         counters[s.NEEDS] |= s.GATHER
     return group
 
@@ -329,10 +350,9 @@ def _label(pinned: Any, buffer: Any, row: int, slot: int, code: int) -> None:
     known, counters, gauges = state.known, state.counters, state.gauges
     if known.n_labels[code] == 0:
         known.since[code] = counters[s.NEW_CLASS_AT] = counters[s.ROW]
-        counters[s.ALERT_UNTIL], counters[s.FOREST_UNTIL] = (
-            counters[s.ROW] + _ALERT_SPAN,
-            counters[s.ROW] + FOREST_SPAN,
-        )
+        counters[s.ALERT_UNTIL] = counters[s.ROW] + _ALERT_SPAN
+        span = FOREST_SPAN if counters[s.N_CLASSES] > 2 else _SETTLED_FOR_TWO
+        counters[s.FOREST_UNTIL] = counters[s.ROW] + span
     elif row > known.since[code]:  # The row was not novel, so a flag on it was false.
         bar = max(gauges[s.BAR] + 0.03 * (pending.novel[slot] - _FALSE_FLAGS), 0.0)
         gauges[s.BAR] = bar if is_settled(counters) else min(bar, _HIGHEST_BAR)

@@ -81,7 +81,7 @@ def locate_all(space: Space, values: Floats, codes: Ints) -> Singles:
     return points[:, : len(space.metric)]
 
 
-def squared_gaps(points: Singles) -> Singles:
+def _squared_gaps(points: Singles) -> Singles:
     """Give the squared distance between each pair of points, and infinity from a point to itself."""
     centred = points - points.mean(axis=0)
     norms = np.einsum("ij,ij->i", centred, centred)
@@ -95,7 +95,7 @@ def _steps_to_neighbours(points: Singles, codes: Ints) -> Singles:
     steps = [np.zeros((1, points.shape[1]), np.float32)]
     for code in np.unique(codes):
         if len(members := points[codes == code][: _PAIRED_ROWS // 3]) > 2:
-            gaps, rows = squared_gaps(members), np.arange(len(members))
+            gaps, rows = _squared_gaps(members), np.arange(len(members))
             for _ in range(2):
                 nearest = gaps.argmin(axis=1)
                 gaps[rows, nearest] = np.inf
