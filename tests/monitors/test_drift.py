@@ -194,13 +194,30 @@ def test_a_second_column_that_steps_soon_after_is_a_second_change(X, y):
     assert columns_first(watch(DriftMonitor(), X, y)[1]) == [(["x0"], 3000), (["x2"], 3400)]
 
 
-def test_labels_that_flip_in_one_segment_name_its_column(X, random):
+@pytest.mark.parametrize("seed", range(4))
+def test_labels_that_flip_in_one_segment_name_its_column(X, seed):
+    random = np.random.default_rng(seed)
     shops = random.integers(10, size=9000)
     X[:, 0], y = hashes_of(shops), (random.random(9000) < 0.2).astype(int)
     flipped = y ^ ((shops == 3) & (ROWS >= 5000))
     (drift,) = of_kind(watch(DriftMonitor(), X, flipped, layout=with_category(3), delay=500)[1], "drift")
     assert drift["columns"] == ["shop"]
     assert drift["segment"]["category"] == hash_text("3")
+
+
+def test_among_restless_labels_a_lasting_flip_of_a_small_segment_is_told_and_an_episode_is_not(random):
+    rows, shops = np.arange(50_000), random.integers(20, size=50_000)
+    X, weather = np.c_[hashes_of(shops), random.normal(size=len(rows))], random.uniform(0.1, 0.4, 100)
+    y = (random.random(len(rows)) < weather[rows // 500]).astype(int)
+    for end, expected in ((41_000, []), (50_000, [["shop"]])):
+        flipped = y ^ ((shops == 3) & (rows >= 40_000) & (rows < end))
+        drifts = of_kind(watch(DriftMonitor(), X, flipped, layout=with_category(1))[1], "drift")
+        assert [drift["columns"] for drift in drifts if drift["row"] > 10_000] == expected
+
+
+def test_labels_that_follow_wandering_columns_raise_no_incident(random):
+    X = lfilter([1], [1, -0.95], random.normal(size=(400_000, 5)), axis=0)
+    assert watch(DriftMonitor(), X, with_errors(1 * (X[:, 0] > X[:, 1]), 0.1, random))[1] == []
 
 
 def test_late_labels_tell_a_change_that_came_before_the_latest_one(X, y, random):

@@ -50,7 +50,7 @@ def test_the_segment_whose_labels_changed_is_found(values, random, categorical, 
 
 
 def test_the_steps_of_a_ring_are_read_from_its_oldest_cell(random):
-    ring = (1 + random.random((8, 2, d.COLUMN_WIDTH))).astype(np.float32)
+    ring = (1 + random.random((8, 2, d.CELL_WIDTH))).astype(np.float32)
     means, ranges = (np.roll(ring[:, 1, at] / ring[:, 1, d.N_BLOCKS], -11) for at in (d.MEANS, d.RANGES))
     steps = np.diff(means)
     assert trends._steps(ring, 1, 11) == pytest.approx(

@@ -7,6 +7,7 @@ from tests.drive import numeric_layout
 from wych.monitors.drift import differences as d
 from wych.monitors.drift.bins import MISSING, N_BINS, count_rows, make_bins, refit
 from wych.monitors.drift.columns import BLOCK, ColumnTest, push_row
+from wych.monitors.drift.segments import SegmentTest, push_label
 
 
 def test_bins_are_those_of_a_sorted_search():
@@ -43,12 +44,19 @@ def test_the_scores_are_cohens_h_over_its_standard_error():
     def angle(share):
         return 2 * np.arcsin(np.sqrt(share))
 
-    new, old = np.zeros((2, d.COLUMN_WIDTH), np.float32)
+    new, old = np.zeros((2, d.CELL_WIDTH), np.float32)
     new[[0, 1, d.N_PRESENT]], old[[0, 1, d.N_PRESENT]] = [300, 700, 1000], [600, 2400, 3000]
     assert d._shape(new, old, False) == pytest.approx((angle(0.3) - angle(0.2)) * np.sqrt(750), rel=0.01)
 
-    new, old = np.zeros((2, d.SEGMENT_WIDTH), np.float32)
-    places = [0, 1, MISSING, N_BINS, N_BINS + 1, -1]
-    new[places], old[places] = [500, 500, 1000, 200, 100, 300], [500, 500, 1000, 100, 100, 200]
-    gap, error = angle(0.4) - angle(0.2), np.sqrt(4 / 500)
-    assert d._contrast(new, old) == pytest.approx((gap / error, 10 * (gap - 4.5 * error)), abs=0.1)
+
+def test_a_segment_learns_the_weighted_mean_of_its_contrasts():
+    random, inputs, test = np.random.default_rng(0), ColumnTest(numeric_layout(1), 1), SegmentTest(1)
+    values = random.normal(size=(20 * 512, 1))
+    labels = 1.0 * (random.random(len(values)) < np.where(values[:, 0] > 0, 0.5, 0.3))
+    refit(inputs.state.bins, values)
+    for row, label in enumerate(labels):
+        assert not push_label(test.pinned, inputs.pinned, values[row], row, label)
+    bins, is_low = test.pinned.state.bins, values[:, 0] <= inputs.state.bins.edges[0, 15]
+    angles = 2 * np.arcsin(np.sqrt([labels[is_low].mean(), labels[~is_low].mean()]))
+    assert bins.contrast[0, 15] == pytest.approx(angles[0] - angles[1], abs=0.02)
+    assert np.mean(bins.squares[0, 2:28] / bins.n_blocks[0, 2:28]) == pytest.approx(1, abs=0.4)

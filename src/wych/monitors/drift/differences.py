@@ -5,22 +5,19 @@ import numpy as np
 from wych.kernels.jit import Floats, Scalar, Singles, kernel
 from wych.monitors.drift.bins import MISSING, N_BINS
 
-# A cell of a column holds a histogram, cumulative for numbers, and then these sums.
-N_PRESENT, N_REPEATS, N_BLOCKS, MEANS, RANGES = range(N_BINS, COLUMN_WIDTH := N_BINS + 5)
-# A cell of segments holds a histogram, and then the sum of the labels in each bin.
-SEGMENT_WIDTH = 2 * N_BINS
+# A cell holds a histogram, cumulative for numbers, and then these sums.
+N_PRESENT, N_REPEATS, N_BLOCKS, MEANS, RANGES = range(N_BINS, CELL_WIDTH := N_BINS + 5)
 
 # What is compared: the histogram, the missing share, and how often a category repeats. A number that
 # wanders beyond its bins is also judged in its own unit: by its step, and by how far it leaves its range.
 SHAPE, GAPS, RUNS, LEAP, RANGE = range(N_ASPECTS := 5)
-STARKEST = 1  # Segments have this aspect beside SHAPE.
 
-_LEAST_SHIFT, _LEAST_CONTRAST = 0.08, 0.2  # in Cohen's h
+_LEAST_SHIFT = 0.08  # in Cohen's h
 _FEWEST_VALUES = 8  # in a block, for its range to mean something
 
 
 @kernel(reorder=True)
-def _rise(count: Scalar, total: Scalar, old_count: Scalar, old_total: Scalar) -> Scalar:
+def rise(count: Scalar, total: Scalar, old_count: Scalar, old_total: Scalar) -> Scalar:
     """Give the rise of a share on a scale where its variance is 1 / total: Cohen's h, for small rises."""
     prior, two = np.float32(0.375), np.float32(2)  # Anscombe's
     up = np.sqrt((count + prior) * (abs(old_total - old_count) + prior))
@@ -29,41 +26,21 @@ def _rise(count: Scalar, total: Scalar, old_count: Scalar, old_total: Scalar) ->
 
 
 @kernel()
-def _score(rise: Scalar, total: float, old_total: float) -> float:
+def _score(change: Scalar, total: float, old_total: float) -> float:
     """Give a rise in standard errors, or minus that if it is too small to matter."""
-    score = abs(rise) * np.sqrt(total * old_total / max(total + old_total, 1))
-    return score if abs(rise) > _LEAST_SHIFT else -score
+    score = abs(change) * np.sqrt(total * old_total / max(total + old_total, 1))
+    return score if abs(change) > _LEAST_SHIFT else -score
 
 
 @kernel(reorder=True)
 def _shape(new: Singles, old: Singles, rises_only: bool) -> float:
     highest = lowest = np.float32(0)
     for at in range(N_BINS):
-        new[at] = _rise(new[at], new[N_PRESENT], old[at], old[N_PRESENT])
+        new[at] = rise(new[at], new[N_PRESENT], old[at], old[N_PRESENT])
     for at in range(MISSING):
         highest, lowest = max(highest, new[at]), min(lowest, new[at])
     # When values rise, the shares below each edge fall.
     return _score(lowest if rises_only else max(highest, -lowest), new[N_PRESENT], old[N_PRESENT])
-
-
-@kernel(reorder=True)
-def _contrast(new: Singles, old: Singles) -> tuple[float, float]:
-    """Compare how the labels changed in each bin with how they did in the other rows.
-
-    Gives the largest gap in standard errors, and the largest that is sure, in tenths of Cohen's h.
-    The first favours large bins, which in a restless stream hide a stark change in a small one.
-    """
-    n_new, n_old, one = new[MISSING], old[MISSING], np.float32(1)
-    sum_new, sum_old, score, size = new[-1], old[-1], np.float32(0), np.float32(0)
-    for at in range(N_BINS):
-        a, b, labels_a, labels_b = new[at], old[at], new[N_BINS + at], old[N_BINS + at]
-        others = _rise(sum_new - labels_a, n_new - a, sum_old - labels_b, n_old - b)
-        gap = abs(_rise(labels_a, a, labels_b, b) - others)
-        error = np.sqrt(one / a + one / b + one / (n_new - a) + one / (n_old - b))
-        new[at], old[at] = gap / error * (gap > np.float32(_LEAST_CONTRAST)), gap - np.float32(4.5) * error
-    for at in range(MISSING):
-        score, size = max(score, new[at]), max(size, old[at])
-    return float(score), 10 * float(size)
 
 
 @kernel()
@@ -78,17 +55,14 @@ def measure(new: Singles, old: Singles, is_number: bool, rises_only: bool, sizes
     """Write the difference in each aspect but RANGE, or NaN where it has none. Spoils both histograms."""
     for aspect in range(N_ASPECTS):
         sizes[aspect] = np.nan
-    if len(new) == SEGMENT_WIDTH:
-        sizes[SHAPE], sizes[STARKEST] = _contrast(new, old)
-        return
     n_new, n_old = new[N_PRESENT], old[N_PRESENT]
     all_new, all_old = n_new + new[MISSING], n_old + old[MISSING]
-    sizes[GAPS] = _score(_rise(new[MISSING], all_new, old[MISSING], all_old), all_new, all_old)
+    sizes[GAPS] = _score(rise(new[MISSING], all_new, old[MISSING], all_old), all_new, all_old)
     if min(n_new, n_old) == 0:
         return
     sizes[SHAPE] = _shape(new, old, rises_only)
     if not is_number:
-        sizes[RUNS] = _score(_rise(new[N_REPEATS], n_new, old[N_REPEATS], n_old), n_new, n_old)
+        sizes[RUNS] = _score(rise(new[N_REPEATS], n_new, old[N_REPEATS], n_old), n_new, n_old)
     elif not rises_only and min(n_new / new[N_BLOCKS], n_old / old[N_BLOCKS]) >= _FEWEST_VALUES:
         leap = abs(new[MEANS] / new[N_BLOCKS] - old[MEANS] / old[N_BLOCKS])
         # A few outliers widen a block's range more than they move its mean.

@@ -7,15 +7,15 @@ import numpy as np
 
 from wych.core.layout import Layout
 from wych.monitors.drift import evidence
-from wych.monitors.drift.alarms import Alarm
 from wych.monitors.drift.columns import ColumnTest
-from wych.monitors.drift.incident import Sighting
+from wych.monitors.drift.incident import Alarm, Sighting
 from wych.monitors.drift.records import FEATURES, SCORE, TARGET
 from wych.monitors.drift.sample import Rows
 from wych.monitors.drift.segments import SegmentTest
 
 _ABRUPT = 128  # rows, in the longest window that shows a change to be abrupt
 _FEWEST_ROWS = 32  # that make a change
+_RIVAL = 0.5  # of the clearest segment's evidence, for another column to be tried in its place
 _MOST_SIFTED = 32  # alarms; the lesser ones go with these
 
 
@@ -109,6 +109,9 @@ def sift_labels(
         finding.sightings.append(Sighting(onset, labelled.numbers.item(-1)))
         finding.is_abrupt |= any(alarm.window <= _ABRUPT for alarm in alarms)
     targets.settle([alarm.line for alarm in overall])
-    segments.settle([alarm.line for alarm in partial])
-    lines = [alarm.line for alarm in partial] + segments.suspects()
-    finding.target_moved, finding.segments = bool(overall), [features[line] for line in lines]
+    if alarms := segments.alarms():
+        segments.restart([alarm.line for alarm in alarms])
+    finding.target_moved = bool(overall)
+    finding.segments = [
+        features[alarm.line] for alarm in partial if alarm.excess >= _RIVAL * partial[0].excess
+    ]

@@ -12,6 +12,13 @@ from wych.kernels.jit import Floats
 _CALM = 600  # rows without an alarm, at the least, before a change is over
 
 
+class Alarm(NamedTuple):
+    line: int  # of the bins
+    excess: float
+    start: int  # the count of rows or labels before its window
+    window: int
+
+
 class Sighting(NamedTuple):
     """An alarm's stretch of rows. The longer it is, the slower or slighter the change."""
 

@@ -11,12 +11,11 @@ from wych.kernels.jit import Floats, Ints
 from wych.kernels.pinned import Pinned
 from wych.monitors.base import Monitor
 from wych.monitors.drift import evidence, records
-from wych.monitors.drift.alarms import Alarm
 from wych.monitors.drift.bins import CATEGORY, count_rows, make_bins
 from wych.monitors.drift.columns import ColumnTest
 from wych.monitors.drift.errors import ErrorTest
 from wych.monitors.drift.findings import Finding, sift_columns, sift_labels
-from wych.monitors.drift.incident import Incident, Sighting
+from wych.monitors.drift.incident import Alarm, Incident, Sighting
 from wych.monitors.drift.records import FEATURES, JUDGE_AT, LABEL_CAME, LABELLED_ROW, NEVER, ROW, TARGET, WAKE
 from wych.monitors.drift.segments import SegmentTest
 from wych.monitors.drift.story import tell
@@ -98,7 +97,6 @@ class DriftMonitor(Monitor):
         trends = self._review(gather)
         if counters[JUDGE_AT] == NEVER:
             self._inputs.forget_near_misses()  # Only those that follow the first alarm count.
-            self._segments.forget_near_misses()
         if self._error.review() | bool(self._targets.alarms() or self._segments.alarms()):
             counters[JUDGE_AT] = min(counters[JUDGE_AT], row + gather)
         if self._inputs.alarms():
@@ -126,13 +124,11 @@ class DriftMonitor(Monitor):
                 (counts,) = count_rows(self._targets.state.bins, self._targets.rows().values)
                 self._workspace.state.ranks[:] = (counts.cumsum() - counts / 2) / counts.sum()
                 self._segments.forget(slice(None))
-            self._segments.resize(len(self._inputs.state.running))
-            self._segments.be_patient(with_all=is_restless)
+            self._segments.expect(classes=bool(self.classes), steady=not is_restless)
         if not self._inputs.is_due:
             return []
         self._segments.forget(self._inputs.review())
-        restless = self._inputs.restless()
-        self._inputs.be_patient(with_all=bool(restless.sum() > max(2, len(restless) / 3)))
+        self._inputs.be_patient()
         return self._inputs.new_trends()
 
     def _turns_back(self, last: Incident, finding: Finding, onset: int) -> bool:
@@ -160,6 +156,11 @@ class DriftMonitor(Monitor):
         onset = min(finding.sightings).onset
         if not any(map(last.covers, finding.sightings)) or self._turns_back(last, finding, onset):
             return False
+        is_new = finding.segments and not {*finding.segments} & {*last.features, *last.segments}
+        if is_new and not finding.features and self._targets.restless().any():
+            return (
+                False  # The test of segments is slow there, and the last event could not yet name this one.
+            )
         # In a restless stream, slow alarms lie close together by chance.
         stands_alone = (last.is_abrupt and finding.is_abrupt) or self._inputs.is_patient
         if not stands_alone or onset < last.sighting.row:
@@ -188,8 +189,10 @@ class DriftMonitor(Monitor):
         onset = min(finding.sightings).onset
         errors = self._error.around(rise.onset if rise else onset)
         self._error.restart(rose=bool(rise))
-        for test in (self._inputs, self._targets, self._segments):
-            test.turn_page()
+        self._inputs.turn_page()
+        self._targets.turn_page()
+        if finding.segments or not self._targets.restless().any():
+            self._segments.restart()
         # A trend has no rows before it, so its first quarter is compared with its last.
         quarter = (row - onset) // 4 * finding.is_trend
         is_untold = bool(rise and last and not last.is_open and last.error_worst is None)
@@ -266,7 +269,7 @@ class DriftMonitor(Monitor):
         bins = make_bins(self.layout)
         self._inputs.restore(bins, tree["inputs"])
         self._targets.restore(make_bins(_TARGET_LAYOUT), tree["targets"])
-        self._segments.restore(len(bins.kinds), tree["segments"])
+        self._segments.restore(tree["segments"])
         self._error.restore(tree["error"])
         from_tree(self._workspace.state, tree["workspace"])
         self._incident = tree["incident"] and Incident.restore(tree["incident"])

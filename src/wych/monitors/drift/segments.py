@@ -1,87 +1,163 @@
-"""Watch the labels within each bin of each column, to tell for which rows their meaning changed."""
+"""Watch the labels within each bin of each column, to tell for which rows their meaning changed.
+
+In each block of labels, a bin's contrast is how far its labels lie from those of the other rows. It is
+compared with the bin's usual contrast, in units of its usual variation. A CUSUM adds up the squared
+surprises. Where the labels are restless no block counts for much, so a change must last to raise an
+alarm, and an episode such as a storm passes.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wych.core.state import Tree, as_tree, from_tree
-from wych.kernels.jit import Floats, Ints, kernel
+from wych.kernels.jit import Floats, Ints, Scalar, Singles, kernel
 from wych.kernels.pinned import Pinned
 from wych.monitors.base import copy_into
-from wych.monitors.drift import windows as w
-from wych.monitors.drift.alarms import WindowTest, levels_for
 from wych.monitors.drift.bins import MISSING, N_BINS, NUMBER, bin_of
-from wych.monitors.drift.differences import SEGMENT_WIDTH
+from wych.monitors.drift.differences import rise
+from wych.monitors.drift.incident import Alarm
 
-_BLOCK = 64  # labels
+_BLOCK = 512  # labels
 _MOST_COLUMNS = 256
+_MEMORY = 128  # blocks
+_WARM_UP = 4  # blocks, for restless labels
+_SETTLING = 8 * _BLOCK
+_STEADY = 2.0  # a dispersion that independent labels seldom pass
+_LEAST_DISPERSION = 0.2  # for the ranks of amounts. Labels of 0 or 1 vary at least as coins do.
+# These are squared surprises, whose usual size is 1.
+_ALLOWANCE, _MOST_SURPRISE, _THRESHOLD = 2.5, 9.0, 30.0
+
+_N_LABELS, _ARE_COINS, _ARE_STEADY, _RESTARTED_AT = range(4)
+
+
+class _Bins(NamedTuple):
+    """Each is (n_watched, N_BINS). A bin of a number takes in those below it."""
+
+    n_rows: Singles  # in this block
+    labels: Singles  # their sum
+    contrast: Singles  # the usual one, in Cohen's h
+    precision: Singles  # of that, for independent labels of 0 or 1
+    squares: Singles  # the faded sum of the blocks' squared deviations, over what such labels would give
+    n_blocks: Singles  # behind that sum
+    cusum: Singles
+    strength: Singles  # the sum of the squared surprises, in full, since the CUSUM was 0
+    start: Singles  # the blocks since then
 
 
 class _State(NamedTuple):
-    windows: w.Windows
-    n_labels: Ints  # (1,)
+    bins: _Bins
+    counters: Ints
+
+
+@kernel()
+def _test_bin(state: _State, at: tuple[int, int], n_rows: Scalar, labels: Scalar) -> bool:
+    """Judge a bin and learn from it, given the totals of its block. Tell whether it has an alarm."""
+    bins, counters = state
+    n_own, own = bins.n_rows[at], bins.labels[at]
+    precision = n_own * (n_rows - n_own) / n_rows
+    if not precision >= 2:
+        return False
+    gap = rise(own, n_own, labels - own, n_rows - n_own) - bins.contrast[at]
+    if bins.precision[at]:
+        square = gap**2 / (1 / precision + 1 / bins.precision[at])
+        least = 1.0 if counters[_ARE_COINS] else _LEAST_DISPERSION
+        dispersion = max((bins.squares[at] + 1) / (bins.n_blocks[at] + 1), least)
+        surprise, is_warm = square / dispersion, bins.n_blocks[at] >= _WARM_UP
+        # Contrasts that were learned just after a change may still be moving with it.
+        is_settled = counters[_N_LABELS] - counters[_RESTARTED_AT] > min(counters[_RESTARTED_AT], _SETTLING)
+        is_steady = counters[_ARE_STEADY] and is_settled and dispersion < _STEADY
+        if is_warm or is_steady:
+            counted = max(min(surprise, _MOST_SURPRISE), min(surprise, square) * is_steady)
+            bins.cusum[at] = max(
+                bins.cusum[at] + counted - _ALLOWANCE * (1 + 4 / max(bins.n_blocks[at], _WARM_UP)), 0
+            )
+            bins.strength[at] = (bins.strength[at] + surprise) * (bins.cusum[at] > 0)
+            bins.start[at] = (bins.start[at] + 1) * (bins.cusum[at] > 0)
+        if is_steady or is_warm:  # A change must not excuse itself.
+            square = min(square, dispersion * (_ALLOWANCE if is_steady else _MOST_SURPRISE))
+        bins.squares[at] += square - bins.squares[at] / _MEMORY
+        bins.n_blocks[at] += 1 - bins.n_blocks[at] / _MEMORY
+        precision *= not (is_steady and bins.cusum[at] > _ALLOWANCE)
+    bins.precision[at] += precision - bins.precision[at] / _MEMORY
+    bins.contrast[at] += gap * precision / bins.precision[at]
+    return bins.cusum[at] > _THRESHOLD
 
 
 @kernel(inline=False)
+def _end_block(pinned: Any, kinds: Ints) -> bool:
+    bins, is_alarm = pinned.state.bins, False
+    for line in range(len(bins.n_rows)):
+        n_rows = labels = np.float32(0)
+        for at in range(N_BINS):
+            n_rows, labels = n_rows + bins.n_rows[line, at], labels + bins.labels[line, at]
+            if kinds[line] == NUMBER:
+                bins.n_rows[line, at], bins.labels[line, at] = n_rows, labels
+        for at in range(MISSING):
+            is_alarm |= _test_bin(pinned.state, (line, at), n_rows, labels)
+        for at in range(N_BINS):
+            bins.n_rows[line, at] = bins.labels[line, at] = 0
+    return is_alarm
+
+
+@kernel()
 def push_label(pinned: Any, inputs: Any, values: Floats, row: int, label: float) -> bool:
     """Take a raw row, binned as the `ColumnTest` of `inputs` does, and its label as a number from 0 to 1."""
-    state, bins = pinned.state, inputs.state.bins
-    blocks = state.windows.block
-    for line in range(len(blocks)):
-        at = bin_of(bins, line, values, row)
-        blocks[line, at] += 1
-        blocks[line, N_BINS + at] += label
-    state.n_labels[0] += 1
-    if state.n_labels[0] % _BLOCK:
-        return False
-    for line in range(len(blocks)):  # The last bin takes the total, as `windows` expects.
-        for first in (0, N_BINS):
-            total = np.float32(0)
-            for at in range(first, first + N_BINS):
-                total += blocks[line, at]
-                blocks[line, at] = total if bins.kinds[line] == NUMBER else blocks[line, at]
-            blocks[line, first + MISSING] = total
-    return w.end_block(pinned, bins.kinds, state.n_labels[0] // _BLOCK)
+    bins, counters = pinned.state
+    for line in range(len(bins.n_rows)):
+        at = line, np.uint64(bin_of(inputs.state.bins, line, values, row))
+        bins.n_rows[at] += np.float32(1)
+        bins.labels[at] += np.float32(label)
+    counters[_N_LABELS] += 1
+    return counters[_N_LABELS] % _BLOCK == 0 and _end_block(pinned, inputs.state.bins.kinds)
 
 
-def _blank(n_levels: int, n_watched: int) -> _State:
-    n_watched = min(n_watched, _MOST_COLUMNS)
-    windows = w.blank_windows(n_levels, n_watched, SEGMENT_WIDTH)
-    return _State(windows, np.zeros(1, np.int64))
+def _blank(n_watched: int) -> _State:
+    shape = len(_Bins._fields), min(n_watched, _MOST_COLUMNS), N_BINS
+    return _State(_Bins(*np.zeros(shape, np.float32)), np.zeros(4, np.int64))
 
 
-class SegmentTest(WindowTest):
-    """Call `push_label` on `pinned` for each label, and `resize` before the labels have doubled."""
-
-    block = _BLOCK
+class SegmentTest:
+    """Call `push_label` on `pinned` for each label."""
 
     def __init__(self, n_watched: int) -> None:
-        self.pinned = Pinned(_blank(levels_for(0), n_watched))
-        self.forget(slice(None))
-
-    @property
-    def count(self) -> int:
-        return self.pinned.state.n_labels.item()
-
-    @property
-    def _n_blocks(self) -> int:
-        return self.count // _BLOCK
+        self.pinned = Pinned(_blank(n_watched))
 
     def resize(self, n_watched: int) -> None:
-        old, n_levels = self.pinned.state, levels_for(self._n_blocks)
-        if (n_levels, min(n_watched, _MOST_COLUMNS)) != (len(old.windows.cells), len(old.windows.block)):
-            state = _blank(n_levels, n_watched)
-            state.windows.learn_from[:] = self._n_blocks + 1
-            copy_into(state, old)
-            self.pinned = Pinned(state)
+        old, self.pinned = self.pinned.state, Pinned(_blank(n_watched))
+        copy_into(self.pinned.state, old)
+
+    def expect(self, *, classes: bool, steady: bool) -> None:
+        """Say whether the labels are of classes, and whether their mix is as steady as chance allows."""
+        self.pinned.state.counters[[_ARE_COINS, _ARE_STEADY]] = classes, steady
+
+    def alarms(self) -> list[Alarm]:
+        """List the lines that have an alarm, clearest first."""
+        bins, count = self.pinned.state.bins, self.pinned.state.counters.item(_N_LABELS) // _BLOCK * _BLOCK
+        if bins.cusum.max(initial=0) <= _THRESHOLD:
+            return []
+        strengths, alarms = bins.strength * (bins.cusum > _THRESHOLD), []
+        for line in np.flatnonzero(strengths.any(axis=1)).tolist():
+            at = line, strengths[line].argmax()
+            window = int(bins.start[at]) * _BLOCK
+            alarms.append(Alarm(line, float(strengths[at]) / _THRESHOLD, count - window, window))
+        return sorted(alarms, key=lambda alarm: -alarm.excess)
+
+    def restart(self, lines: Ints | list[int] | slice = slice(None)) -> None:
+        """End the alarms, and learn the contrasts anew. How much they vary stays known."""
+        bins, counters = self.pinned.state
+        counters[_RESTARTED_AT] = counters[_N_LABELS]
+        for part in (bins.n_rows, bins.labels, bins.precision, bins.cusum, bins.strength, bins.start):
+            part[lines] = 0
 
     def forget(self, lines: Ints | slice) -> None:
         """Compare no later label with the earlier ones, as the bins have moved."""
-        first = self.pinned.state.windows.learn_from
-        first[lines if isinstance(lines, slice) else lines[lines < len(first)]] = self._n_blocks + 1
+        lines = lines if isinstance(lines, slice) else lines[lines < _MOST_COLUMNS]
+        for part in self.pinned.state.bins:
+            part[lines] = 0
 
     def snapshot(self) -> Tree:
         return as_tree(self.pinned.state)
 
-    def restore(self, n_watched: int, tree: Tree) -> None:
-        self.pinned = Pinned(from_tree(_blank(len(tree["windows"]["cells"]), n_watched), tree))
+    def restore(self, tree: Tree) -> None:
+        from_tree(self.pinned.state, tree)

@@ -43,9 +43,11 @@ def _segment(
         at: evidence.dependence(values[at], scores, len(before), categorical=layout[at].categorical)
         for at in scalars
     }
-    likeliest = [at for at in sorted(strengths, key=lambda at: -strengths[at])[:3] if strengths[at] > 2]
-    candidates = [at for at in incident.segments if at in strengths][:4]
-    candidates += [at for at in likeliest if candidates or strengths[at] > _DEPENDS]
+    alarmed = [at for at in incident.segments if at in strengths][:4]
+    # A change in some of many keys is lost in the bins of an alarm, and shows in the keys themselves.
+    least = max([_DEPENDS] + [2 * strengths[at] for at in alarmed])
+    likeliest = sorted(strengths, key=lambda at: -strengths[at])[:3]
+    candidates = alarmed + [at for at in likeliest if strengths[at] > least]
     found = {
         at: part
         for at in candidates
@@ -56,11 +58,13 @@ def _segment(
     if found:
         at = max(found, key=lambda at: found[at][0])
         _, condition, members = found[at]
+        incident.segments = list(dict.fromkeys([*incident.segments, at]))
         target = _summarise_target(rows[members & ~is_after], rows[members & is_after], classes)
         return {"column": layout[at].column, **condition, "target": target}
     # Amounts that all grow do so unevenly between a column's values, so that alone says little.
-    is_telling = candidates and (classes or not incident.target_moved)
-    return {"column": layout[max(candidates, key=strengths.__getitem__)].column} if is_telling else None
+    if not (alarmed or (candidates and (classes or not incident.target_moved))):
+        return None
+    return {"column": layout[likeliest[0] if strengths[likeliest[0]] > least else alarmed[0]].column}
 
 
 def tell(incident: Incident, rows: Floats, labelled: Floats, layout: Layout, classes: Sequence[Any]) -> Event:

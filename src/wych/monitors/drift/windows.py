@@ -12,22 +12,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wych.kernels.jit import Bools, Floats, Ints, Singles, kernel
-from wych.kernels.simd import copy
+from wych.kernels.simd import LANES, copy, load, splat, store
 from wych.monitors.drift import differences as d
 from wych.monitors.drift.bins import NUMBER
-from wych.monitors.drift.differences import LEAP, N_ASPECTS, RANGE, SHAPE
+from wych.monitors.drift.differences import CELL_WIDTH, LEAP, N_ASPECTS, RANGE, SHAPE
 
 RING = 8  # cells of each level
 WINDOW = 2  # cells
 MAX_LEVELS = 9
 
+_LAST_LANES = CELL_WIDTH - LANES
 _LAG = 3  # tests for which a difference waits to become a record, so that a change cannot excuse itself
 _FEWEST_TESTS = 10
 _RARITY = 15.5  # the log of the tests that pass between false alarms, for independent rows
 _BEYOND = 1.5  # records
 _CHANCE = 4.3  # a record, in standard errors, that independent rows reach
 _YOUTH = 256  # blocks, for which a restless column's records say little of what is to come
-_LENIENCE = 0.8  # of the threshold from habit, for a segment's alarm that probation will check
 _PROBATION = 32  # blocks, at the least
 _STILL = 0.6  # of an alarm's difference, that must remain after its probation
 _BEYOND_DOUBT = 3.0  # thresholds, which end a probation at once
@@ -51,15 +51,15 @@ class Alarms(NamedTuple):
     due: Ints  # the block at which its probation ends, or 0
     aspect: Ints
     size: Floats  # of its difference
-    before: Singles  # (n_watched, width) the rows that it differed from
+    before: Singles  # (n_watched, CELL_WIDTH) the rows that it differed from
 
 
 class Windows(NamedTuple):
     habit: Habit
     alarms: Alarms
-    cells: Singles  # (levels, RING, n_watched, width)
-    block: Singles  # (n_watched, width) being filled
-    sums: Singles  # (2, width) scratch: the window, and the rows before it
+    cells: Singles  # (levels, RING, n_watched, CELL_WIDTH)
+    block: Singles  # (n_watched, CELL_WIDTH) being filled
+    sums: Singles  # (2, CELL_WIDTH) scratch: the window, and the rows before it
     sizes: Floats  # (aspects,) scratch
     is_patient: Bools  # (n_watched,) whether its alarms begin on probation
     learn_from: Ints  # (n_watched,) the first block that is compared at all
@@ -67,7 +67,7 @@ class Windows(NamedTuple):
     rises_only: Bools  # (1,)
 
 
-def blank_windows(n_levels: int, n_watched: int, width: int) -> Windows:
+def blank_windows(n_levels: int, n_watched: int) -> Windows:
     by_aspect = n_levels, n_watched, N_ASPECTS
     return Windows(
         Habit(
@@ -84,11 +84,11 @@ def blank_windows(n_levels: int, n_watched: int, width: int) -> Windows:
             due=np.zeros(n_watched, np.int64),
             aspect=np.zeros(n_watched, np.int64),
             size=np.zeros(n_watched),
-            before=np.zeros((n_watched, width), np.float32),
+            before=np.zeros((n_watched, CELL_WIDTH), np.float32),
         ),
-        cells=np.zeros((n_levels, RING, n_watched, width), np.float32),
-        block=np.zeros((n_watched, width), np.float32),
-        sums=np.zeros((2, width), np.float32),
+        cells=np.zeros((n_levels, RING, n_watched, CELL_WIDTH), np.float32),
+        block=np.zeros((n_watched, CELL_WIDTH), np.float32),
+        sums=np.zeros((2, CELL_WIDTH), np.float32),
         sizes=np.zeros(N_ASPECTS),
         is_patient=np.zeros(n_watched, np.bool_),
         learn_from=np.zeros(n_watched, np.int64),
@@ -122,15 +122,13 @@ def _judge(pinned: Any, level: int, line: int, aspect: int, size: float, least: 
     """Raise an alarm if `size` exceeds `least` and the habit, and queue it to become habit itself."""
     habit, alarms = pinned.state.windows.habit, pinned.state.windows.alarms
     at, is_alarm = (level, line, aspect), False
-    is_segment = alarms.before.shape[1] == d.SEGMENT_WIDTH
     if np.isnan(size):
         return False
     if size > 0.8 * least and size > habit.records[at] and habit.n_tests[0, line, aspect] >= _FEWEST_TESTS:
-        lenience = _LENIENCE if is_segment and pinned.state.windows.is_patient[line] else 1.0
-        excess = size / max(least, lenience * threshold(habit, level, line, aspect))
+        excess = size / max(least, threshold(habit, level, line, aspect))
         alarms.excess[line], is_alarm = max(alarms.excess[line], excess), excess > 1
         if is_alarm and _is_free(alarms, level, line):
-            alarms.aspect[line] = min(aspect, LEAP) * (not is_segment)
+            alarms.aspect[line] = min(aspect, LEAP)
     waiting = habit.waiting[at]
     if alarms.excess[line] <= 1:
         habit.records[at] = max(habit.records[at] * (1 - (1 << level) / _MEMORY), waiting[0])
@@ -159,19 +157,11 @@ def _test_mean(pinned: Any, level: int, line: int, only_learn: bool) -> bool:
 def _test(pinned: Any, level: int, line: int, least: float) -> bool:
     """Judge each aspect that was measured. A score needs `least` standard errors."""
     windows = pinned.state.windows
-    sizes, is_alarm = windows.sizes, False
-    if windows.sums.shape[1] == d.SEGMENT_WIDTH:
-        is_notable = sizes[SHAPE] > least and sizes[SHAPE] > 0.6 * threshold(
-            windows.habit, level, line, SHAPE
-        )
-        is_alarm = _judge(
-            pinned, level, line, d.STARKEST, sizes[d.STARKEST], 0.7 * least if is_notable else np.inf
-        )
-    else:
-        is_alarm = _judge(pinned, level, line, d.GAPS, sizes[d.GAPS], least)
-        is_alarm |= _judge(pinned, level, line, d.RUNS, sizes[d.RUNS], 1.5 * least)  # A repeat ties two rows.
-        if not np.isnan(sizes[LEAP]):
-            is_alarm |= _test_mean(pinned, level, line, least == np.inf)
+    sizes = windows.sizes
+    is_alarm = _judge(pinned, level, line, d.GAPS, sizes[d.GAPS], least)
+    is_alarm |= _judge(pinned, level, line, d.RUNS, sizes[d.RUNS], 1.5 * least)  # A repeat ties two rows.
+    if not np.isnan(sizes[LEAP]):
+        is_alarm |= _test_mean(pinned, level, line, least == np.inf)
     return is_alarm | _judge(pinned, level, line, SHAPE, sizes[SHAPE], least)
 
 
@@ -186,13 +176,15 @@ def dismiss(pinned: Any, line: int, n_levels: int) -> None:
     alarms.excess[line], alarms.start[line], alarms.due[line] = 0, -1, 0
 
 
-@kernel(reorder=True)
+@kernel()
 def _sum_cells(cells: Singles, line: int, first: int, stop: int, out: Singles) -> None:
-    for at in range(len(out)):
-        out[at] = 0
+    low = middle = high = splat(0.0)  # The last lanes overlap the middle ones.
     for cell in range(first, stop):
-        for at in range(len(out)):
-            out[at] += cells[cell % RING, line, at]
+        sums = cells[cell % RING, line]
+        low, middle, high = low + load(sums, 0), middle + load(sums, LANES), high + load(sums, _LAST_LANES)
+    store(out, 0, low)
+    store(out, LANES, middle)
+    store(out, _LAST_LANES, high)
 
 
 @kernel()
