@@ -101,6 +101,13 @@ def test_a_steady_stream_has_few_flags_and_no_event(delay, fraction):
     assert pending.novel.mean() < 0.015
 
 
+def test_a_run_of_copies_of_a_labelled_row_is_not_novel():
+    X, y = blobs(7000)
+    X[500:520] = X[5000:6000] = X[500]
+    y[500:520] = y[5000:6000] = y[500]
+    assert not run(X, y)[0].novel[5000:6000].any()
+
+
 def test_a_column_that_vanishes_makes_no_class():
     X, y = blobs(7000)
     X[4000:, :2] = np.nan

@@ -266,9 +266,11 @@ def _arrive(pinned: Any, buffer: Any, slot: int) -> None:
         for code in range(len(answers)):  # The model has had too few labels to know this class.
             answers[code] = 0.25 * answers[code] + 0.75 * (code == nearest)
 
-    # A copy of a labelled row is not novel, and a run of them must not make all other rows look far.
+    # A copy of a labelled row is not novel. A run of them must neither count as a crowd, nor make others look far.
     is_copy, rank = log_radius < np.log(2 * _FLOOR), -1.0
-    if usual[s.SEEN] >= _WARM_UP and not is_copy:
+    if is_copy:
+        crowding = min(crowding, 0.0)
+    elif usual[s.SEEN] >= _WARM_UP:
         rank = min((log_radius - usual[s.MEDIAN]) / (usual[s.UPPER] - usual[s.MEDIAN]), _HIGHEST_RANK)
     by_words = topics.take_row(pinned, values, counters[s.ROW]) if len(state.topics.spans) else np.nan
     topic = _topic_group(pinned) if by_words > topics.NEARLY else NO_GROUP
@@ -354,7 +356,8 @@ def _label(pinned: Any, buffer: Any, row: int, slot: int, code: int) -> None:
         span = FOREST_SPAN if counters[s.N_CLASSES] > 2 else _SETTLED_FOR_TWO
         counters[s.FOREST_UNTIL] = counters[s.ROW] + span
     elif row > known.since[code]:  # The row was not novel, so a flag on it was false.
-        bar = max(gauges[s.BAR] + 0.03 * (pending.novel[slot] - _FALSE_FLAGS), 0.0)
+        step = 0.03 * np.sqrt(1 + gauges[s.SKIPPED])  # A sparse label stands for many rows.
+        bar = max(gauges[s.BAR] + step * (pending.novel[slot] - _FALSE_FLAGS), 0.0)
         gauges[s.BAR] = bar if is_settled(counters) else min(bar, _HIGHEST_BAR)
     if len(state.forest.features):
         forest.take_label(pinned, pending.values[slot], row, code, counters[s.ROW] - known.since[code])
