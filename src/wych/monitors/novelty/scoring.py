@@ -266,7 +266,7 @@ def _arrive(pinned: Any, buffer: Any, slot: int) -> None:
         for code in range(len(answers)):  # The model has had too few labels to know this class.
             answers[code] = 0.25 * answers[code] + 0.75 * (code == nearest)
 
-    # A copy of a labelled row is not novel. A run of them must neither count as a crowd, nor make others look far.
+    # A copy of a labelled row is not novel. A run of them is no crowd, and must not make others look far.
     is_copy, rank = log_radius < np.log(2 * _FLOOR), -1.0
     if is_copy:
         crowding = min(crowding, 0.0)
