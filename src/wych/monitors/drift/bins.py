@@ -6,7 +6,7 @@ import numpy as np
 
 from wych.core.layout import Layout, token_spans
 from wych.kernels.hashing import mix
-from wych.kernels.jit import Floats, Ints, kernel
+from wych.kernels.jit import Floats, Ints, Scalar, kernel
 from wych.kernels.tokens import MAX_TOKEN, TOKEN_BITS
 
 N_BINS = 32
@@ -15,7 +15,6 @@ MISSING = N_BINS - 1  # the last bin
 # How a feature is binned. A number is UNFITTED until it has had values.
 RETIRED, UNFITTED, NUMBER, CATEGORY, TOKENS = range(5)
 
-_FEW_EDGES = 4
 _CROWDED = 0.25  # the share of the values that new edges must take out of the fullest bin
 _LEVELS = np.linspace(0, 1, N_BINS - 3)
 
@@ -66,22 +65,28 @@ def _some_token(values: Floats, first: int, n_floats: int, row: int) -> int:
 
 
 @kernel()
+def _search(edges: Floats, value: float) -> Scalar:
+    """Count the edges below a value, by bisection with no branch that depends on it."""
+    below = np.uint64(0)  # Unsigned places need no check for wrapping round.
+    if edges[3] < np.inf:
+        for step in (np.uint64(16), np.uint64(8), np.uint64(4)):
+            below += step * np.uint64(edges[below + step - np.uint64(1)] < value)
+    for step in (np.uint64(2), np.uint64(1)):
+        below += step * np.uint64(edges[below + step - np.uint64(1)] < value)
+    return np.int64(below)
+
+
+@kernel()
 def bin_of(bins: Any, line: int, values: Floats, row: int) -> int:
     """Give the bin of a raw row in one watched feature. A text stands in by one of its words, at random."""
-    value, kind, below = values[bins.features[line]], bins.kinds[line], 0
+    value, kind = values[np.uint64(bins.features[line])], bins.kinds[line]
+    if kind == NUMBER and value == value:
+        return _search(bins.edges[line], value)
     if value != value or kind <= UNFITTED:
         return MISSING
     if kind == CATEGORY:
         return int(value) % MISSING
-    if kind == TOKENS:
-        return _some_token(values, bins.features[line], bins.n_floats[line], row) % MISSING
-    if bins.edges[line, _FEW_EDGES] == np.inf:  # Loops of a fixed length are unrolled.
-        for edge in range(_FEW_EDGES):
-            below += bins.edges[line, edge] < value
-    else:
-        for edge in range(N_BINS):
-            below += bins.edges[line, edge] < value
-    return below
+    return _some_token(values, bins.features[line], bins.n_floats[line], row) % MISSING
 
 
 @kernel()

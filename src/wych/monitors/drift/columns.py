@@ -54,8 +54,9 @@ def _close_block(pinned: Any) -> None:
         if state.bins.kinds[line] == NUMBER and n_present:
             block[d.N_BLOCKS], block[d.MEANS] = 1, running[_SUM] / n_present
             block[d.RANGES] = running[_HIGHEST] - running[_LOWEST]
-            for at in range(1, MISSING):
-                block[at] += block[at - 1]
+            below = np.float32(0)
+            for at in range(MISSING):
+                block[at] = below = below + block[at]
         running[_SUM], running[_LOWEST], running[_HIGHEST] = 0, _LARGEST, -_LARGEST
 
 
@@ -66,12 +67,12 @@ def push_row(pinned: Any, values: Floats, row: int) -> bool:
     bins, block, running, counters = state.bins, state.windows.block, state.running, state.counters
     keep(state.sample, values, row, counters[_COUNT])
     for line in range(len(block)):
-        value = values[bins.features[line]]
-        block[line, bin_of(bins, line, values, row)] += 1
+        value = values[np.uint64(bins.features[line])]
+        block[line, np.uint64(bin_of(bins, line, values, row))] += np.float32(1)
         if value != value:
             continue
         if bins.kinds[line] != NUMBER:
-            block[line, d.N_REPEATS] += value == running[line, _LAST]
+            block[line, d.N_REPEATS] += np.float32(value == running[line, _LAST])
             running[line, _LAST] = value
         else:
             value = min(max(value, -_LARGEST), _LARGEST)

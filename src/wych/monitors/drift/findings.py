@@ -45,23 +45,27 @@ def _lasts(rows: Rows, layout: Layout, feature: int, alarm: Alarm) -> bool:
     return alarm.window > 2 * _ABRUPT or bool(away @ onward > -0.8 * away @ away)
 
 
-def _is_calendar(rows: Rows, layout: Layout, feature: int) -> bool:
-    values, categorical = rows.values[:, feature], layout[feature].categorical
-    times = (at for at, other in enumerate(layout) if other.kind == "time" and not other.retired)
-    return any(evidence.follows_calendar(values, rows.values[:, at], categorical=categorical) for at in times)
-
-
 def sift_columns(
     finding: Finding, inputs: ColumnTest, trends: Sequence[Alarm], layout: Layout, row: int
 ) -> None:
     """End the alarms on the columns, and add those that are news to the finding."""
-    features, rows, alarms = inputs.state.bins.features.tolist(), inputs.rows(), inputs.alarms()
+    if not (alarms := inputs.alarms()) and not trends:
+        return
+    features, rows = inputs.state.bins.features.tolist(), inputs.rows()
+    times = [at for at, feature in enumerate(layout) if feature.kind == "time" and not feature.retired]
+
+    def is_calendar(line: int) -> bool:
+        values, categorical = rows.values[:, features[line]], inputs.is_categorical(line)
+        return any(
+            evidence.follows_calendar(values, rows.values[:, at], categorical=categorical) for at in times
+        )
+
     lasting = [
         alarm
         for alarm in alarms[:_MOST_SIFTED]
         if _lasts(rows, layout, features[alarm.line], alarm) and not inputs.is_premature(alarm, rows)
     ]
-    moved = [alarm for alarm in (*lasting, *trends) if not _is_calendar(rows, layout, features[alarm.line])]
+    moved = [alarm for alarm in (*lasting, *trends) if not is_calendar(alarm.line)]
     lines = [alarm.line for alarm in moved]
     if moved and moved[0] in trends:
         finding.is_trend = True
@@ -74,7 +78,7 @@ def sift_columns(
         )
         finding.is_abrupt |= any(alarm.window <= _ABRUPT for alarm in moved)
         lesser = [alarm.line for alarm in alarms[_MOST_SIFTED:]] + inputs.suspects()
-        lines += [line for line in lesser if not _is_calendar(rows, layout, features[line])]
+        lines += [line for line in lesser if not is_calendar(line)]
     inputs.settle(lines := list(dict.fromkeys(lines)))
     finding.features = [features[line] for line in lines]
 

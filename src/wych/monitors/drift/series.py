@@ -106,7 +106,8 @@ class SeriesTest:
         unfitted, crowded = start == _NEVER, spread > _CROWDED and start < now
         if not (unfitted or crowded or level > 0.9 or (spread < _LOST and old_reach > 0)):
             return
-        low, centre, high = np.nanquantile(series.sample, [0.06, 0.5, 0.94], method="nearest")
+        ordered = np.sort(series.sample[~np.isnan(series.sample)])
+        low, centre, high = (ordered[round(level * (len(ordered) - 1))] for level in (0.06, 0.5, 0.94))
         reach = max(high - centre, centre - low)
         if not old_low <= centre <= old_high or (reach > 0 and (crowded or 5 * reach < old_reach)):
             series.ruler[:] = low, high, centre, reach

@@ -1,6 +1,7 @@
 """The fields of an incident's events, from the rows that were sampled before it and since."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -33,24 +34,29 @@ def _segment(
     rows, is_after = np.vstack([before, after]), np.arange(len(before) + len(after)) >= len(before)
     values, scores = rows[:, FEATURES:].T, rows[:, SCORE].copy()
     scalars = [at for at, feature in enumerate(layout) if feature.is_scalar and not feature.is_calendar]
-    scalars = list(dict.fromkeys([at for at in incident.segments if at in scalars] + scalars))
-    scalars = [
-        at
-        for at in scalars[:_MOST_CANDIDATES]
-        if evidence.is_mixed(values[at], is_after, categorical=layout[at].categorical)
-    ]
+    suspects = [at for at in incident.segments if at in scalars]
     strengths = {
         at: evidence.dependence(values[at], scores, len(before), categorical=layout[at].categorical)
-        for at in scalars
+        for at in list(dict.fromkeys(suspects + scalars))[:_MOST_CANDIDATES]
     }
-    alarmed = [at for at in incident.segments if at in strengths][:4]
+
+    def mixed(features: Iterable[int], most: int) -> list[int]:
+        kept = (
+            at
+            for at in features
+            if evidence.is_mixed(values[at], is_after, categorical=layout[at].categorical)
+        )
+        return list(islice(kept, most))
+
+    alarmed = mixed(suspects[:_MOST_CANDIDATES], 4)
     # A change in some of many keys is lost in the bins of an alarm, and shows in the keys themselves.
     least = max([_DEPENDS] + [2 * strengths[at] for at in alarmed])
-    likeliest = sorted(strengths, key=lambda at: -strengths[at])[:3]
-    candidates = alarmed + [at for at in likeliest if strengths[at] > least]
+    likeliest = mixed(
+        sorted((at for at in strengths if strengths[at] > least), key=lambda at: -strengths[at]), 3
+    )
     found = {
         at: part
-        for at in candidates
+        for at in alarmed + likeliest
         if (
             part := evidence.find_segment(values[at], scores, len(before), categorical=layout[at].categorical)
         )
@@ -62,9 +68,9 @@ def _segment(
         target = _summarise_target(rows[members & ~is_after], rows[members & is_after], classes)
         return {"column": layout[at].column, **condition, "target": target}
     # Amounts that all grow do so unevenly between a column's values, so that alone says little.
-    if not (alarmed or (candidates and (classes or not incident.target_moved))):
+    if not (alarmed or (likeliest and (classes or not incident.target_moved))):
         return None
-    return {"column": layout[likeliest[0] if strengths[likeliest[0]] > least else alarmed[0]].column}
+    return {"column": layout[(likeliest or alarmed)[0]].column}
 
 
 def tell(incident: Incident, rows: Floats, labelled: Floats, layout: Layout, classes: Sequence[Any]) -> Event:
