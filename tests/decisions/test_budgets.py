@@ -13,6 +13,7 @@ from wych.decisions.decider import Decider
 from wych.decisions.policy import Policy
 from wych.decisions.rows import empty_decisions
 from wych.errors import UsageError
+from wych.kernels.chain import Chain
 from wych.kernels.pinned import Pinned
 
 DAY = 86_400
@@ -81,10 +82,13 @@ def test_alerts_catch_nearly_what_hindsight_would(valued):
 def test_coming_alerts_are_foreseen(value):
     risk, values = risks("steady", 30_000), np.random.default_rng(1).lognormal(5, 1, 30_000)
     (decider, *arrays), foreseen = prepared(risk, values=values, alerts="1%", alert_value=value), []
-    for start in range(0, 30_000, 1000):
-        foreseen += map(decider.may_alert(*arrays), range(start, start + 1000))
-        decider.process(*arrays, start, start + 1000)
-    assert np.array(foreseen)[arrays[1].state.alert].all() and np.mean(foreseen[3000:]) < 0.05
+    for first in range(0, 30_000, 1000):
+        start, steps = first, [decider.foresee_alerts(*arrays)]
+        while start := Chain().run(steps, start, first + 1000, 1):
+            foreseen.append(start - 1)
+        decider.process(*arrays, first, first + 1000)
+    alerts = decided(risk, values=values, alerts="1%", alert_value=value).alert
+    assert foreseen == np.flatnonzero(alerts).tolist() == np.flatnonzero(arrays[1].state.alert).tolist()
 
 
 def test_a_missing_value_counts_as_the_mean_one():

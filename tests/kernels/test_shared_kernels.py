@@ -56,6 +56,24 @@ def test_integer_lanes_match_numpy(seed):
     assert smallest == (((packed >> 2) & -16) | np.arange(16)).min()
 
 
+@kernel()
+def other_widths(shorts, longs, out):
+    upper, lower = simd.load_halves(longs, 0)
+    simd.prefetch(longs, 1 << 40)
+    simd.store(out, (0, 0), upper)
+    simd.store(out, (1, 0), lower)
+    simd.store(shorts, 16, simd.load(shorts, 0) >> 1)
+
+
+@given(seeds)
+def test_short_and_long_integers_match_numpy(seed):
+    rng, out = np.random.default_rng(seed), np.zeros((2, 16), "i4")
+    shorts, longs = rng.integers(-(2**15), 2**15, 32, "i2"), rng.integers(-(2**63), 2**63, 16)
+    other_widths(shorts, longs, out)
+    np.testing.assert_array_equal(out, [longs >> 32, longs.astype("i4")])
+    np.testing.assert_array_equal(shorts[16:], shorts[:16] >> 1)
+
+
 @given(seeds, st.integers(17, 192), st.integers(1, 9))
 def test_distances_match_scipy(seed, stop, n_dims):
     columns, query = (

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wych.kernels.trees import (
+    COLUMN_BITS,
     Growth,
     Targets,
     descend,
@@ -14,14 +15,17 @@ from wych.kernels.trees import (
     grow_trees,
     join_trees,
     make_workspace,
+    renumber_columns,
+    support,
 )
 
 seeds = st.integers(0, 2**32)
 
 
 def walk(nodes, node, z):
-    while nodes.child[node] != node:
-        node = nodes.child[node] + (z[nodes.column[node]] > nodes.threshold[node])
+    while link := int(nodes.splits[node, 1]):
+        distance, column = divmod(link, 1 << COLUMN_BITS)
+        node += distance + (z[column] > nodes.splits[node].view("f4")[0])
     return node
 
 
@@ -61,3 +65,36 @@ def test_joined_trees_answer_as_they_did_apart():
             for root in part.roots
         ]
         assert nodes.leaf_targets[nodes.leaf[visited[:6]], 0].tolist() == apart
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 5])
+def test_the_first_split_finds_the_one_column_that_tells(n_classes):
+    rng = np.random.default_rng(0)
+    Z, ones, trees = rng.random((2000, 48), "f4"), np.ones(2000, "f4"), empty_trees(10, 2000, 48)
+    targets = np.floor(Z[:, 37] * (n_classes or 50))
+    grow_trees(
+        Z,
+        Targets(targets, ones),
+        ones,
+        Growth(1, 3, 9, 500, not n_classes),
+        make_workspace(2000, n_classes),
+        trees,
+    )
+    assert (trees.nodes.splits[trees.roots, 1] % (1 << COLUMN_BITS) == 37).all()
+
+
+def test_renumbered_trees_read_the_whole_row_and_a_pure_leaf_supports_its_class():
+    rng = np.random.default_rng(0)
+    whole, columns, ones = rng.random((200, 300), "f4"), rng.permutation(300)[:16], np.ones(200, "f4")
+    trees, targets, visited = (
+        empty_trees(1, 200, 16),
+        np.float32(rng.integers(3, size=200)),
+        np.zeros(2, "u4"),
+    )
+    Z = np.ascontiguousarray(whole[:, columns])
+    grow_trees(Z, Targets(targets, ones), ones, Growth(0, 1, 2, 2, False), make_workspace(200, 3), trees)
+    nodes, roots = join_trees([trees])
+    renumber_columns(nodes, columns)
+    for z, target in zip(whole, targets, strict=True):
+        descend(nodes, roots, z, visited)
+        assert [support(nodes, visited[0], label, False) for label in range(3)] == [*np.eye(3)[int(target)]]

@@ -62,5 +62,10 @@ class Vocabulary:
                     start = row + 1
                     break
         if start < n_rows:
-            for found in names_in(np.arange(start + -(first_row + start) % _EVERY, n_rows, _EVERY)):
+            rows = np.arange(start + -(first_row + start) % _EVERY, n_rows, _EVERY)
+            if len(rows) > self.size and (hashes := codes()).shape[1] == 1:
+                # Only a name's last row decides its place, and only the last names stay.
+                rows = rows[~np.isnan(hashes[rows, 0])][::-1]
+                rows = np.sort(rows[np.unique(hashes[rows, 0], return_index=True)[1]])[-2 * self.size :]
+            for found in names_in(rows):
                 self.note(found)

@@ -1,5 +1,6 @@
 """What the models know about the floats in a row."""
 
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -41,12 +42,12 @@ class Feature(NamedTuple):
 
     @property
     def kind(self) -> Kind:
-        return "category" if self.categorical else _KINDS.get(self.part.rstrip("0123456789"), "number")
+        return _kind_of(self)
 
     @property
     def is_calendar(self) -> bool:
         """Whether it comes from a time, which moves on without anything having changed."""
-        return self.part in CALENDAR
+        return _kind_of(self) == "calendar"
 
     def comes_round(self, cells: NDArray[np.float64]) -> bool:
         """Whether this part of the calendar starts again at least twice in some successive rows."""
@@ -55,10 +56,16 @@ class Feature(NamedTuple):
     @property
     def is_scalar(self) -> bool:
         """Whether it is in use, and means something on its own: a number, a category or a calendar part."""
-        return not self.retired and self.kind in ("number", "category", "calendar")
+        return not self.retired and _kind_of(self) in ("number", "category", "calendar")
 
 
 _KINDS: dict[str, Kind] = {TIME: "time", WORDS: "words", TAGS: "tags"} | dict.fromkeys(CALENDAR, "calendar")  # type: ignore[assignment]
+
+
+@lru_cache(maxsize=1 << 15)
+def _kind_of(feature: Feature) -> Kind:
+    return "category" if feature.categorical else _KINDS.get(feature.part.rstrip("0123456789"), "number")
+
 
 Layout = tuple[Feature, ...]
 """A layout only grows at its end, and a feature changes only by being retired."""

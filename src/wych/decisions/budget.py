@@ -15,7 +15,6 @@ from wych.kernels.jit import Floats, kernel
 
 _BINS = 1024
 _SCALE = 6  # Half of the bins lie within this distance of a log score of 0.
-_FEWEST_FLAGS = 10  # in the histogram, for its threshold to be a guide to the next rows
 _LONGEST_GAP = 3.0  # in memories. After a longer one, the old scores still give a threshold.
 _MOST_CREDIT = 4.0  # in slacks, so that a long pause does not end in a flood
 
@@ -43,17 +42,6 @@ def new_budget(allowance: Allowance | None, memory: float, slack: float) -> Budg
         return Budget(np.zeros(0), np.zeros(6))
     rate = allowance.flags / (allowance.period or 1)
     return Budget(np.zeros(_BINS), np.array([rate, memory / rate, slack, 1.0, 0.0, 0.0]))
-
-
-def least_score(budget: Budget, allowances: float) -> float:
-    """Give the score above which recent rows fill so many times the allowance, or 0 if all rows fit."""
-    mass, state = budget
-    allowed = state[RATE] * state[ELAPSED] * np.exp(max(state[CREDIT], 0) / state[SLACK]) * state[UNIT]
-    if state[RATE] * state[ELAPSED] < _FEWEST_FLAGS:
-        return 0.0
-    level = _BINS - 1 - np.searchsorted(mass[::-1].cumsum(), allowances * allowed)
-    place = level / (_BINS / 2) - 1
-    return float(np.exp(min(_SCALE * place / (1 - abs(place)), 700))) if level > 0 else 0.0
 
 
 @kernel()

@@ -1,6 +1,7 @@
 """Decide about each row as it arrives: its class, an alert, and a request for its label."""
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,6 @@ from wych.core.layout import Layout
 from wych.core.state import Stateful, Tree, as_tree, from_tree, grown
 from wych.decisions.alerts import Alerts, new_alerts, raise_alerts
 from wych.decisions.asks import Asks, ask_for_labels, new_asks
-from wych.decisions.budget import least_score
 from wych.decisions.policy import Policy
 from wych.decisions.rows import Decisions
 from wych.decisions.rules import (
@@ -26,6 +26,7 @@ from wych.decisions.rules import (
     with_keys,
 )
 from wych.errors import DataError
+from wych.kernels.chain import Step
 from wych.kernels.jit import Floats, kernel
 from wych.kernels.pinned import Pinned
 
@@ -105,25 +106,15 @@ class Decider(Stateful):
         if policy.ask is not None:
             ask_for_labels(*arrays, float(policy.ask), policy.seed, start, stop)
 
-    def may_alert(self, buffer: StreamBuffer, decisions: Pinned[Decisions]) -> Callable[[int], bool]:
-        """Give a quick test of a slot that the model has answered, which passes nearly all coming alerts.
+    def foresee_alerts(self, buffer: StreamBuffer, decisions: Pinned[Decisions]) -> Step:
+        """Give a step that follows the model from where this stands, and halts after each coming alert.
 
-        It goes by the scores so far, so take a new one every 1,000 rows or so, and after `reshape`.
+        It spends a copy of the budget, and sets `alert` for those rows until `process` comes by.
         """
-        state, choosing = self._pinned.state, self._choosing
-        awaited = choosing.named and choosing.positive < 0
-        if self._policy.alerts is None or len(self._classes) < 2 or awaited:
-            return lambda _: False
-        answers, values = buffer.pending.answers, decisions.state.value
-        least = least_score(state.alerts.budget, 3)
-        usual, positive = int(state.rules.seen.argmax()), choosing.positive
-
-        def test(slot: int) -> bool:
-            risk = answers.item(slot, positive) if positive >= 0 else 1 - answers.item(slot, usual)
-            # A missing value compares as False, and so passes.
-            return not risk * values.item(slot) < least if self._valued else risk >= least * (1 - risk)
-
-        return test
+        (rules, alerts, asks), (positive, named, *_) = self._pinned.state, self._choosing
+        counts = empty_rules(False)._replace(seen=rules.seen.copy(), past=rules.past.copy())
+        arrays = buffer.pinned, decisions, Pinned(State(counts, copy.deepcopy(alerts), asks))
+        return _foresee, *arrays, positive, named, self._timed, self._valued, self._policy.seed
 
     @property
     def takes_likeliest(self) -> bool:
@@ -185,12 +176,12 @@ def _choose_all(probabilities: Floats, pinned: Pinned, choosing: Choosing, choic
 
 
 @kernel()
-def _risk(probabilities: Floats, rules: Rules, choosing: Choosing) -> float:
+def _risk(probabilities: Floats, rules: Rules, positive: int, named: bool) -> float:
     """Give the probability of the positive class or, without one, of any but the majority class."""
-    if choosing.positive >= 0:
-        return probabilities[choosing.positive]
+    if positive >= 0:
+        return probabilities[positive]
     risk = 0.0
-    for number in range(0 if choosing.named else len(rules.seen)):
+    for number in range(0 if named else len(rules.seen)):
         if number != rules.past[USUAL]:
             risk += probabilities[number]
     return risk
@@ -208,9 +199,36 @@ def _process(buffer: Any, decided: Pinned, pinned: Pinned, choosing: Choosing, s
         answers = pending.answers[slot]
         choice = answers[PREDICTION] if len(rules.sample) else _choose(answers, rules, choosing)
         decisions.choice[slot], decisions.n_classes[slot] = choice, len(rules.seen)
-        risk = _risk(answers, rules, choosing)
+        risk = _risk(answers, rules, choosing.positive, choosing.named)
         decisions.positive[slot], decisions.risk[slot] = choosing.positive, risk
         decisions.last[slot], decisions.usual[slot] = rules.past[LAST], rules.past[USUAL]
         decisions.median[slot] = median(rules)
         decisions.key_last[slot] = key_last(rules, pending.values[slot])
         decisions.alert[slot], decisions.ask[slot], decisions.chance[slot] = False, False, 1.0
+
+
+@kernel()
+def _foresee(
+    buffer: Any,
+    decided: Pinned,
+    pinned: Pinned,
+    positive: int,
+    named: bool,
+    timed: bool,
+    valued: bool,
+    seed: int,
+    start: int,
+    stop: int,
+) -> int:
+    (records, pending), decisions, rules = buffer.state, decided.state, pinned.state.rules
+    for record in range(start, stop):
+        slot, target = records.slot[record], records.target[record]
+        if not np.isnan(target):
+            learn_label(rules, pending.values[slot], target, records.weight[record])
+        elif len(rules.seen) > 1:
+            decisions.risk[slot] = _risk(pending.answers[slot], rules, positive, named)
+            decisions.positive[slot], decisions.usual[slot] = positive, rules.past[USUAL]
+            raise_alerts(buffer, decided, pinned, timed, valued, seed, record, record + 1)
+            if decisions.alert[slot]:
+                return record + 1
+    return 0

@@ -27,7 +27,7 @@ from wych.kernels.jit import Floats, Ints
 from wych.models.protocol import Reason
 from wych.monitors import fill_quantiles, with_reference
 
-_CELLS_AT_ONCE, _ROWS_AT_ONCE = 1 << 21, 1 << 13
+_CELLS_AT_ONCE, _ROWS_AT_ONCE = 1 << 21, 1 << 15
 
 
 class Wanted(NamedTuple):

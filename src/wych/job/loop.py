@@ -43,7 +43,7 @@ learn
 """
 
 _FIRST_SPACING = 256
-_BLOCK_BYTES, _FEWEST_ROWS = 1 << 21, 64  # A block's slots should stay in the processor's cache.
+_BLOCK_BYTES, _FEWEST_ROWS = 1 << 23, 64  # A block's slots should stay in the processor's cache.
 _LAZY_ROWS = 512  # how far the join and the monitors may lag behind single rows
 
 

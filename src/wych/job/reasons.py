@@ -1,12 +1,13 @@
 """Ask the model for its reasons, at the moment when it has answered a row."""
 
-from collections.abc import Callable
+import math
 
 import numpy as np
 
 from wych.columns.schema import SchemaInferrer
 from wych.columns.table import Table
 from wych.job.stages import Stages
+from wych.kernels.jit import Ints
 from wych.models.protocol import Spell
 
 
@@ -40,33 +41,44 @@ class Explainer:
 
     def process(self, stages: Stages, stop: int) -> None:
         """Do as `stages.process` does."""
-        store = stages.store
-        wanted: Callable[[int], bool] = lambda _: True  # noqa: E731
+        start, records = stages.n_processed, stages.store.buffer.records
+        arrivals = start + np.flatnonzero(np.isnan(records.target[start:stop]))
         if self._only_alerts:
-            wanted = stages.decider.may_alert(store.buffer, store.decisions)
-        while (start := stages.n_processed) < stop:
-            stages.process_until(stop, wanted)
-            stages.drain()
-            records, passed = store.buffer.records, slice(start, stages.n_processed)
-            chosen = np.isnan(records.target[passed])
-            # Now and then an alert has slipped past `wanted`, and is explained a little late.
-            if self._only_alerts:
-                chosen &= store.decisions.state.alert[records.slot[passed]]
-            for record in (start + chosen.nonzero()[0]).tolist():
-                self._explain(stages, records.row.item(record), records.slot.item(record))
-
-    def _explain(self, stages: Stages, row: int, slot: int) -> None:
-        pending, decisions, at = (
-            stages.store.buffer.pending,
-            stages.store.decisions.state,
-            row - self._first_row,
-        )
-        answer, choice = pending.answers[slot], decisions.choice.item(slot)
-        if np.isnan(choice):
-            self.reasons[at] = []
+            self._explain_alerts(stages, stop, arrivals)
             return
+        for record in arrivals.tolist():
+            stages.process(record + 1)
+            stages.drain()
+            self._explain(stages, record)
+        stages.process(stop)
+
+    def _explain_alerts(self, stages: Stages, stop: int, arrivals: Ints) -> None:
+        """The monitors and the decider come later, so the model stops where an alert is foreseen."""
+        records, decisions = stages.store.buffer.records, stages.store.decisions
+        stages.drain()
+        test, alerts = stages.decider.foresee_alerts(stages.store.buffer, decisions), decisions.state.alert
+        alerts[slots := records.slot[arrivals]] = False
+        while stages.n_processed < stop:
+            stages.process_until(stop, test)
+            last = stages.n_processed - 1
+            if alerts[records.slot[last]] and math.isnan(records.target[last]):
+                self._explain(stages, last)
+        foreseen = alerts[slots]
+        stages.drain()
+        # Now and then a monitor has moved a row's probabilities. Its alert is then explained a little late.
+        self.reasons[records.row[arrivals[foreseen > alerts[slots]]] - self._first_row] = None
+        for record in arrivals[alerts[slots] > foreseen].tolist():
+            self._explain(stages, record)
+
+    def _explain(self, stages: Stages, record: int) -> None:
+        (records, pending), decisions = stages.store.buffer.pinned.state, stages.store.decisions.state
+        at, slot = records.row.item(record) - self._first_row, records.slot.item(record)
+        answer, choice = pending.answers[slot], decisions.choice.item(slot)
         if decisions.alert[slot] and (choice := decisions.positive.item(slot)) < 0:
             choice = np.where(np.arange(len(answer)) == decisions.usual[slot], -1, answer).argmax().item()
+        if math.isnan(choice):
+            self.reasons[at] = []
+            return
         number, spell = 0 if stages.regression else int(choice), speller(self._columns, self._table, at)
         reasons = stages.learner.reasons(
             pending.values[slot], number, self._n_reasons, spell, answer, pending.cache[slot]

@@ -1,7 +1,7 @@
 """The model, the monitors and the decider, which work through one log of records in that order."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
@@ -16,6 +16,7 @@ from wych.decisions.policy import Policy
 from wych.events.editing import named
 from wych.job.pending.store import PendingStore, Widths
 from wych.job.settings import Settings
+from wych.kernels.chain import Step
 from wych.kernels.jit import Floats
 from wych.models.build import build_learner, learner_class
 from wych.models.protocol import Spell
@@ -112,11 +113,9 @@ class Stages:
             self._new_events += self.learner.process(self.store.buffer, self.n_processed, stop)
             self.n_processed = stop
 
-    def process_until(self, stop: int, wanted: Callable[[int], bool]) -> None:
-        """Do as `process` does, but end just after an arrival whose slot is `wanted`."""
-        self.n_processed, events = self.learner.process_until(
-            self.store.buffer, self.n_processed, stop, wanted
-        )
+    def process_until(self, stop: int, test: Step) -> None:
+        """Bring the model some way towards a record, and no further than a halt of `test`."""
+        self.n_processed, events = self.learner.process_until(self.store.buffer, self.n_processed, stop, test)
         self._new_events += events
 
     def pass_over(self) -> None:

@@ -7,7 +7,20 @@ from numpy.typing import NDArray
 
 from wych.kernels.hashing import mix
 from wych.kernels.jit import Floats, Indices, Ints, Scalar, Singles, kernel
-from wych.kernels.simd import LANES, if_less, load, padded, splat, total, zeros
+from wych.kernels.simd import (
+    LANES,
+    convert,
+    greater,
+    if_less,
+    lesser,
+    load,
+    load_halves,
+    padded,
+    splat,
+    store,
+    total,
+    zeros,
+)
 
 Bins = NDArray[np.uint8]
 
@@ -27,7 +40,6 @@ class Workspace(NamedTuple):
     nodes: Bins  # (n_rows,) where each row has got to
     histograms: Ints  # (DEPTH + 1, N_BINS, n_tried padded)
     ranges: Ints  # (DEPTH + 1, 3) the nodes that wait to be split: number, first row, end
-    sums: Ints  # (n_tried padded,)
     best: Singles  # (2, n_tried padded) each column's greatest gain, and the bin that gives it
     leaf_sums: Floats  # (N_LEAVES, 2)
 
@@ -58,7 +70,6 @@ def make_workspace(n_rows: int, n_tried: int) -> Workspace:
         nodes=np.empty(n_rows, np.uint8),
         histograms=zeros((DEPTH + 1, N_BINS, width), np.int64),
         ranges=np.zeros((DEPTH + 1, 3), np.int64),
-        sums=zeros(width, np.int64),
         best=zeros((2, width)),
         leaf_sums=np.zeros((N_LEAVES, 2)),
     )
@@ -126,28 +137,30 @@ def _count(work: Workspace, first: int, end: int, histogram: Ints) -> None:
                 histogram[bins[lane], np.uint32(block + lane)] += packed
 
 
-@kernel(reorder=True)
+@kernel()
 def _best_split(work: Workspace, histogram: Ints, ridge: np.float32) -> tuple[int, int, float]:
     """The column, the last bin of the first child, and the gain."""
-    sums, gains, cuts, whole = work.sums, work.best[0], work.best[1], 0
+    gains, cuts, whole = work.best[0], work.best[1], 0
     for line in range(N_BINS):
         whole += histogram[line, 0]
     slope, mass = np.float32(whole >> 32), np.float32(whole & 0xFFFFFFFF)
     unsplit = slope * slope / (mass + ridge)
-    for column in range(len(sums)):
-        sums[column], gains[column] = 0, unsplit
-    for line in range(N_BINS - 1):
-        for column in range(len(sums)):
-            sums[column] = below = sums[column] + histogram[line, column]
-            left, weight = np.float32(np.int32(below >> 32)), np.float32(np.int32(below))
+    for first in range(0, len(gains), LANES):
+        slopes = masses = splat(0)
+        best, cut = splat(unsplit), splat(0.0)
+        for line in range(N_BINS - 1):
+            upper, lower = load_halves(histogram, (line, first))
+            slopes, masses = slopes + upper, masses + lower
+            left, weight = convert(slopes), convert(masses)
             gain = left * left / (weight + ridge) + (slope - left) * (slope - left) / (mass - weight + ridge)
-            is_better = (gain > gains[column]) & (min(weight, mass - weight) > ridge * np.float32(0.1))
-            gains[column] = gain if is_better else gains[column]
-            cuts[column] = np.float32(line) if is_better else cuts[column]
-    best = 0
-    for column in range(len(sums)):
-        best = column if gains[column] > gains[best] else best
-    return best, int(cuts[best]), gains[best] - unsplit
+            gain = if_less(ridge * 0.1, lesser(weight, mass - weight), gain, 0.0)
+            best, cut = greater(gain, best), if_less(best, gain, np.float32(line), cut)
+        store(gains, first, best)
+        store(cuts, first, cut)
+    column = 0
+    for other in range(len(gains)):
+        column = other if gains[other] > gains[column] else column
+    return column, int(cuts[column]), gains[column] - unsplit
 
 
 @kernel()

@@ -14,7 +14,9 @@ from numba.core.typing.templates import AttributeTemplate, infer_getattr
 
 __all__ = [
     "AttributeTemplate",
+    "address_of",
     "cache_in",
+    "call_address",
     "cgutils",
     "compile_without_allocation",
     "global_compiler_lock",
@@ -39,6 +41,24 @@ def compile_without_allocation(function: Callable[..., Any], **options: Any) -> 
     dispatcher = numba.njit(function, no_cfunc_wrapper=True, _nrt=False, **options)  # type: ignore[call-overload]
     dispatcher.__class__ = _Dispatcher
     return dispatcher
+
+
+def address_of(dispatcher: Any, kinds: tuple[Any, ...]) -> int:
+    """Compile or load a kernel for arguments of these types, and give the address of its machine code."""
+    dispatcher.compile(kinds)
+    compiled = dispatcher.overloads[kinds]
+    with global_compiler_lock:
+        return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
+def call_address(context: Any, builder: Any, address: Any, words: list[Any]) -> Any:
+    """Emit a call of such code, on 64-bit words. It gives the returned integer or 0, and passes errors on."""
+    convention, kinds = context.call_conv, [numba.int64] * len(words)
+    callee = builder.inttoptr(address, convention.get_function_type(numba.int64, kinds).as_pointer())
+    status, returned = convention.call_function(builder, callee, numba.int64, kinds, words)
+    with builder.if_then(status.is_error, likely=False):
+        convention.return_status_propagate(builder, status)
+    return returned
 
 
 def cache_in(dispatcher: Any, folder: Path) -> None:

@@ -48,7 +48,7 @@ class Pinned(Generic[State]):
         kinds: list[Any] = [type(state)]
         _describe(state, words, kinds)
         self._words = np.array(words, np.intp)
-        self._address, key = self._words.ctypes.data, tuple(kinds)
+        self.address, key = self._words.ctypes.data, tuple(kinds)
         if key not in _TYPES:
             with global_compiler_lock:  # Numba's registry of types is not safe between threads.
                 _TYPES[key] = _PinnedType(numba.typeof(state))
@@ -63,7 +63,7 @@ extending.register_model(_PinnedType)(extending.models.OpaqueModel)
 
 @extending.unbox(_PinnedType)
 def _unbox(_type: Any, pinned: Any, call: Any) -> Any:
-    address = call.pyapi.object_getattr_string(pinned, "_address")
+    address = call.pyapi.object_getattr_string(pinned, "address")
     pointer = call.pyapi.long_as_voidptr(address)
     call.pyapi.decref(address)
     return extending.NativeValue(pointer, is_error=cgutils.is_null(call.builder, pointer))

@@ -24,6 +24,7 @@ Lanes = Any
 
 _CACHE_LINE = 64  # bytes
 _INT = ir.IntType(32)
+_SHORTS = ir.VectorType(ir.IntType(16), LANES)
 
 
 class _LanesType(types.Type):
@@ -118,13 +119,18 @@ def _call(builder: Any, name: str, result: ir.Type, *args: Any, **options: Any) 
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args, **options)
 
 
-def _address(vector: ir.Type, context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _locate(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, Any]:
+    """The array that is the first argument, and a pointer to the item that the second names."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
     several = isinstance(signature.args[1], types.BaseTuple)
     index = cgutils.unpack_tuple(builder, args[1]) if several else [args[1]]
     kinds = signature.args[1] if several else [signature.args[1]]
     index = [context.cast(builder, i, kind, types.intp) for i, kind in zip(index, kinds, strict=True)]
-    pointer = cgutils.get_item_pointer(context, builder, signature.args[0], array, index)
+    return array, cgutils.get_item_pointer(context, builder, signature.args[0], array, index)
+
+
+def _address(vector: ir.Type, context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array, pointer = _locate(context, builder, signature, args)
     if context.enable_boundscheck:  # Lanes may run past the end of a line, but not past that of the array.
         first, start, end, limit = (
             builder.ptrtoint(place, cgutils.intp_t)
@@ -142,18 +148,47 @@ def _address(vector: ir.Type, context: Any, builder: Any, signature: Any, args: 
     return builder.bitcast(pointer, vector.as_pointer())
 
 
-def _intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
+def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
     return extending.intrinsic(function)
 
 
-@_intrinsic
+@intrinsic
 def load(_context: Any, array: Any, index: Any) -> Any:
-    """The 16 float32 or int32 values that start at `array[index]`."""
+    """The 16 float32, int32 or int16 values that start at `array[index]`."""
+    if array.dtype == types.int16:
+        return _INTS(array, index), lambda *call: call[1].sext(
+            call[1].load(_address(_SHORTS, *call), align=2), _INTS.vector
+        )
     kind = {types.float32: _FLOATS, types.int32: _INTS}[array.dtype]
     return kind(array, index), lambda *call: call[1].load(_address(kind.vector, *call), align=4)
 
 
-@_intrinsic
+@intrinsic
+def load_halves(_context: Any, array: Any, index: Any) -> Any:
+    """The upper and the lower halves of the 16 int64 values that start at `array[index]`."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        both = builder.load(
+            _address(ir.VectorType(_INT, 2 * LANES), context, builder, signature, args), align=8
+        )
+        halves = [_pick(builder, both, range(first, 2 * LANES, 2)) for first in (1, 0)]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(_INTS, 2)(array, index), lower
+
+
+@intrinsic
+def prefetch(_context: Any, array: Any, index: Any) -> Any:
+    """Start to bring `array[index]` into the processor's cache. The index may be out of bounds."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = builder.bitcast(_locate(context, builder, signature, args)[1], cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT(0), _INT(3), _INT(1))
+
+    return types.none(array, index), lower
+
+
+@intrinsic
 def gather(_context: Any, array: Any, places: Any, first: Any) -> Any:
     """The floats `array[places[first : first + 16]]`. Stored one by one, they would be slow to load."""
 
@@ -170,43 +205,45 @@ def gather(_context: Any, array: Any, places: Any, first: Any) -> Any:
     return _FLOATS(array, places, types.intp), lower
 
 
-@_intrinsic
+@intrinsic
 def store(_context: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """Write 16 values from `array[index]` on."""
+    """Write 16 values from `array[index]` on. Integers may go into an array of int16."""
+    narrows = (array.dtype, lanes) == (types.int16, _INTS)
 
     def lower(*call: Any) -> None:
-        call[1].store(call[3][2], _address(lanes.vector, *call), align=4)
+        vector = call[1].trunc(call[3][2], _SHORTS) if narrows else call[3][2]
+        call[1].store(vector, _address(vector.type, *call), align=2 if narrows else 4)
 
-    return (types.none(array, index, lanes), lower) if array.dtype == lanes.dtype else None
+    return (types.none(array, index, lanes), lower) if narrows or array.dtype == lanes.dtype else None
 
 
-@_intrinsic
+@intrinsic
 def splat(_context: Any, value: Any) -> Any:
     """One float or integer in every lane."""
     kind = _INTS if isinstance(value, types.Integer) else _FLOATS
     return kind(value), lambda context, builder, _, args: _spread(context, builder, args[0], value, kind)
 
 
-@_intrinsic
+@intrinsic
 def if_less(_context: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     """`then` where `left < right`, and `otherwise` elsewhere."""
     emit = _lanewise(lambda builder, kind, a, b, c, d: builder.select(_less(builder, kind, a, b), c, d))
     return (_kind(left, right) or _FLOATS)(left, right, then, otherwise), emit
 
 
-@_intrinsic
+@intrinsic
 def lesser(_context: Any, left: Any, right: Any) -> Any:
     emit = _lanewise(lambda builder, kind, a, b: builder.select(_less(builder, kind, a, b), a, b))
     return (_kind(left, right) or _FLOATS)(left, right), emit
 
 
-@_intrinsic
+@intrinsic
 def greater(_context: Any, left: Any, right: Any) -> Any:
     emit = _lanewise(lambda builder, kind, a, b: builder.select(_less(builder, kind, b, a), a, b))
     return (_kind(left, right) or _FLOATS)(left, right), emit
 
 
-@_intrinsic
+@intrinsic
 def total(_context: Any, lanes: Any) -> Any:
     """The sum of float lanes."""
 
@@ -219,7 +256,7 @@ def total(_context: Any, lanes: Any) -> Any:
     return types.float32(lanes), _lanewise(emit)
 
 
-@_intrinsic
+@intrinsic
 def least(_context: Any, lanes: Any) -> Any:
     """The smallest of integer lanes."""
     emit = _lanewise(
@@ -228,33 +265,33 @@ def least(_context: Any, lanes: Any) -> Any:
     return types.int32(lanes), emit
 
 
-@_intrinsic
+@intrinsic
 def root(_context: Any, lanes: Any) -> Any:
     emit = _lanewise(lambda builder, _, vector: _call(builder, "llvm.sqrt.v16f32", vector.type, vector))
     return _FLOATS(lanes), emit
 
 
-@_intrinsic
+@intrinsic
 def convert(_context: Any, lanes: Any) -> Any:
     """Integers to floats, or floats to integers towards zero."""
     other, cast = (_FLOATS, "sitofp") if lanes == _INTS else (_INTS, "fptosi")
     return other(lanes), _lanewise(lambda builder, _, vector: getattr(builder, cast)(vector, other.vector))
 
 
-@_intrinsic
+@intrinsic
 def bits(_context: Any, lanes: Any) -> Any:
     """The same bits, read as the other type."""
     other = _FLOATS if lanes == _INTS else _INTS
     return other(lanes), _lanewise(lambda builder, _, vector: builder.bitcast(vector, other.vector))
 
 
-@_intrinsic
+@intrinsic
 def ramp(_context: Any) -> Any:
     """The integers 0 to 15."""
     return _INTS(), lambda *_: _INTS.vector(list(range(LANES)))
 
 
-@_intrinsic
+@intrinsic
 def squared_gaps(_context: Any, left: Any, right: Any) -> Any:
     """Read each int32 as a point of two int16s, and give the squared distances between points."""
 
@@ -285,6 +322,13 @@ def exp(lanes: Lanes) -> Lanes:
     rest = (power + 127.0 - convert(whole)) * 0.69314718
     series = 1.0 + rest * (1.0 + rest * (0.5 + rest * (0.166667 + rest * (0.041917 + rest * 0.008333))))
     return series * bits(whole * (1 << 23))
+
+
+@kernel()
+def prefetch_line(array: NDArray[Any], line: int) -> None:
+    """`prefetch` a whole line of a matrix."""
+    for first in range(0, array.shape[1], _CACHE_LINE // array.itemsize):
+        prefetch(array, (line, first))
 
 
 @kernel()

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from wych.kernels.hashing import mix
-from wych.kernels.jit import Floats, Indices, Ints, Singles, kernel
-from wych.kernels.simd import LANES, bits, greater, if_less, least, load, ramp, splat, store, zeros
+from wych.kernels.jit import Floats, Indices, Ints, Scalar, Singles, kernel
+from wych.kernels.simd import LANES, Lanes, bits, greater, if_less, least, load, ramp, splat, store, zeros
 
 LEAF_TARGETS = 3
 TREE_SEEDS = 16  # that each tree uses
+COLUMN_BITS = 12
 _BRANCH_DEPTH = 5
 N_CODES = 4
 MAX_DEPTH = 24.0
@@ -30,12 +31,12 @@ class Targets(NamedTuple):
 
 
 class Nodes(NamedTuple):
-    """Trees side by side. A row above a threshold takes the node after `child`; a leaf is its own child."""
+    """Trees side by side. A row that is above a node's threshold takes the second of its two children."""
 
-    column: Indices
-    threshold: Singles
-    child: Indices
-    leaf: Indices  # a leaf's line in `leaf_targets`
+    # (n_nodes, 2) the threshold's bits, and the distance to the first child, shifted above the column.
+    # Packed so, a step reads one cache line. A leaf has an infinite threshold and the distance 0.
+    splits: Indices
+    leaf: Indices  # (n_nodes,) a leaf's line in `leaf_targets`
     leaf_targets: Singles  # (n_leaves, 2 * LEAF_TARGETS) its commonest targets, each before its share
 
 
@@ -53,22 +54,24 @@ class Workspace(NamedTuple):
     """Working space."""
 
     rows: Indices  # the tree's sample, which each split reorders
+    spare: Indices
     pending: Ints  # (depth, 4) node, first row, last row, depth
     sample: Indices
     codes: Singles  # (n_classes, N_CODES) a random image of the one-hot classes
     coded: Singles  # (n_sampled, N_CODES)
-    thresholds: Singles
+    best: Singles  # (3, LANES) the gain, threshold and first column of each lane's best split
     tally: Singles  # (n_classes,)
 
 
 def make_workspace(n_rows: int, n_classes: int) -> Workspace:
     return Workspace(
         rows=np.empty(n_rows, np.uint32),
+        spare=np.empty(n_rows, np.uint32),
         pending=np.empty((int(MAX_DEPTH) + 2, 4), np.int64),
         sample=np.empty(_MOST_SAMPLED, np.uint32),
         codes=np.eye(max(n_classes, 1), N_CODES, dtype=np.float32),
         coded=np.empty((_MOST_SAMPLED, N_CODES), np.float32),
-        thresholds=zeros(LANES),
+        best=zeros((3, LANES)),
         tally=zeros(n_classes),
     )
 
@@ -89,6 +92,49 @@ def _unlike(rows: Indices, targets: Singles, target: float, start: int) -> int:
 
 
 @kernel()
+def _farthest(rows: Indices, targets: Singles, target: float) -> Scalar:
+    """The row whose target is farthest from `target`."""
+    most = np.uint64(0)
+    for row in rows:  # Positive floats sort as their bits do, and a maximum needs no branch.
+        most = max(
+            most, np.uint64(np.float32(abs(targets[row] - target)).view(np.uint32)) << np.uint64(32) | row
+        )
+    return np.uint32(most)
+
+
+@kernel()
+def _gains(Z: Singles, first: int, cut: Lanes, sample: Indices, coded: Singles, one_code: bool) -> Lanes:
+    """What a split at `cut` gains in each column from `first` on. The codes have a mean of 0."""
+    above = s0 = s1 = s2 = s3 = splat(0.0)
+    if one_code:
+        for i in range(len(sample)):
+            cells = load(Z, (sample[i], first))
+            above, s0 = if_less(cut, cells, above + 1.0, above), if_less(cut, cells, s0 + coded[i, 0], s0)
+    else:
+        for i in range(len(sample)):
+            side = if_less(cut, load(Z, (sample[i], first)), 1.0, 0.0)
+            above += side
+            s0, s1 = s0 + side * coded[i, 0], s1 + side * coded[i, 1]
+            s2, s3 = s2 + side * coded[i, 2], s3 + side * coded[i, 3]
+    balance = above * (len(sample) - above)
+    return if_less(balance, 0.5, 0.0, (s0 * s0 + s1 * s1 + s2 * s2 + s3 * s3 + 1e-12) / greater(balance, 1.0))
+
+
+@kernel()
+def _code(sample: Indices, targets: Singles, one_code: bool, work: Workspace) -> None:
+    """Fill `work.coded` with the sample's targets or the codes of their classes, less their means."""
+    coded, share = work.coded, np.float32(1 / len(sample))
+    for code in range(1 if one_code else N_CODES):
+        origin, mean = targets[sample[0]], np.float32(0)
+        for i in range(len(sample)):
+            target = targets[sample[i]]
+            coded[i, code] = value = target - origin if one_code else work.codes[np.uint32(target), code]
+            mean += value
+        for i in range(len(sample)):
+            coded[i, code] -= mean * share
+
+
+@kernel()
 def _best_split(
     Z: Singles, targets: Singles, rows: Indices, growth: Growth, work: Workspace, seed: int
 ) -> tuple[int, np.float32, np.float32]:
@@ -96,62 +142,53 @@ def _best_split(
     draw = mix(seed, 0)
     one = rows[_below(draw, len(rows))]
     other = _unlike(rows, targets, targets[one], _below(draw >> 31, len(rows)))
-    best_column, best_threshold, best_gain = 0, np.float32(0), np.float32(0)
     if other < 0:
-        return best_column, best_threshold, best_gain
+        return 0, np.float32(0), np.float32(0)
 
-    sample, coded = work.sample, work.coded
-    n_sampled = min(len(rows), int(_SAMPLED) + len(rows) // 32, _MOST_SAMPLED)
-    stride = (len(rows) << 16) // n_sampled
-    for i in range(n_sampled):
+    sample = work.sample[: min(len(rows), int(_SAMPLED) + len(rows) // 32, _MOST_SAMPLED)]
+    stride, one_code = (len(rows) << 16) // len(sample), len(work.codes) <= 2
+    for i in range(len(sample)):
         sample[i] = rows[np.uint32(i * stride >> 16)]
-    if n_sampled < len(rows):  # A rare class would be left out.
-        sample[0], sample[1] = one, other
-    oddest = one
-    for row in rows if growth.amounts else rows[:0]:  # So would a few amounts that are far from the rest.
-        oddest = row if abs(targets[row] - targets[one]) > abs(targets[oddest] - targets[one]) else oddest
-    if growth.amounts and n_sampled < len(rows):
-        sample[2] = oddest
-    m0 = m1 = m2 = m3 = np.float32(0)
-    for i in range(n_sampled):
-        target = targets[sample[i]]
-        code = work.codes[0 if growth.amounts else np.uint32(target)]
-        coded[i, 0] = target - targets[one] if growth.amounts else code[0]
-        coded[i, 1], coded[i, 2], coded[i, 3] = code[1], code[2], code[3]
-        m0, m1, m2, m3 = m0 + coded[i, 0], m1 + code[1], m2 + code[2], m3 + code[3]
+    oddest = _farthest(rows, targets, targets[one]) if growth.amounts else one
+    if len(sample) < len(rows):  # A rare class would be left out, and so would an amount far from the rest.
+        sample[0], sample[1], sample[2] = one, other, oddest if growth.amounts else sample[2]
+    _code(sample, targets, one_code, work)
 
-    block = _below(draw >> 16, growth.n_blocks)
+    block, best = _below(draw >> 16, growth.n_blocks), splat(0.0)
+    cuts = firsts = best
     for attempt in range(1, 3 * growth.tries + 1):
-        if attempt > growth.tries and best_gain > 0:
+        if attempt > growth.tries and least(0 - bits(best)) < 0:
             break
         draw = mix(seed, attempt)
         if attempt > 1:
-            one = sample[_below(draw, n_sampled)]
+            one = sample[_below(draw, len(sample))]
             if growth.amounts and (draw >> 40 & 255) < 256 * _ODDEST_SHARE:
                 one = oddest
-            other = _unlike(sample[:n_sampled], targets, targets[one], _below(draw >> 31, n_sampled))
+            other = _unlike(sample, targets, targets[one], _below(draw >> 31, len(sample)))
         block = block + 1 if block + 1 < growth.n_blocks else 0
         first = block * LANES
         low = load(Z, (one, first))
-        cut = low + (load(Z, (other, first)) - low) * (0.2 + 0.6 * (draw & 255) / 255)
-        above = s0 = s1 = s2 = s3 = splat(0.0)
-        for i in range(n_sampled):
-            side = if_less(cut, load(Z, (sample[i], first)), 1.0, 0.0)
-            above += side
-            s0, s1 = s0 + side * coded[i, 0], s1 + side * coded[i, 1]
-            s2, s3 = s2 + side * coded[i, 2], s3 + side * coded[i, 3]
-        share = above / n_sampled
-        s0, s1, s2, s3 = s0 - share * m0, s1 - share * m1, s2 - share * m2, s3 - share * m3
-        balance = above * (n_sampled - above)
-        gains = (s0 * s0 + s1 * s1 + s2 * s2 + s3 * s3 + 1e-12) / greater(balance, 1.0)
-        gains = if_less(balance, 0.5, 0.0, gains)
-        lane = least((-1 - bits(gains)) & -LANES | ramp()) & (LANES - 1)
-        store(work.thresholds, 0, gains)
-        if work.thresholds[lane] > best_gain:
-            best_column, best_gain = first + lane, work.thresholds[lane]
-            store(work.thresholds, 0, cut)
-            best_threshold = work.thresholds[lane]
-    return best_column, best_threshold, best_gain
+        cut = low + (load(Z, (other, first)) - low) * (0.2 + (draw & 255) * (0.6 / 255))
+        gains = _gains(Z, first, cut, sample, work.coded, one_code)
+        cuts, firsts = if_less(best, gains, cut, cuts), if_less(best, gains, np.float32(first), firsts)
+        best = greater(gains, best)
+    lane = least((-1 - bits(best)) & -LANES | ramp()) & (LANES - 1)
+    for line, lanes in ((0, best), (1, cuts), (2, firsts)):
+        store(work.best, (line, 0), lanes)
+    return int(work.best[2, lane]) + lane, work.best[1, lane], work.best[0, lane]
+
+
+@kernel()
+def _partition(rows: Indices, values: Singles, threshold: Scalar, spare: Indices) -> Scalar:
+    """Put the rows that are not above the threshold first, in their order, and count them."""
+    n_below = n_above = np.uint64(0)
+    for place in range(len(rows)):  # Without a branch, which would be mispredicted half the time.
+        rows[n_below] = spare[n_above] = row = rows[place]
+        is_above = np.uint64(values[row] > threshold)
+        n_below, n_above = n_below + np.uint64(1) - is_above, n_above + is_above
+    for place in range(n_above):
+        rows[n_below + place] = spare[place]
+    return np.int64(n_below)
 
 
 @kernel()
@@ -215,21 +252,15 @@ def grow_tree(
         if len(own) >= growth.min_split and depth < MAX_DEPTH:
             seed = mix(growth.seed, first << 8 | depth)
             column, threshold, gain = _best_split(Z, targets.values, own, growth, work, seed)
+        nodes.splits[node, 0] = np.float32(threshold if gain else np.inf).view(np.uint32)
+        nodes.splits[node, 1] = ends[0] - node << COLUMN_BITS | column if gain else 0
         if gain == 0:
-            nodes.column[node], nodes.threshold[node], nodes.child[node] = 0, np.inf, node
             nodes.leaf[node] = ends[1]
             _sum_up(own, targets, growth.amounts, work.tally, nodes.leaf_targets[ends[1]])
             ends[1] += 1
             continue
-        n_below, values = np.uint64(0), Z[:, column]
-        for place in range(len(own)):  # Without a branch, which would be mispredicted half the time.
-            row = own[place]
-            own[place] = own[n_below]
-            own[n_below] = row
-            n_below += np.uint64(values[row] <= threshold)
-        middle = first + np.int64(n_below)
+        middle = first + _partition(own, Z[:, column], threshold, work.spare)
         gains[column] += gain * max(len(own) - 8, 0.01)  # Small nodes gain by chance.
-        nodes.column[node], nodes.threshold[node], nodes.child[node] = column, threshold, ends[0]
         nodes.leaf[node] = 0
         for side in range(2):
             task = pending[n_pending + side]
@@ -250,9 +281,8 @@ class Trees(NamedTuple):
 
 def empty_trees(n_trees: int, n_rows: int, n_columns: int) -> Trees:
     most = n_trees * n_rows  # Pages that are never written cost nothing.
-    column, child, leaf = np.empty((3, 2 * most), np.uint32)
-    threshold, leaf_targets = np.empty(2 * most, np.float32), np.empty((most, 2 * LEAF_TARGETS), np.float32)
-    nodes = Nodes(column, threshold, child, leaf, leaf_targets)
+    splits, leaf = np.empty((2 * most, 2), np.uint32), np.empty(2 * most, np.uint32)
+    nodes = Nodes(splits, leaf, np.empty((most, 2 * LEAF_TARGETS), np.float32))
     return Trees(nodes, np.empty(n_trees, np.uint32), np.zeros(2, np.int64), np.zeros((n_trees, n_columns)))
 
 
@@ -273,12 +303,27 @@ def join_trees(parts: Sequence[Trees]) -> tuple[Nodes, Indices]:
     """Put trees side by side, without their spare room. Gives their nodes and their roots."""
     filled, roots, n_nodes, n_leaves = [], [], 0, 0
     for trees in parts:
-        (size, leaves), (column, threshold, child, leaf, leaf_targets) = trees.ends.tolist(), trees.nodes
-        links = child[:size] + n_nodes, leaf[:size] + n_leaves
-        filled.append((column[:size], threshold[:size], *links, leaf_targets[:leaves]))
+        (size, leaves), (splits, leaf, leaf_targets) = trees.ends.tolist(), trees.nodes
+        filled.append((splits[:size], leaf[:size] + n_leaves, leaf_targets[:leaves]))
         roots += [root + n_nodes for root in trees.roots.tolist()]
         n_nodes, n_leaves = n_nodes + size, n_leaves + leaves
     return Nodes(*map(np.concatenate, zip(*filled, strict=True))), np.array(roots, np.uint32)
+
+
+def renumber_columns(nodes: Nodes, columns: Ints) -> None:
+    """Let trees that were grown on some `columns` of a row read the whole row."""
+    links = nodes.splits[:, 1]
+    grown_on = links & (1 << COLUMN_BITS) - 1
+    links += (columns.astype(np.uint32)[grown_on] - grown_on) * (links > 0)
+
+
+@kernel()
+def support(nodes: Nodes, node: int, target: Scalar, amounts: bool) -> Scalar:
+    """The mean amount of the leaf that `descend` reached, or else its share of the class `target`."""
+    leaf, total = nodes.leaf_targets[nodes.leaf[node]], np.float32(0)
+    for place in range(0, 2 * LEAF_TARGETS, 2):
+        total += leaf[place + 1] * (leaf[place] if amounts else np.float32(leaf[place] == target))
+    return total
 
 
 @kernel()
@@ -295,9 +340,9 @@ def descend(nodes: Nodes, roots: Indices, z: Singles, visited: Indices) -> None:
         moved, depth = np.uint32(0), depth + 1
         for tree in range(n_trees):
             node = visited[tree]
-            child = np.uint32(nodes.child[node] + np.uint32(z[nodes.column[node]] > nodes.threshold[node]))
-            visited[tree] = child
-            moved = np.uint32(moved | (child ^ node))
+            threshold, link = np.uint32(nodes.splits[node, 0]).view(np.float32), nodes.splits[node, 1]
+            is_above = np.uint32(z[np.uint32(link & (1 << COLUMN_BITS) - 1)] > threshold)
+            visited[tree], moved = node + np.uint32(link >> COLUMN_BITS) + is_above, np.uint32(moved | link)
         if depth <= _BRANCH_DEPTH:
             for tree in range(n_trees):
                 visited[n_trees + tree] = visited[tree]

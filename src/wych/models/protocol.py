@@ -4,10 +4,9 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from wych.core.buffer import OLDEST, StreamBuffer
 from wych.core.stage import Event, Stage, Task
+from wych.kernels.chain import Step
 from wych.kernels.jit import Floats, Singles
 
 
@@ -67,16 +66,13 @@ class Learner(Stage):
         """
 
     def process_until(
-        self, buffer: StreamBuffer, start: int, stop: int, wanted: Callable[[int], bool]
+        self, buffer: StreamBuffer, start: int, stop: int, test: Step
     ) -> tuple[int, Sequence[Event]]:
-        """As `process`, but end just after an arrival whose slot is `wanted`. Gives the next record too."""
-        events: list[Event] = []
-        arrivals = np.flatnonzero(np.isnan(buffer.records.target[start:stop])) + start
-        for record, slot in zip(arrivals.tolist(), buffer.records.slot[arrivals].tolist(), strict=True):
-            events += self.process(buffer, start, start := record + 1)
-            if wanted(slot):
-                return start, events
-        return stop, [*events, *self.process(buffer, start, stop)]
+        """Process at least one record, and give the next with the events.
+
+        A model that gives `reasons` runs `test` after each record, and goes no further once that halts.
+        """
+        return stop, self.process(buffer, start, stop)
 
     def begin_table(self, n_rows: int) -> None:
         """Hear that the next `n_rows` labels are one shuffled table, in which nothing drifts."""

@@ -105,8 +105,8 @@ class Reader(ABC):
     def rows_per_block(self, n_columns: int) -> int:
         """Enough to spread the cost of each call and column, and few enough to keep memory flat."""
         n_rows = max(2**19 // max(n_columns, 1), 128)
-        # Not 8,192, as columns 2**n bytes apart would fight for the cache.
-        return 2 * n_rows if self.long_blocks else min(n_rows, 8000)
+        # Not 32,768, as columns 2**n bytes apart would fight for the cache.
+        return 2 * n_rows if self.long_blocks else min(n_rows, 32_000)
 
     @abstractmethod
     def blocks(self, written: Collection[str]) -> Iterator[Block]:

@@ -21,7 +21,7 @@ from wych.runtime.label_file import LabelFile
 from wych.runtime.notes import job_notes
 from wych.runtime.options import OutputOptions
 
-_ROWS_AT_ONCE = 8192
+_ROWS_AT_ONCE = 32_768
 
 
 class Executor(ABC):

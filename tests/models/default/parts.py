@@ -52,7 +52,7 @@ def store_of(X, y=None, n_classes=2, layout=None, weights=1.0):
 
 def encoded(store, X):
     """The batch, with these rows first."""
-    encode_records(store.inputs, buffer_of(X).pinned, 0, len(X))
+    encode_records(store.inputs, buffer_of(X).pinned, 1, 1, 0, len(X))
     return store.inputs.state.batch
 
 

@@ -11,6 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from tests.drive import numeric_layout
 from tests.models.default.parts import category, encoded, packed, shape_of, store_of, text_layout
+from wych.kernels.chain import Chain
+from wych.kernels.pinned import Pinned
 from wych.kernels.simd import padded, zeros
 from wych.models.default.expert import row_of
 from wych.models.default.experts import EXPERTS, network
@@ -35,7 +37,7 @@ def answers(expert, store, X):
     parts, out = [], zeros((1, BATCH_ROWS, padded(store.n_classes)))
     for first in range(0, len(X), BATCH_ROWS):
         encoded(store, rows := X[first : first + BATCH_ROWS])
-        expert.process(store.inputs, len(rows), store.n_classes, out)
+        Chain().run([expert.step(store.inputs, store.n_classes, Pinned((out,)))], 0, len(rows), len(rows))
         parts.append(np.float64(out[0, : len(rows), : store.n_classes or 1]))
     scores, scale = np.concatenate(parts), store.target_scale
     return softmax(scores, axis=1) if store.n_classes else scale[CENTRE] + scale[UNIT] * scores[:, 0]
@@ -104,7 +106,8 @@ def test_trees_that_knew_one_class_do_not_speak_for_the_second():
 def network_scores(state, row):
     """The network of the module's first lines, in NumPy."""
     weights, readout = state.weights[0], state.readout[0, : row.n_classes or 1, : 2 * network.N_NODES + 1]
-    first = ((row.z - state.shifts) * state.gains) @ weights[network.DENSE :] + weights[network.FIRST_BIAS]
+    inputs = (row.z - state.shifts) * state.gains
+    first = (inputs * (np.abs(inputs) > 0.2)) @ weights[network.DENSE :] + weights[network.FIRST_BIAS]
     first = np.maximum(first + weights[network.TOKENS + row.common].sum(axis=0), 0)
     second = np.maximum(first @ weights[: network.N_NODES] + weights[network.SECOND_BIAS], 0)
     return readout @ np.r_[first, second, 1]
@@ -119,7 +122,7 @@ def test_each_line_of_the_network_steps_down_its_numerical_gradient(n_classes):
     )
     expert = fitted(Network, store)
     expert.state.counters[:] = 0
-    encode_stored(store.inputs, np.array([0]))
+    encode_stored(store.inputs, np.array([0]), True)
     batch = store.inputs.state.batch
     row, target = row_of.py_func(batch, 0, n_classes), float(batch.targets[0])
     before = expert.state._make(np.float64(array) for array in expert.state)

@@ -31,7 +31,9 @@ def history_of(*keys, size=1 << 14, window=50.0, rate=0.0, by_class=False):
 def features(history, X, y=None, delay=0, amounts=True, observe=True):
     """Give the rows, each label `delay` rows after its own, and return (n_rows, n_keys, 16) features."""
     buffer = buffer_of(np.reshape(X, (len(X), -1)), y, delay)
-    h.process_history(Pinned(history), buffer.pinned, 0, len(buffer.records.row), amounts, observe, AWAKE)
+    h.process_history(
+        Pinned(history), buffer.pinned, int(amounts), int(observe), AWAKE, 0, len(buffer.records.row)
+    )
     return buffer.pending.cache[:, HISTORY:][:, :HISTORY_WIDTH].reshape(len(X), -1, 16).astype(float)
 
 

@@ -124,7 +124,7 @@ def test_a_stored_row_is_encoded_as_it_was_on_arrival():
 
     arrived = rows(batch := encoded(store, X))
     assert np.isnan(batch.targets[:100]).all() and not batch.z[:, :HISTORY_WIDTH].any()
-    encode_stored(store.inputs, np.arange(100)[::-1].copy())
+    encode_stored(store.inputs, np.arange(100)[::-1].copy(), True)
     np.testing.assert_equal(rows(batch)[::-1], arrived)
     np.testing.assert_array_equal(batch.targets[:100], 1 - np.arange(100) % 2)
     assert batch.weights[:100].mean() == pytest.approx(1)

@@ -10,6 +10,8 @@ from tests.drive import drive, numeric_layout
 from tests.models.default.parts import buffer_of, cards, category, ensemble_of
 from wych.core.buffer import MEDIAN, PREDICTION
 from wych.core.layout import Feature
+from wych.kernels.chain import Chain
+from wych.kernels.jit import kernel
 from wych.models.default import history as h
 from wych.models.default.ensemble import SHORT_MEMORY
 from wych.models.default.learner import DefaultClassifier, DefaultRegressor
@@ -104,7 +106,9 @@ def test_claims_that_are_mostly_0_add_up_under_the_mean_and_not_under_the_median
 def test_the_short_memory_alone_gives_both_the_mean_and_the_median():
     (X, y), short = claims(5000), ShortMemory(True, 0, PRESETS["default"].short_memory, True)
     short.reshape(numeric_layout(3), 0)
-    short.process(buffer := buffer_of(X, y), 0, 10_000)
+    start = short.await_label(buffer := buffer_of(X, y), 0, 10_000)
+    while start := Chain().run(short.steps(buffer), start, 10_000, 10_000):
+        short.refit_if_due()
     mean, median = buffer.pending.answers[1000:, [PREDICTION, MEDIAN]].mean(axis=0) / y[1000:].mean()
     assert mean == pytest.approx(1, abs=0.1) and -0.1 < median < 0.4
 
@@ -137,9 +141,11 @@ def linear_stream():
 
 def test_an_expert_that_earns_nothing_sleeps_and_is_tried_again(linear_stream):
     awake = awake_after(wych.Job(task="regression", watch=False), *linear_stream)
-    for name in (SHORT_MEMORY, "network"):
+    for name in (SHORT_MEMORY, "sparse linear"):
         is_awake = np.array([name in names for names in awake], int)
         assert is_awake.mean() < 0.6 and np.diff(is_awake).max() == 1
+    has_network = np.array(["network" in names for names in awake])
+    assert has_network[1:79].all() and not has_network[-1]  # It is given 40,000 labels.
     assert all("trend" in names for names in awake)
 
 
@@ -213,6 +219,12 @@ def test_constant_rows_or_labels_are_answered(kind, constant):
     assert drive(kind(), X, y)[0].answers[1000:, 0].mean() == pytest.approx(y.mean(), abs=0.05)
 
 
+@kernel()
+def halt_at_some_arrivals(buffer, start, stop):
+    records = buffer.state.records
+    return stop if records.row[start] % 500 == 7 and np.isnan(records.target[start]) else 0
+
+
 def test_process_until_stops_just_after_a_wanted_row_and_changes_no_answer():
     X = np.random.default_rng(0).normal(size=(1200, 2))
     whole, stopped = models = DefaultRegressor(), DefaultRegressor()
@@ -222,9 +234,10 @@ def test_process_until_stops_just_after_a_wanted_row_and_changes_no_answer():
     whole.process(one, 0, 2400)
     ends = [0]
     while ends[-1] < 2400:
-        ends.append(stopped.process_until(other, ends[-1], 2400, lambda slot: slot % 500 == 7)[0])
+        ends.append(stopped.process_until(other, ends[-1], 2400, (halt_at_some_arrivals, other.pinned))[0])
     last = np.array(ends[1:-1]) - 1
-    assert other.records.row[last].tolist() == [7, 507, 1007] and np.isnan(other.records.target[last]).all()
+    assert {7, 507, 1007} <= {*other.records.row[last[np.isnan(other.records.target[last])]].tolist()}
+    assert len(ends) < 50
     np.testing.assert_equal(one.pending, other.pending)
 
 

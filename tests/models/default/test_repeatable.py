@@ -17,6 +17,13 @@ from wych.models.default.learner import DefaultClassifier, DefaultRegressor
 from wych.persist.saving import from_bytes, to_bytes
 
 
+@pytest.fixture
+def early_trees(monkeypatch):
+    """Let the costly experts start on streams as short as these."""
+    for kind in EXPERTS:
+        monkeypatch.setattr(kind, "usual_first_labels", 0)
+
+
 def payments(n_rows, task):
     """Cards, times and notes. Late on, a column turns to text, another comes, and so does a class."""
     rng, (X, effects) = np.random.default_rng(0), cards(n_rows)
@@ -71,6 +78,7 @@ def go_on_both(steady, restless, X, y, longest=1100):
 
 @pytest.mark.usefixtures("small_reservoir")
 @pytest.mark.parametrize(("task", "delay"), [("classification", 1300), ("regression", 20)])
+@pytest.mark.usefixtures("early_trees")
 def test_a_job_that_is_saved_and_loaded_all_the_time_gives_the_same_bits(task, delay):
     (parts, y), seen = payments(20_000, task), set()
     steady, restless = (wych.Job(task=task, delay=delay, watch=False) for _ in range(2))
@@ -88,6 +96,7 @@ def test_a_job_that_is_saved_and_loaded_all_the_time_gives_the_same_bits(task, d
 @pytest.mark.parametrize(
     "event", ["a concept returns", "labels are late", "amounts leap", "labels stop", "classes come"]
 )
+@pytest.mark.usefixtures("early_trees")
 def test_saving_changes_no_bit_whatever_happens_to_the_stream(event):
     rng, rows, (X, effects) = np.random.default_rng(0), np.arange(22_000), cards(22_000)
     a, b, c = rng.random((3, 22_000))
@@ -105,6 +114,7 @@ def test_saving_changes_no_bit_whatever_happens_to_the_stream(event):
 
 
 @pytest.mark.parametrize("kind", [DefaultClassifier, DefaultRegressor])
+@pytest.mark.usefixtures("early_trees")
 def test_answers_do_not_depend_on_other_rows_after_the_last_columns_are_retired(kind):
     X = np.random.default_rng(0).normal(size=(9500, 20))
     y, model, layout = np.sign(X[:, 18] * X[:, 19]), kind(), numeric_layout(20)

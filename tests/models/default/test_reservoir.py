@@ -69,9 +69,10 @@ def test_thinning_keeps_a_rare_class_and_amounts_that_are_far_out(rare, amounts)
     assert np.count_nonzero(thinned(targets, amounts=amounts)[2]) == 25
 
 
-def test_scattered_draws_are_even_and_follow_the_seed():
+def test_scattered_draws_favour_new_rows_and_follow_the_seed():
     draws = r.scattered(50, 20_000, 3)
-    assert (draws.min(), draws.max()) == (0, 49) and chisquare(np.bincount(draws)).pvalue > 0.001
+    by_age = np.diff(np.linspace(0, 1, 51) ** (2 / 3))
+    assert draws.max() == 49 and chisquare(np.bincount(draws)[::-1], 20_000 * by_age).pvalue > 0.001
     np.testing.assert_array_equal(draws, r.scattered(50, 20_000, 3))
     assert np.mean(draws == r.scattered(50, 20_000, 4)) < 0.03
 
@@ -102,7 +103,7 @@ def test_a_label_stores_its_row_with_the_history_that_it_had_on_arrival():
         2,
     )
     reservoir, first_rows = r.resized(r.blank_reservoir(), 2, np.array([0, 2]), 2), np.array([0, 5])
-    r.store_labels(Pinned(reservoir), first_rows, StreamBuffer(records, pending).pinned, 0, 3)
+    r.store_labels(Pinned(reservoir), Pinned((first_rows,)), StreamBuffer(records, pending).pinned, 0, 3)
     past[0, 16:] = 0  # The second key was another when row 4 came.
     np.testing.assert_equal(reservoir.rows(), [pending.values[::-1, ::2], past[::-1], [7, 8], [2, 2]])
     r.compact(reservoir.features, pending.values[0], values := np.zeros(2))

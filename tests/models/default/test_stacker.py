@@ -14,6 +14,7 @@ from wych.models.default import stacker as s
 from wych.models.default import stacker_state as state
 from wych.models.default.cache import N_CANDIDATES, N_MEMBERS, OUTPUTS
 from wych.models.default.expert import Output
+from wych.models.default.schedule import Schedule
 from wych.models.default.targets import blank_scale
 
 seeds = st.integers(0, 2**32)
@@ -45,7 +46,7 @@ def stack(said, y, delay=0, stacker=None):
     )
     stacker.outputs[1:, :, : n_classes or 1] = np.atleast_3d(said)[:, rows]
     buffer.pending.answers[:] = softmax(said[0], axis=1) if n_classes else said[0, :, None]
-    s.process_stacker(Pinned(stacker), buffer.pinned, 0, len(rows), n_classes)
+    s.process_stacker(Pinned(stacker), buffer.pinned, n_classes, 0, len(rows))
     return buffer.pending.answers, stacker
 
 
@@ -112,7 +113,7 @@ def test_the_weights_for_amounts_come_to_those_of_least_squares():
     np.testing.assert_allclose(stacker.weights[s.MAIN, 1:], np.linalg.lstsq(said.T, y)[0], atol=0.02)
     rises = stacker.earnings[:, s.GAIN] / stacker.earnings[:, s.COUNT]
     np.testing.assert_allclose(rises, np.square([0.2, 0.7, 0.3]), rtol=0.15)
-    assert s.share_alone(stacker) < 0.02
+    assert s.share_alone(stacker.regret, stacker.status) < 0.02
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -187,7 +188,7 @@ def test_only_an_expert_that_adds_nothing_is_found_idle(noises, idle):
 def test_a_rise_in_the_loss_is_a_drift(drifts):
     y, said = classes_and_scores(6000, 2, [1, 1, 1], sharpness=4)
     y[-150:] ^= drifts
-    assert state.has_drifted(stack(said, y)[1]) == drifts
+    assert (state.rise(stack(said, y)[1]) > Schedule().telling_rise) == drifts
 
 
 def test_saved_weights_go_back_by_name():

@@ -9,14 +9,15 @@ import numpy as np
 from wych.core.buffer import StreamBuffer
 from wych.core.layout import Layout
 from wych.core.state import Tree, grown
-from wych.kernels.jit import Singles
+from wych.kernels.chain import Step
+from wych.kernels.jit import Floats
 from wych.kernels.pinned import Pinned
 from wych.kernels.simd import padded
 from wych.models.default import history as h
 from wych.models.default import stacker as s
 from wych.models.default import stacker_state
 from wych.models.default.cache import AWAKE, N_MEMBERS
-from wych.models.default.expert import Expert, Output, Shape
+from wych.models.default.expert import Expert, Output, Outputs, Shape
 from wych.models.default.experts import EXPERTS
 from wych.models.default.feature_store import FeatureStore
 from wych.models.default.inputs import BATCH_ROWS, encode_records
@@ -29,13 +30,17 @@ from wych.models.default.short_memory.model import ShortMemory
 
 SHORT_MEMORY = "short memory"
 
-_SHORT_PRICE = 0.03
+_SHORT_PRICE = 0.05
+_DETAIL = 0.07  # of the loss, which the short-memory expert saves where fine detail pays
+_FREE = -1e9  # a price
+_CLEAR_LEAD = 0.15  # of the loss
 _SHORT_ROWS = 8192  # that the short-memory expert is given as it wakes
 _REFIT_BUDGET = 8e6  # nanoseconds at each tick
 _SUPPORT_LABELS = 8000  # from which the short-memory expert may lean on the others
 _MATURE = 1.5  # delays, after which the experts have learned from rows with a history
 _SERIAL_ROWS = 8192  # on which the labels' independence is measured
 _SERIAL = 0.5  # the independence below which they come in runs
+_LONG_RUNS = 0.35  # and below which the runs matter even to late labels
 # While fresh labels come in runs, the long-memory experts wait for so many independent ones, and cost more.
 _SERIAL_LABELS, _SERIAL_PRICE = 10_000, 5
 
@@ -63,27 +68,32 @@ class Ensemble:
         self._fit_shape()
 
     def reshape(self, layout: Layout, n_classes: int) -> None:
-        """Something new is what the short-memory expert learns soonest."""
-        if any(new.retired != old.retired for new, old in zip(layout, self.store.layout, strict=False)):
+        """The short-memory expert is the soonest to learn something new, unless that is told by text."""
+        has_changed = layout != self.store.layout
+        if has_changed and any(
+            new.retired != old.retired for new, old in zip(layout, self.store.layout, strict=False)
+        ):
             self._refits.cancel()
         self.store.reshape(layout, n_classes)
         self._fit_shape()
-        self._wake_short()
+        if has_changed or not self._shape.n_words:
+            self._wake_short()
 
-    def process(self, buffer: StreamBuffer, start: int, stop: int) -> None:
-        self.store.process(buffer, start, stop, AWAKE if self.short_is_awake else 0)
-        if self.short_is_awake:
-            self.short.process(buffer, start, stop)
+    def steps(self, buffer: StreamBuffer) -> list[Step]:
+        """How it processes records, which the short-memory expert has been through if that is awake."""
+        steps = self.store.steps(buffer, AWAKE if self.short_is_awake else 0)
         if self.active and not (self._labels_have_stopped and self._is_serial):
-            self.stack(buffer, start, stop)
+            steps += self.stacking_steps(buffer)
+        return steps
 
-    def stack(self, buffer: StreamBuffer, start: int, stop: int) -> None:
-        """Have the awake experts and the stacker process records that have their history."""
+    def stacking_steps(self, buffer: StreamBuffer) -> list[Step]:
+        """How the awake experts and the stacker process records that have their history."""
         inputs, n_classes = self.store.inputs, self.store.n_classes
-        encode_records(inputs, buffer.pinned, start, stop)
-        for expert, outputs in self.active:
-            expert.process(inputs, stop - start, n_classes, outputs)
-        s.process_stacker(self._pinned, buffer.pinned, start, stop, n_classes)
+        return [
+            (encode_records, inputs, buffer.pinned, self._reads_tokens, self._learns),
+            *[expert.step(inputs, n_classes, outputs) for expert, outputs in self.active],
+            (s.process_stacker, self._pinned, buffer.pinned, n_classes),
+        ]
 
     def serves(self, age: float) -> bool:
         """Whether the stacker should answer a row that comes so many rows after the newest labelled one.
@@ -100,6 +110,11 @@ class Ensemble:
     def _leans_on_runs(self) -> bool:
         return self._is_serial and self.store.lag < BATCH_ROWS
 
+    @property
+    def _needs_short(self) -> bool:
+        """Whether the runs outlast the labels' delay, as far as can be told."""
+        return self._leans_on_runs or self.stacker.status.item(s.INDEPENDENCE) < _LONG_RUNS
+
     def _is_overdue(self, age: float) -> bool:
         return age > 2 * self.store.history.clock.item(h.LAG) + BATCH_ROWS
 
@@ -115,7 +130,8 @@ class Ensemble:
             self._judge()
         if schedule.review_is_due(n_labels, self._shape.n_words > 0, history_lag) or store.is_full:
             self._review()
-        if not self.short_is_awake and stacker_state.has_drifted(self.stacker):
+        schedule.note_rise(rise := stacker_state.rise(self.stacker))
+        if not self.short_is_awake and rise > schedule.telling_rise:
             schedule.note_drift(n_labels)
             self._wake_short()
         elif self.short_is_awake and schedule.may_recall(n_labels) and self.short.has_broken(NEW_ROWS):
@@ -174,6 +190,12 @@ class Ensemble:
         if any(type(expert) is kind for expert, _ in self.active):
             return True
         needed: float = max(kind.first_labels, self._schedule.trials.get(kind.name, 0))
+        if not (
+            self.store.in_table
+            or self.store.has_rare_class
+            or stacker_state.saving(self.stacker, 0) > _DETAIL
+        ):
+            needed = max(needed, kind.usual_first_labels)
         if kind.price and self._leans_on_runs and not (self._shape.n_words or self.store.has_codes):
             needed = max(needed, _SERIAL_LABELS / self.stacker.status[s.INDEPENDENCE])
         is_allowed = kind.price <= self._preset.highest_price and kind.suits(self._shape)
@@ -206,19 +228,34 @@ class Ensemble:
         """Put an expert to sleep if it does not earn its price."""
         self._schedule.judged = self.store.n_labels
         self._measure_runs()
-        prices = np.array([_SHORT_PRICE, *(kind.price for kind in EXPERTS)])
-        prices *= _SERIAL_PRICE if self._leans_on_runs else 1
-        if self._is_serial or self.store.in_table:
-            prices[0] = -1e9
-        if (number := stacker_state.idlest(self.stacker, prices, self._is_serial)) is not None:
-            self._put_to_sleep(list(self._numbers)[number])
+        if (idlest := stacker_state.idlest(self.stacker, self._prices(), self._needs_short)) is not None:
+            self._put_to_sleep(list(self._numbers)[idlest])
+            if not idlest:
+                self._schedule.note_idle_short(self.store.n_labels)
+
+    def _prices(self) -> Floats:
+        """The share of the loss that each expert must now save. It is negative for one that stays awake."""
+        usual = [_SHORT_PRICE, *(kind.price for kind in EXPERTS)]
+        prices = np.array(usual) * (_SERIAL_PRICE if self._leans_on_runs else 1)
+        if self._needs_short or self.store.in_table:
+            prices[0] = _FREE
+        if not (self._needs_short or self._shape.n_words):
+            for number, kind in enumerate(EXPERTS, 1):
+                # It must be there to take over from a dearer expert, unless that is far the better.
+                dearer = [
+                    at for at, price in enumerate(usual) if price > kind.price and self._awake >> at & 1
+                ]
+                savings = [stacker_state.saving(self.stacker, at) for at in dearer]
+                if self.store.n_labels < kind.grace or (kind.grace and max(savings, default=1) < _CLEAR_LEAD):
+                    prices[number] = _FREE
+        return prices
 
     def _measure_runs(self) -> None:
         """Where labels come in runs, each counts for less, and the short-memory expert stays awake."""
         independence = 1.0 if self.store.in_table else self.store.training_set().independence(_SERIAL_ROWS)
         self.stacker.status[s.INDEPENDENCE] = max(independence, 0.01) if independence < _SERIAL else 1.0
         self.short.is_supported = not self._is_serial and self.store.n_labels > _SUPPORT_LABELS
-        if self._is_serial:
+        if self._needs_short:
             self._wake_short()
 
     def _wake(self, expert: Expert) -> None:
@@ -251,12 +288,14 @@ class Ensemble:
     def _note_awake(self) -> None:
         self._awake = int(self.stacker.status[s.AWAKE_NOW])
         self.short_is_awake = bool(self._awake & 1)
-        self.active: list[tuple[Expert, Singles]] = []
+        self.active: list[tuple[Expert, Outputs]] = []
         for name, expert in self.experts.items():
             expert.asleep = not self._awake >> self._numbers[name] & 1
             if not expert.asleep:
                 outputs = stacker_state.outputs_of(self.stacker, self._numbers[name])
-                self.active.append((expert, self.stacker.outputs[outputs[0] : outputs[-1] + 1]))
+                self.active.append((expert, Pinned((self.stacker.outputs[outputs[0] : outputs[-1] + 1],))))
+        self._reads_tokens = any(expert.reads_tokens for expert, _ in self.active)
+        self._learns = any(expert.learn for expert, _ in self.active)
 
     def _fit_shape(self) -> None:
         batch, n_classes = self.store.inputs.state.batch, self.store.n_classes

@@ -8,12 +8,14 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from wych.core.state import Tree, as_tree, from_tree, grown
+from wych.kernels.chain import Step
 from wych.kernels.jit import Indices, Ints, Singles, kernel
 from wych.kernels.pinned import Pinned
 from wych.models.default.inputs import Batch, Inputs
 from wych.models.default.training import TrainingSet
 
-_NO_OUTPUTS = np.zeros((0, 0, 0), np.float32)
+Outputs = Pinned[tuple[Singles]]
+"""Where an expert writes what it says of a batch, as (n_outputs, BATCH_ROWS, n_lanes)."""
 
 
 class Output(NamedTuple):
@@ -67,11 +69,20 @@ class Expert(ABC):
     first_labels: ClassVar[int] = 0
     """It is first fitted once there are so many."""
 
+    usual_first_labels: ClassVar[float] = 0
+    """On a stream it waits for so many, unless a class is rare or the short memory shows that detail pays."""
+
+    grace: ClassVar[int] = 0
+    """The labels that it needs to show its worth, during which it stays awake on a usual stream."""
+
     replays: ClassVar[float] = 0
     """How many stored rows `learn` is given again for each new label."""
 
     scratch: ClassVar[tuple[str, ...]] = ()
     """The arrays that are only working space, whose contents are not saved."""
+
+    reads_tokens: ClassVar[bool] = True
+    """Whether it looks at more of a row than `z`. Tokens are made only while such an expert is awake."""
 
     starts_afresh: ClassVar[bool] = True
     """Whether its state is dropped when it goes to sleep, as `refit` makes all of it again."""
@@ -113,14 +124,15 @@ class Expert(ABC):
         )
         self.adopt(self.state._make(map(grown, self.state, sizes)))
 
-    def process(self, inputs: Pinned[Inputs], n_rows: int, n_classes: int, out: Singles) -> None:
-        """Predict or learn the first rows of the batch. `out` is (n_outputs, BATCH_ROWS, n_lanes)."""
-        _compile_loop(type(self))(self._pinned, inputs, n_rows, n_classes, out)
+    def step(self, inputs: Pinned[Inputs], n_classes: int, out: Outputs) -> Step:
+        """How it predicts or learns records, which fill the first rows of the batch."""
+        return _compile_loop(type(self)), self._pinned, inputs, n_classes, out
 
     def relearn(self, data: TrainingSet, rows: Ints) -> None:
         """Give `learn` these stored rows, in this order."""
-        for part, _ in data.batches(rows):
-            self.process(data.inputs, part.stop - part.start, data.n_classes, _NO_OUTPUTS)
+        process, *arguments = self.step(data.inputs, data.n_classes, _no_outputs())
+        for part, _ in data.batches(rows, self.reads_tokens):
+            process(*arguments, part.start, part.stop)
 
     def snapshot(self) -> Tree:
         tree = as_tree(self.state)
@@ -146,14 +158,21 @@ def _ignore(state: Any, row: Row, target: float, weight: float) -> None:
 
 
 @cache
+def _no_outputs() -> Outputs:
+    return Pinned((np.zeros((0, 0, 0), np.float32),))
+
+
+@cache
 def _compile_loop(expert: type[Expert]) -> Callable[..., None]:
     predict: Any = expert.predict
     learn = expert.learn or _ignore
 
     @kernel(home=predict.py_func.__code__.co_filename)
-    def process(pinned: Any, inputs: Pinned[Inputs], n_rows: int, n_classes: int, out: Singles) -> None:
-        batch = inputs.state.batch
-        for at in range(n_rows):
+    def process(
+        pinned: Any, inputs: Pinned[Inputs], n_classes: int, outputs: Outputs, start: int, stop: int
+    ) -> None:
+        batch, (out,) = inputs.state.batch, outputs.state
+        for at in range(stop - start):
             if np.isnan(batch.targets[at]):
                 predict(pinned.state, row_of(batch, at, n_classes), out[:, at])
             else:

@@ -7,6 +7,7 @@ import numpy as np
 from wych.core.buffer import StreamBuffer
 from wych.core.layout import Layout
 from wych.core.state import Tree, as_tree, from_tree, grown
+from wych.kernels.chain import Step
 from wych.kernels.jit import Floats, Ints
 from wych.kernels.pinned import Pinned
 from wych.kernels.simd import LANES
@@ -14,7 +15,7 @@ from wych.models.default import history as h
 from wych.models.default import inputs as i
 from wych.models.default import keys as k
 from wych.models.default import reservoir as r
-from wych.models.default.cache import HISTORY_WIDTH
+from wych.models.default.cache import AWAKE, HISTORY_WIDTH
 from wych.models.default.presets import Preset
 from wych.models.default.targets import MEAN_WEIGHT, blank_scale, follow_amounts
 from wych.models.default.training import TrainingSet
@@ -23,6 +24,7 @@ _NEWEST_ROWS = 32_768  # on which keys are chosen and amounts are scaled
 _VOCABULARY_ROWS, _VOCABULARY_CELLS = 8192, 1 << 17
 _UNLABELLED_ROWS = (256, 1024, 4096, 16_384)  # at which keys are chosen while labels have yet to come
 _UNLABELLED_CELLS = 1 << 21
+_FEW_ROWS = 768
 _RARE_VARIANCE = 0.05  # of labels that are 0 or 1
 _DISFAVOUR = 0.03
 _SETTLED_ROWS = 8192  # A key's window stays once it has been chosen on so many.
@@ -34,7 +36,7 @@ class FeatureStore:
     def __init__(self, amounts: bool, seed: int, preset: Preset, named_keys: list[list[str]] | None) -> None:
         self.amounts, self._seed, self._preset, self._named_keys = amounts, seed, preset, named_keys
         self.layout: Layout = ()
-        self.n_classes, self.in_table, self._has_rare_class = 0, False, False
+        self.n_classes, self.in_table, self.has_rare_class = 0, False, False
         self.target_scale = blank_scale()
         self.history, self.reservoir = h.blank_history(self.target_scale), r.blank_reservoir()
         self.key_reasons: dict[k.Parts, str] = {}
@@ -79,10 +81,13 @@ class FeatureStore:
 
     def reshape(self, layout: Layout, n_classes: int) -> None:
         """Drop the columns of retired features, and add those of new ones."""
+        self.n_classes = n_classes
+        if layout and layout == self.layout:
+            return
         features = np.flatnonzero([not feature.retired for feature in layout])
         kept = np.isin(self.reservoir.features, features)
         self._columns = i.Columns._make(grown(array[kept], features.shape) for array in self._columns)
-        self.layout, self.n_classes = layout, n_classes
+        self.layout = layout
         self._resize(features)
 
     def add_rows(self, values: Floats, targets: Floats, weights: Floats) -> None:
@@ -108,10 +113,18 @@ class FeatureStore:
         weights *= _DISFAVOUR
         weights[rows] = favoured
 
-    def process(self, buffer: StreamBuffer, start: int, stop: int, unused: int) -> None:
-        """Give new rows their history, and store labelled ones. Caches are cleared from `unused` on."""
-        h.process_history(self.pinned_history, buffer.pinned, start, stop, self.amounts, True, unused)
-        r.store_labels(self._pinned_reservoir, self.history.keys.first_rows, buffer.pinned, start, stop)
+    def steps(self, buffer: StreamBuffer, unused: int) -> list[Step]:
+        """How it gives rows their history, and stores labelled ones. It clears caches from `unused` on."""
+        return [
+            (h.process_history, self._pinned_history, buffer.pinned, self.amounts, True, unused),
+            (r.store_labels, self._pinned_reservoir, self._first_rows, buffer.pinned),
+        ]
+
+    def reading_step(self, buffer: StreamBuffer) -> Step:
+        """How it gives rows their history, without adding them to it."""
+        return h.process_history, self._pinned_history, buffer.pinned, self.amounts, False, AWAKE
+
+    def note_unlabelled(self, buffer: StreamBuffer, start: int, stop: int) -> None:
         if self._unlabelled is not None:
             arrived = buffer.records.slot[start:stop][np.isnan(buffer.records.target[start:stop])]
             self._unlabelled.append(buffer.pending.values[arrived])
@@ -168,7 +181,7 @@ class FeatureStore:
         if not keys.salts[0] or (
             self.n_labels >= self._next_choice and len(values) >= min(self._key_rows, n_newest)
         ):
-            self._next_choice = self.n_labels * (2 if self.n_labels < _NEWEST_ROWS else 4)
+            self._next_choice = self.n_labels * (1 if self.n_labels < _SETTLED_ROWS or self.in_table else 3)
             self._choose_keys(
                 k.KeySample(
                     self.layout,
@@ -179,7 +192,8 @@ class FeatureStore:
                     self.in_table,
                 )
             )
-        self._resize(self.reservoir.features)
+        else:
+            self._resize(self.reservoir.features)
         return is_rescaled
 
     def extend_vocabulary(self) -> None:
@@ -198,7 +212,7 @@ class FeatureStore:
     def _choose_keys(self, sample: k.KeySample) -> None:
         keys, is_largest = self.history.keys, len(sample.values) > self._key_rows
         if sample.targets is not None and not self.amounts:
-            self._has_rare_class = bool(sample.targets.var() < _RARE_VARIANCE)
+            self.has_rare_class = bool(sample.targets.var() < _RARE_VARIANCE)
         if self._named_keys is None:
             present = [
                 parts for parts in self.key_reasons if all(not self.layout[at].retired for at in parts)
@@ -230,13 +244,17 @@ class FeatureStore:
             self.reservoir.counts.item(r.N_STORED) + n_new + i.BATCH_ROWS,
         )
         if needed > room:
-            room = max(min(4 * needed, self._capacity + 2 * i.BATCH_ROWS), needed)
+            most = (
+                self._capacity + 2 * i.BATCH_ROWS
+            )  # Fresh memory is slow to fill, so many rows move only once.
+            room = max(most if needed > _FEW_ROWS else min(2 * _FEW_ROWS, 4 * needed, most), needed)
         n_keys = max(
             1 + np.flatnonzero(self.history.keys.salts).max(initial=0),
             self.reservoir.history.shape[1] // LANES,
         )
         self.reservoir = r.resized(self.reservoir, room, features, int(n_keys))
-        self.pinned_history, self._pinned_reservoir = Pinned(self.history), Pinned(self.reservoir)
+        self._pinned_history, self._pinned_reservoir = Pinned(self.history), Pinned(self.reservoir)
+        self._first_rows = Pinned((self.history.keys.first_rows,))
         self.inputs = Pinned(
             i.make_inputs(
                 self.layout,
@@ -246,7 +264,7 @@ class FeatureStore:
                 self.history.keys,
                 self.target_scale,
                 self.reservoir,
-                self._has_rare_class,
+                self.has_rare_class,
             )
         )
 
@@ -262,13 +280,13 @@ class FeatureStore:
             "unlabelled": None if self._unlabelled is None else self._unlabelled_rows(),
             "counts": [self._next_choice, self._key_rows, self._width],
             "in_table": self.in_table,
-            "has_rare_class": self._has_rare_class,
+            "has_rare_class": self.has_rare_class,
         }
 
     def load(self, tree: Tree) -> None:
         """Take back what `snapshot` gave. The store is new, and has been given the layout."""
         self.target_scale[:], self.in_table = tree["target_scale"], tree["in_table"]
-        self._has_rare_class = tree["has_rare_class"]
+        self.has_rare_class = tree["has_rare_class"]
         self.history = h.restore_history(self.target_scale, tree["history"])
         self.key_reasons = {tuple(parts): reason for parts, reason in tree["key_reasons"]}
         from_tree(self._columns, tree["columns"])

@@ -14,7 +14,19 @@ from wych.core.state import Tree, as_tree, from_tree
 from wych.kernels.hashing import mix_float
 from wych.kernels.jit import Floats, Indices, Ints, Singles, kernel
 from wych.kernels.pinned import Pinned
-from wych.kernels.simd import LANES, convert, greater, lesser, load, log, splat, store, zeros
+from wych.kernels.simd import (
+    LANES,
+    convert,
+    greater,
+    lesser,
+    load,
+    log,
+    prefetch,
+    prefetch_line,
+    splat,
+    store,
+    zeros,
+)
 from wych.models.default.cache import HISTORY, MAX_KEYS, TICKS
 from wych.models.default.targets import scaled_target
 
@@ -28,6 +40,8 @@ CLASS_STEP = 32  # The last class is given as its number, from 1, over this.
 SPARSE_RATE, DENSE_RATE = 0.4, 0.1  # of the fast average, for a key with many values and with few
 
 _PROBES = 12
+_AHEAD = 3  # records
+_CACHED_ENTRIES = 1 << 14
 _LONGEST_STEP = 3.2e7  # seconds
 _SLOWER = 0.2  # The slow average's rate, against the fast one's.
 _PRIOR_LABELS = 2.0  # how many labels a key's group counts for
@@ -155,10 +169,15 @@ def _since(now: int, then: int) -> Any:
 
 
 @kernel()
+def _home(history: History, tag: int) -> Any:
+    return np.int64(tag) * (len(history.words) - _PROBES + 1) >> 32
+
+
+@kernel()
 def _find(history: History, tag: int, add: bool) -> int:
     """The place of a tag's entry, or -1. A full table makes room by forgetting the rarest nearby."""
     words, now = history.words, int(history.clock[NOW])
-    home = np.int64(tag) * (len(words) - _PROBES + 1) >> 32
+    home = _home(history, tag)
     for place in range(home, home + _PROBES):
         if words[place, TAG] == tag:
             return place
@@ -328,14 +347,29 @@ def _tick(clock: Floats, values: Floats, observe: bool) -> float:
 
 
 @kernel()
+def _look_ahead(history: History, buffer: StreamArrays, record: int) -> None:
+    """Start to fetch the rows of coming records and then their entries, which are seldom in the cache."""
+    (records, pending), keys = buffer, history.keys
+    if record + 2 * _AHEAD >= len(records.slot):
+        return
+    near, far = records.slot[record + _AHEAD], records.slot[record + 2 * _AHEAD]
+    prefetch_line(pending.values, far)
+    if len(history.words) > _CACHED_ENTRIES and 0 <= near < len(pending.values):  # It may be of an older log.
+        for key in range(1, MAX_KEYS):
+            if keys.salts[key]:
+                tag = key_tag(keys.features[key], keys.steps[key], keys.salts[key], pending.values[near])
+                prefetch(history.words, (_home(history, tag), 0))
+
+
+@kernel()
 def process_history(
     pinned: Pinned[History],
     buffer: Pinned[StreamArrays],
-    start: int,
-    stop: int,
     amounts: bool,
     observe: bool,
     unused: int,
+    start: int,
+    stop: int,
 ) -> None:
     """Describe the rows that arrive and learn the labels. Unless `observe`, rows change nothing.
 
@@ -344,6 +378,7 @@ def process_history(
     history, (records, pending) = pinned.state, buffer.state
     clock = history.clock
     for record in range(start, stop):
+        _look_ahead(history, buffer.state, record)
         values, cache = pending.values[records.slot[record]], pending.cache[records.slot[record]]
         if not np.isnan(records.target[record]):
             then = (int(cache[TICKS]) - 1) << 16 | int(cache[TICKS + 1]) if cache[TICKS] else int(clock[NOW])

@@ -15,7 +15,7 @@ from wych.kernels.hashing import mix, mix_float
 from wych.kernels.jit import Bools, Floats, Indices, Ints, Singles, kernel
 from wych.kernels.pinned import Pinned
 from wych.kernels.scales import ABSURD, column_scales, squash_lanes
-from wych.kernels.simd import LANES, load, padded, store, zeros
+from wych.kernels.simd import LANES, convert, load, padded, prefetch, prefetch_line, store, zeros
 from wych.kernels.tokens import unpack_tokens
 from wych.models.default.cache import HISTORY_WIDTH, MAX_KEYS
 from wych.models.default.history import CLASS_STEP, LAST, RESOLUTION, SPARSE_RATE, Keys
@@ -30,6 +30,7 @@ MAX_COMMON = 2048  # tokens
 # WHOLE gives its exact value too, as it may be a code. FEW gives only that.
 
 _KEY_SALT = 1 << 40
+_AHEAD = 4  # rows that are fetched before they are needed
 _SAMPLE = 512
 _FEW_VALUES = 12
 _BINS = 2.0  # to a unit of the squashed scale
@@ -72,6 +73,8 @@ class Batch(NamedTuple):
 
 class Inputs(NamedTuple):
     columns: Columns
+    numbers: Indices  # the columns that are read as such
+    others: Indices  # and those of categories and of the calendar
     texts: Ints  # (n_texts, 3) the first column, the end, and whether the tokens have an order
     are_codes: Bools  # (n_columns,) Their tokens are odd, and never count as common.
     vocabulary: Vocabulary
@@ -121,6 +124,8 @@ def make_inputs(
     work = np.empty(len(reservoir.features)), np.empty(reservoir.history.shape[1], np.int16)
     return Inputs(
         columns,
+        np.flatnonzero((columns.kinds > UNUSED) & (columns.kinds <= FEW)).astype(np.uint32),
+        np.flatnonzero(columns.kinds > FEW).astype(np.uint32),
         texts,
         are_codes,
         vocabulary,
@@ -224,47 +229,62 @@ def _word_token(word: int, previous: int, feature: int) -> Any:
 
 
 @kernel()
-def _encode_columns(inputs: Inputs, values: Floats, z: Singles, tokens: Indices) -> int:
-    """Write the columns' scaled values and their tokens, and return the number of those."""
-    (kinds, places, centres, inverse_scales), vocabulary, n_tokens = inputs.columns, inputs.vocabulary, 0
-    for column in range(len(kinds)):
-        if kinds[column]:
-            scaled = (values[column] - centres[column]) * inverse_scales[column]
-            z[places[column]] = scaled if abs(scaled) < ABSURD else 0
+def _scale_columns(inputs: Inputs, values: Floats, z: Singles) -> None:
+    (kinds, places, centres, inverse_scales), vocabulary = inputs.columns, inputs.vocabulary
+    for column in inputs.numbers:
+        scaled = (values[column] - centres[column]) * inverse_scales[column]
+        z[np.uint32(places[column])] = scaled if abs(scaled) < ABSURD else 0
     for first in range(HISTORY_WIDTH, len(z), LANES):
         store(z, first, squash_lanes(load(z, first)))
-    for column in range(len(kinds)):
-        kind, value, place, feature = (
-            kinds[column],
-            values[column],
-            places[column],
-            inputs.reservoir.features[column],
-        )
-        if kind == UNUSED or (value == centres[column] and kind <= FEW):
-            continue
-        if kind == CALENDAR:
+    for column in inputs.others:
+        value, place = values[column], np.uint32(places[column])
+        if kinds[column] == CALENDAR:
             angle = np.float32(value * (2 * np.pi) / centres[column])
             z[place], z[place + 1] = (np.sin(angle), np.cos(angle)) if value >= 0 else (0, 0)
-            value = np.floor(value * inverse_scales[column])
-        elif kind <= WHOLE and not np.isnan(value):
-            tokens[n_tokens] = _value_token(np.rint(z[place] * _BINS), -1 - feature)
-            n_tokens += 1
-            if kind == NUMBER:
-                continue
-        tokens[n_tokens] = _value_token(value, feature) + inputs.are_codes[column]
+        else:
+            token = _value_token(value, inputs.reservoir.features[column]) + inputs.are_codes[column]
+            z[place] = vocabulary.effects[vocabulary.numbers[_place_of(vocabulary, token)]]
+
+
+@kernel()
+def _column_tokens(inputs: Inputs, values: Floats, z: Singles, tokens: Indices) -> int:
+    """Write the columns' tokens, and return their number. Each is written before it is known to count."""
+    (kinds, places, centres, inverse_scales), features, n_tokens = (
+        inputs.columns,
+        inputs.reservoir.features,
+        0,
+    )
+    for column in inputs.numbers:
+        kind, value = kinds[column], values[column]
+        is_usual, is_missing = value == centres[column], np.isnan(value)
+        if kind != FEW:
+            size = np.rint(z[np.uint32(places[column])] * _BINS)
+            tokens[np.uint32(n_tokens)] = _value_token(size, -1 - features[column])
+            n_tokens += not (is_usual | is_missing)
+        if kind != NUMBER or is_missing:
+            tokens[np.uint32(n_tokens)] = _value_token(value, features[column]) + inputs.are_codes[column]
+            n_tokens += not is_usual
+    for column in inputs.others:
+        value = (
+            np.floor(values[column] * inverse_scales[column]) if kinds[column] == CALENDAR else values[column]
+        )
+        tokens[np.uint32(n_tokens)] = _value_token(value, features[column]) + inputs.are_codes[column]
         n_tokens += 1
-        if kind == CATEGORY:
-            z[place] = vocabulary.effects[vocabulary.numbers[_place_of(vocabulary, tokens[n_tokens - 1])]]
     return n_tokens
 
 
 @kernel(inline=False)
-def _encode(pinned: Pinned[Inputs], values: Floats, history: NDArray[np.int16], at: int) -> None:
+def _encode(
+    pinned: Pinned[Inputs], values: Floats, history: NDArray[np.int16], at: int, with_tokens: bool
+) -> None:
     inputs = pinned.state
     z, tokens, common = inputs.batch.z[at], inputs.batch.tokens[at], inputs.batch.common[at]
-    for place in range(len(history)):
-        z[place] = history[place] * np.float32(1 / RESOLUTION)
-    n_tokens, n_common = _encode_columns(inputs, values, z, tokens), 0
+    for first in range(0, len(history), LANES):
+        store(z, first, convert(load(history, first)) * (1 / RESOLUTION))
+    _scale_columns(inputs, values, z)
+    if not with_tokens:
+        return
+    n_tokens, n_common = _column_tokens(inputs, values, z, tokens), 0
     for key in range(len(history) // LANES if inputs.keys.by_class[0] else 0):
         tokens[n_tokens] = _value_token(z[key * LANES + LAST] * CLASS_STEP, _KEY_SALT + key)
         n_tokens += z[key * LANES + LAST] > 0
@@ -291,21 +311,34 @@ def _set_label(inputs: Inputs, at: int, target: float, weight: float) -> None:
 
 
 @kernel()
-def encode_records(pinned: Pinned[Inputs], buffer: Pinned[StreamArrays], start: int, stop: int) -> None:
-    """Fill the batch with a row for each of at most BATCH_ROWS records."""
+def encode_records(
+    pinned: Pinned[Inputs],
+    buffer: Pinned[StreamArrays],
+    with_tokens: bool,
+    with_labelled: bool,
+    start: int,
+    stop: int,
+) -> None:
+    """Fill the batch with a row for each of at most BATCH_ROWS records, or only for those that arrive."""
     inputs, (records, pending) = pinned.state, buffer.state
     for record in range(start, stop):
         slot = records.slot[record]
-        compact(inputs.reservoir.features, pending.values[slot], inputs.values)
-        pack_history(pending.cache[slot], records.row[record], inputs.keys.first_rows, inputs.history)
-        _encode(pinned, inputs.values, inputs.history, record - start)
+        if with_labelled or np.isnan(records.target[record]):
+            compact(inputs.reservoir.features, pending.values[slot], inputs.values)
+            pack_history(pending.cache[slot], records.row[record], inputs.keys.first_rows, inputs.history)
+            _encode(pinned, inputs.values, inputs.history, record - start, with_tokens != 0)
         _set_label(inputs, record - start, records.target[record], records.weight[record])
 
 
 @kernel()
-def encode_stored(pinned: Pinned[Inputs], rows: Ints) -> None:
+def encode_stored(pinned: Pinned[Inputs], rows: Ints, with_tokens: bool) -> None:
     """Fill the batch with at most BATCH_ROWS rows of the reservoir."""
     reservoir = pinned.state.reservoir
     for at in range(len(rows)):
-        _encode(pinned, reservoir.values[rows[at]], reservoir.history[rows[at]], at)
+        coming = rows[min(at + _AHEAD, len(rows) - 1)]
+        prefetch_line(reservoir.values, coming)
+        prefetch_line(reservoir.history, coming)
+        prefetch(reservoir.targets, coming)
+        prefetch(reservoir.weights, coming)
+        _encode(pinned, reservoir.values[rows[at]], reservoir.history[rows[at]], at, with_tokens)
         _set_label(pinned.state, at, reservoir.targets[rows[at]], reservoir.weights[rows[at]])

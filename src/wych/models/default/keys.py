@@ -1,14 +1,15 @@
 """Choose the keys whose history is kept: columns of codes, and pairs of them that identify something."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from wych.core.layout import Layout
 from wych.errors import UsageError
 from wych.kernels.hashing import hash_text
-from wych.kernels.jit import Floats, Indices, Ints, kernel
+from wych.kernels.jit import Floats, Indices, Ints, Singles, kernel
 from wych.kernels.ridge import solve_ridge
 from wych.models.default.cache import MAX_KEYS
 from wych.models.default.history import (
@@ -53,7 +54,8 @@ _PRESENT_FAVOUR = 4.0  # A key that is given up loses its history.
 _PART_COST = 0.6
 
 
-class KeySample(NamedTuple):
+@dataclass
+class KeySample:
     """Rows in the order of the stream."""
 
     layout: Layout
@@ -62,6 +64,8 @@ class KeySample(NamedTuple):
     targets: Floats | None  # (n_rows,) 0 or 1, or scaled amounts
     lag: int = 0  # the rows that come between one and its label
     in_table: bool = False  # if so, the rows are shuffled
+    _tags: dict[Parts, Indices] = field(default_factory=dict, init=False)
+    _counts: dict[Parts, tuple[int, float]] = field(default_factory=dict, init=False)
 
     def column(self, feature: int) -> Floats:
         return self.values[:, self.features.tolist().index(feature)]
@@ -74,11 +78,16 @@ class KeySample(NamedTuple):
         ]
 
     def tags(self, parts: Parts) -> Indices:
-        columns = np.array([*map(self.features.tolist().index, parts), *[-1] * (MAX_PARTS - len(parts))])
-        _fill_tags(
-            columns, _steps(self.layout, parts), self.values, tags := np.empty(len(self.values), np.uint32)
-        )
-        return tags
+        if parts not in self._tags:
+            columns = np.array([*map(self.features.tolist().index, parts), *[-1] * (MAX_PARTS - len(parts))])
+            self._tags[parts] = np.empty(len(self.values), np.uint32)
+            _fill_tags(columns, _steps(self.layout, parts), self.values, self._tags[parts])
+        return self._tags[parts]
+
+    def count_values(self, parts: Parts) -> tuple[int, float]:
+        if parts not in self._counts:
+            self._counts[parts] = _count_values(self.tags(parts))
+        return self._counts[parts]
 
 
 def parse_keys(keys: Sequence[str] | None) -> list[list[str]] | None:
@@ -117,7 +126,7 @@ def _fill_tags(columns: Ints, steps: Floats, values: Floats, tags: Indices) -> N
 
 
 @kernel()
-def _fill_means(tags: Indices, targets: Floats, lag: int, table: Floats, means: Floats) -> None:
+def _fill_means(tags: Indices, targets: Floats, lag: int, table: Singles, means: Singles) -> None:
     """Give each row its value's long-run and recent mean target, from the rows more than `lag` before."""
     wrap = len(table) - 1
     for row in range(len(tags)):
@@ -129,10 +138,12 @@ def _fill_means(tags: Indices, targets: Floats, lag: int, table: Floats, means: 
         means[0, row], means[1, row] = entry[1] / (entry[0] + 2), entry[2]
 
 
-def _past_means(tags: Indices, targets: Floats, lag: int) -> Floats:
-    _fill_means(
-        tags, targets, lag, np.zeros((2 << len(tags).bit_length(), 3)), means := np.empty((2, len(tags)))
+def _past_means(tags: Indices, targets: Floats, lag: int) -> Singles:
+    table, means = (
+        np.zeros((2 << (len(tags) - 1).bit_length(), 3), np.float32),
+        np.empty((2, len(tags)), np.float32),
     )
+    _fill_means(tags, targets, lag, table, means)
     return means
 
 
@@ -153,7 +164,7 @@ def _candidates(sample: KeySample) -> dict[Parts, int]:
     head = np.sort(sample.values[-512:, np.searchsorted(sample.features, numbers)], axis=0)
     are_codes = ~(head % 1 > 0).any(axis=0) & ((head[1:] > head[:-1]).sum(axis=0) >= 2)
     whole = [at for at, is_code in zip(numbers, are_codes, strict=True) if is_code][: 2 * _MOST_CANDIDATES]
-    sizes = {(at,): _count_values(sample.tags((at,)))[0] for at in sample.of_kind("category")[:64] + whole}
+    sizes = {(at,): sample.count_values((at,))[0] for at in sample.of_kind("category")[:64] + whole}
     ranked = sorted(sizes, key=lambda parts: (not sample.layout[parts[0]].categorical, -sizes[parts]))
     return {parts: sizes[parts] for parts in ranked[:_MOST_CANDIDATES] if sizes[parts] > 1}
 
@@ -167,8 +178,8 @@ class _Search:
             targets - targets.mean(),
             min(sample.lag, len(targets) // 4),
         )
-        self.means: dict[Parts, Floats] = {}
-        known = [np.ones((1, len(targets))), self._past_means(())]
+        self.means: dict[Parts, Singles] = {}
+        known = [np.ones((1, len(targets)), np.float32), self._past_means(())]
         for parts, n_values in singles.items():
             self.means[parts] = means = self._past_means(parts)
             if n_values * _COMMON_ROWS < len(targets):
@@ -181,18 +192,23 @@ class _Search:
                 )
         self.known = np.concatenate(known)
 
-    def _past_means(self, parts: Parts) -> Floats:
+    def _past_means(self, parts: Parts) -> Singles:
         return _past_means(self.sample.tags(parts), self.targets, self.lag)
 
     def gains(self, options: list[Parts]) -> Floats:
         """The share of the targets' variance that each option would explain."""
         self.means |= {parts: self._past_means(parts) for parts in options if parts not in self.means}
-        lines = np.concatenate([self.targets[None], *(self.means[parts] for parts in options)])
-        moments = self.known @ lines.T
-        slopes = solve_ridge(self.known @ self.known.T, moments, 1e-6)
+        lines = np.concatenate([self.targets[None], *map(self.means.__getitem__, options)], dtype=np.float32)
+        moments, gram = ((self.known @ each.T).astype(np.float64) for each in (lines, self.known))
+        slopes = solve_ridge(gram, moments, 1e-5 * gram.diagonal() + 1e-6)
         covariances = lines[1:] @ lines[0] - moments[:, 1:].T @ slopes[:, 0]
-        variances = np.einsum("ij,ij->i", lines[1:], lines[1:]) - (moments * slopes)[:, 1:].sum(axis=0)
-        gains = np.maximum(covariances, 0) ** 2 / (np.abs(variances) + 1e-4) / (lines[0] @ lines[0] + 1e-9)
+        squares = np.einsum("ij,ij->i", lines[1:], lines[1:])
+        variances = squares - (moments * slopes)[:, 1:].sum(axis=0)
+        gains = (
+            np.maximum(covariances, 0) ** 2
+            / (np.abs(variances) + 1e-4 * squares + 1e-4)
+            / (lines[0] @ lines[0] + 1e-9)
+        )
         return gains.reshape(-1, 2).max(axis=1)
 
     def take(self, parts: Parts) -> None:
@@ -236,9 +252,9 @@ def _by_gain(
 
 def _are_alike(sample: KeySample, one: Parts, other: Parts) -> bool:
     """Whether two keys name the same thing, as a product's code and its title do."""
-    tags = sample.tags(one), sample.tags(other)
-    counts = [_count_values(each)[0] for each in (*tags, tags[0] ^ tags[1] >> 1)]
-    return counts[2] < 1.02 * min(counts[:2]) and counts[2] < 0.8 * len(tags[0])
+    fewer, more = sorted(sample.count_values(parts)[0] for parts in (one, other))
+    most = min(1.02 * fewer, 0.8 * len(sample.values))
+    return more < most and _count_values(sample.tags(one) ^ sample.tags(other) >> 1)[0] < most
 
 
 def choose_keys(sample: KeySample, present: list[Parts], most: int) -> dict[Parts, str]:
@@ -301,7 +317,7 @@ def set_clock(history: History, sample: KeySample) -> float:
 @np.errstate(all="ignore")
 def set_amounts(keys: Keys, sample: KeySample, chosen: list[Parts]) -> None:
     """Choose the numbers that are compared with a key's usual: those with the most values."""
-    head = sample._replace(values=sample.values[-1024:])
+    head = replace(sample, values=sample.values[-1024:])
     numbers = [
         at
         for at in sample.of_kind("number")[:128]
@@ -323,7 +339,7 @@ def set_amounts(keys: Keys, sample: KeySample, chosen: list[Parts]) -> None:
 def set_window(history: History, line: int, sample: KeySample, ticks_per_row: float) -> None:
     """Give a key a window in which a usual value has some tens of rows, and rates to match."""
     keys, clock = history.keys, history.clock
-    rows_apart = 1 / _count_values(sample.tags(parts_of(keys, line)))[1]
+    rows_apart = 1 / sample.count_values(parts_of(keys, line))[1]
     is_sparse = rows_apart > 2 * _MANY_VALUES
     window = (30 if is_sparse else 200) * rows_apart * ticks_per_row
     if clock[TIME_FEATURE] >= 0:

@@ -11,6 +11,7 @@ from wych.core.layout import Feature, Layout, token_spans
 from wych.core.stage import Event, Task
 from wych.core.state import Tree
 from wych.errors import UsageError
+from wych.kernels.chain import Chain, Step
 from wych.kernels.jit import Floats, Singles, kernel
 from wych.kernels.pinned import Pinned
 from wych.models.default.cache import N_CANDIDATES, OUTPUTS
@@ -31,9 +32,9 @@ _ENSEMBLE_LABELS, _ENSEMBLE_UNLABELLED = 192, 128
 
 
 @kernel()
-def _keep_sign(buffer: Pinned[StreamArrays], start: int, stop: int, floor: Floats) -> None:
+def _keep_sign(pinned: Pinned[tuple[Floats]], buffer: Pinned[StreamArrays], start: int, stop: int) -> None:
     """Amounts that have never been negative get no negative answer."""
-    records, pending = buffer.state
+    (floor,), (records, pending) = pinned.state, buffer.state
     for record in range(start, stop):
         if records.target[record] < 0:
             floor[0] = -np.inf
@@ -63,7 +64,8 @@ class DefaultClassifier(Learner):
         self._layout: Layout = ()
         self._classes: Sequence[Any] = ()
         self._queries = Queries(self._short, self.cache_width, self._amounts)
-        self._floor = np.zeros(1)
+        self._last_occluder: tuple[Any, Any] = None, None
+        self._floor, self._chain = Pinned((np.zeros(1),)), Chain()
         self._n_records, self._next_tick, self._in_table = 0, _FIRST_TICK, False
         self._rehearsal = 0  # the labels of a table at which the experts are fitted in full for a trial
 
@@ -76,16 +78,42 @@ class DefaultClassifier(Learner):
                 self._ensemble.reshape(layout, len(classes))
 
     def process(self, buffer: StreamBuffer, start: int, stop: int) -> Sequence[Event]:
-        self._short.threads = self.threads
         while start < stop:
-            end = min(stop, start + self._next_tick - self._n_records)
-            (self._ensemble or self._short).process(buffer, start, end)
-            if self._amounts:
-                _keep_sign(buffer.pinned, start, end, self._floor)
-            self._n_records, start = self._n_records + end - start, end
-            if self._n_records == self._next_tick:
-                self._tick()
+            start = self._advance(buffer, start, stop, None)
         return ()
+
+    def process_until(
+        self, buffer: StreamBuffer, start: int, stop: int, test: Step
+    ) -> tuple[int, Sequence[Event]]:
+        return self._advance(buffer, start, stop, test), ()
+
+    def _advance(self, buffer: StreamBuffer, start: int, stop: int, test: Step | None) -> int:
+        """Process records up to the next tick, refit or halt, and return the record after them."""
+        short, ensemble, stop = (
+            self._short,
+            self._ensemble,
+            min(stop, start + self._next_tick - self._n_records),
+        )
+        short.threads, steps = self.threads, list[Step]()
+        if not short.n_labels:
+            stop = short.await_label(buffer, start, stop)
+        elif not ensemble or ensemble.short_is_awake:
+            steps += short.steps(buffer)
+        if ensemble:
+            steps += ensemble.steps(buffer)
+        if self._amounts:
+            steps.append((_keep_sign, self._floor, buffer.pinned))
+        if test:
+            steps.append(test)
+        if halt := self._chain.run(steps, start, stop, 1 if test else stop - start):
+            short.refit_if_due()
+            stop = halt
+        if ensemble:
+            ensemble.store.note_unlabelled(buffer, start, stop)
+        self._n_records += stop - start
+        if self._n_records == self._next_tick:
+            self._tick()
+        return stop
 
     def _tick(self) -> None:
         """Batch work falls due at fixed counts of records, so that results do not depend on their batches."""
@@ -111,7 +139,7 @@ class DefaultClassifier(Learner):
 
     def answer(self, values: Floats, age: int = OLDEST) -> Floats:
         answers = self._queries.answer(values, age)
-        return np.maximum(answers, self._floor) if self._amounts else answers
+        return np.maximum(answers, self._floor.state[0]) if self._amounts else answers
 
     def begin_table(self, n_rows: int) -> None:
         self._in_table = True
@@ -142,7 +170,9 @@ class DefaultClassifier(Learner):
         return {name: short_share * share for name, share in self._short.learner_weights().items()} | shares
 
     def _occluder(self) -> Occluder:
-        return Occluder(self._queries, self._layout, self._classes)
+        if (basis := (self._layout, self._classes, *Occluder.basis(self._queries))) != self._last_occluder[0]:
+            self._last_occluder = basis, Occluder(self._queries, self._layout, self._classes)
+        return self._last_occluder[1]
 
     def importances(self) -> Floats | None:
         if self._ensemble and self._ensemble.serves(OLDEST):
@@ -180,7 +210,7 @@ class DefaultClassifier(Learner):
             "parameters": self._parameters(),
             "layout": [list(feature) for feature in self._layout],
             "classes": list(self._classes),
-            "floor": self._floor,
+            "floor": self._floor.state[0],
             "counts": [self._n_records, self._next_tick],
             "in_table": self._in_table,
             "short_memory": self._short.snapshot(),
@@ -191,7 +221,7 @@ class DefaultClassifier(Learner):
     def restore(cls, tree: Tree) -> Self:
         model = cls(**tree["parameters"])
         model.reshape(tuple(Feature(*feature) for feature in tree["layout"]), tuple(tree["classes"]))
-        model._floor[:], model._in_table = tree["floor"], tree["in_table"]
+        model._floor.state[0][:], model._in_table = tree["floor"], tree["in_table"]
         model._n_records, model._next_tick = tree["counts"]
         model._short.load(tree["short_memory"])
         if tree["ensemble"]:

@@ -34,52 +34,73 @@ class Part(NamedTuple):
 
 
 class Occluder:
-    """A hidden number takes its median, another cell is missing, and hidden history features are 0."""
+    """A hidden number takes its median, another cell is missing, and hidden history features are 0.
+
+    It serves for as long as `basis` gives the same.
+    """
+
+    @staticmethod
+    def basis(queries: Queries) -> tuple[Any, ...]:
+        ensemble = queries.ensemble
+        return queries.short.pinned, ensemble and (ensemble.store.inputs, bool(ensemble.active))
 
     def __init__(self, queries: Queries, layout: Layout, classes: Sequence[Any]) -> None:
         self._queries, self._layout, self._classes = queries, layout, classes
         self._store = queries.ensemble.store if queries.ensemble else None
-        rows = queries.short.rows.values
+        rows = queries.short.fitted_values
         rows = np.sort(rows[:: len(rows) // _TYPICAL_ROWS + 1], axis=0)
         medians = rows[np.maximum((rows == rows).sum(axis=0) - 1, 0) // 2, np.arange(len(layout))]
         self._typical = np.where([feature.kind == "number" for feature in layout], medians, np.nan)
+        self._scalars = [
+            (Part((at,)), self._typical.item(at)) for at, one in enumerate(layout) if one.is_scalar
+        ]
+        self._spans, self._aspects = token_spans(layout), self._history_parts()
+        # A line for each aspect, and a last one that hides nothing.
+        self._shown = np.ones((len(self._aspects) + 1, HISTORY_WIDTH), np.float32)
+        for shown, part in zip(self._shown, self._aspects, strict=False):
+            shown[part.key * LANES :][h.fields_of(ASPECTS[part.aspect], self._by_class)] = 0
 
-    def _parts(self, values: Floats, by_word: bool) -> list[Part]:
-        differs = (values != self._typical) & ~(np.isnan(values) & np.isnan(self._typical))
-        scalars = [at for at in np.flatnonzero(differs).tolist() if self._layout[at].is_scalar]
-        if len(scalars) > _MOST_COLUMNS and (gains := self._queries.short.importances()) is not None:
-            scalars = sorted(scalars, key=lambda at: -gains[at])[:_MOST_COLUMNS]
-        parts = [Part((at,)) for at in scalars]
-        for first, end in token_spans(self._layout):
+    def _history_parts(self) -> list[Part]:
+        if not (self._store and self._queries.ensemble and self._queries.ensemble.active):
+            return []
+        keys = self._store.history.keys
+        unused = {
+            name for name, at in zip(("first amount", "second amount"), keys.amounts, strict=True) if at < 0
+        }
+        return [
+            Part(parts_of(keys, line), 0, line, aspect)
+            for line in np.flatnonzero(keys.salts).tolist()
+            for aspect in (ASPECTS if line else ["labels"])
+            if aspect not in unused
+        ]
+
+    def _cell_parts(self, values: Floats, by_word: bool) -> list[Part]:
+        cells = values.tolist()
+        parts = [
+            part
+            for part, typical in self._scalars
+            if (cell := cells[part.features[0]]) != typical and (cell == cell or typical == typical)
+        ]
+        if len(parts) > _MOST_COLUMNS and (gains := self._queries.short.importances()) is not None:
+            parts = sorted(parts, key=lambda part: -gains[part.features[0]])[:_MOST_COLUMNS]
+        for first, end in self._spans:
             words = list(dict.fromkeys(_words(values[first:end])))[:_MOST_WORDS] if by_word else [0]
             parts += [Part(tuple(range(first, end)), word) for word in words]
-        if self._store and self._queries.ensemble and self._queries.ensemble.active:
-            keys = self._store.history.keys
-            aspects = [
-                name
-                for name in ASPECTS
-                if name in ("labels", "pace") or keys.amounts[int(name == "second amount")] >= 0
-            ]
-            for line in np.flatnonzero(keys.salts).tolist():
-                parts += [
-                    Part(parts_of(keys, line), 0, line, aspect)
-                    for aspect in (aspects if line else ["labels"])
-                ]
         return parts
 
-    def _scores(self, values: Floats, history: Singles, parts: list[Part]) -> Floats:
-        """The answers with each part hidden in turn, and last with none."""
-        rows, histories = np.tile(values, (len(parts) + 1, 1)), np.tile(history, (len(parts) + 1, 1))
-        for row, past, part in zip(rows, histories, parts, strict=False):
-            if part.aspect:
-                past[part.key * LANES :][h.fields_of(ASPECTS[part.aspect], self._by_class)] = 0
-                continue
-            cells = slice(part.features[0], part.features[-1] + 1)
-            if part.word:
-                pack_tokens([word for word in _words(values[cells]) if word != part.word], row[cells])
+    def _occlude(self, values: Floats, history: Singles, by_word: bool = False) -> tuple[list[Part], Floats]:
+        """The row's parts, and the answers with each hidden in turn and last with none."""
+        parts = self._cell_parts(values, by_word)
+        rows = values[None].repeat(len(parts) + len(self._shown), axis=0)
+        for row, (features, word, _, _) in enumerate(parts):
+            cells = features[0] if len(features) == 1 and not word else slice(features[0], features[-1] + 1)
+            if word:
+                pack_tokens([other for other in _words(values[cells]) if other != word], rows[row, cells])
             else:
-                row[cells] = self._typical[cells]
-        return self._queries.answer(rows, OLDEST, histories)
+                rows[row, cells] = self._typical[cells]
+        histories = history[None].repeat(len(rows), axis=0)
+        histories[len(parts) :] *= self._shown
+        return parts + self._aspects, self._queries.answer(rows, OLDEST, histories)
 
     @property
     def _by_class(self) -> bool:
@@ -89,7 +110,7 @@ class Occluder:
         """The amount, or the log odds of a class."""
         if not self._classes:
             return answers[..., PREDICTION]
-        return np.log(answers[..., choice] + 1e-7) - np.log(1.0000001 - answers[..., choice])
+        return np.log((answers[..., choice] + 1e-7) / (1.0000001 - answers[..., choice]))
 
     def reasons(
         self,
@@ -102,8 +123,8 @@ class Occluder:
     ) -> list[Reason]:
         """What speaks for the class `choice`, or moves the amount, strongest first."""
         history = self._queries.history(values[None])[0] if cache is None else cache[HISTORY:][:HISTORY_WIDTH]
-        parts = self._parts(values, by_word=True)
-        merits = self._merit(self._scores(values, history, parts), choice)
+        parts, answers = self._occlude(values, history, by_word=True)
+        merits = self._merit(answers, choice)
         strengths = _merge(parts, (merits[-1] - merits[:-1]).tolist())
         size = (lambda strength: strength) if self._classes else abs
         strongest = max(map(size, strengths.values()), default=0.0)
@@ -128,9 +149,8 @@ class Occluder:
 
     def support(self, values: Floats, choice: int) -> Floats:
         """How much each feature, with the history of its key, speaks for a class or moves the amount."""
-        parts = self._parts(values, by_word=False)
-        answers = self._scores(values, self._queries.history(values[None])[0], parts)[:, choice]
-        changes = answers[-1] - answers[:-1]
+        parts, answers = self._occlude(values, self._queries.history(values[None])[0])
+        changes = answers[-1, choice] - answers[:-1, choice]
         return self._by_feature(parts, changes if self._classes else np.abs(changes))
 
     def _by_feature(self, parts: list[Part], changes: Floats) -> Floats:
@@ -150,9 +170,8 @@ class Occluder:
             values, history = np.full(len(self._layout), np.nan), np.zeros(HISTORY_WIDTH, np.float32)
             values[reservoir.features] = reservoir.values[row]
             history[: reservoir.history.shape[1]] = reservoir.history[row] / h.RESOLUTION
-            parts = self._parts(values, by_word=False)
-            answers = self._scores(values, history, parts)[:, : len(self._classes) or 1]
-            changes = np.abs(answers[:-1] - answers[-1]).sum(axis=1)
+            parts, answers = self._occlude(values, history)
+            changes = np.abs(answers[:-1] - answers[-1])[:, : len(self._classes) or 1].sum(axis=1)
             sums += self._by_feature(parts, changes)
             for part, change in zip(parts, changes.tolist(), strict=True):
                 if part.aspect and part.key:

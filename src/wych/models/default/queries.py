@@ -3,10 +3,10 @@
 import numpy as np
 
 from wych.core.buffer import AMOUNT_ANSWERS, OLDEST, StreamBuffer, empty_pending, empty_records
+from wych.kernels.chain import Chain
 from wych.kernels.jit import Floats, Singles
-from wych.models.default.cache import AWAKE, HISTORY, HISTORY_WIDTH
+from wych.models.default.cache import HISTORY, HISTORY_WIDTH
 from wych.models.default.ensemble import Ensemble
-from wych.models.default.history import process_history
 from wych.models.default.inputs import BATCH_ROWS
 from wych.models.default.short_memory.model import ShortMemory
 
@@ -17,6 +17,7 @@ class Queries:
     def __init__(self, short: ShortMemory, cache_width: int, amounts: bool) -> None:
         self.short, self.amounts, self._cache_width = short, amounts, cache_width
         self.ensemble: Ensemble | None = None
+        self._reading, self._answering = Chain(), Chain()
         self.reshape(0, 0)
 
     def reshape(self, n_features: int, n_classes: int) -> None:
@@ -36,17 +37,10 @@ class Queries:
 
     def history(self, values: Floats) -> Singles:
         """The history features of at most BATCH_ROWS rows, as (n_rows, HISTORY_WIDTH)."""
-        return (
-            self._with_history(values).pending.cache[: len(values), HISTORY : HISTORY + HISTORY_WIDTH].copy()
-        )
-
-    def _with_history(self, values: Floats) -> StreamBuffer:
         buffer = self._buffer_for(values)
         if self.ensemble:
-            process_history(
-                self.ensemble.store.pinned_history, buffer.pinned, 0, len(values), self.amounts, False, AWAKE
-            )
-        return buffer
+            self._reading.run([self.ensemble.store.reading_step(buffer)], 0, len(values), BATCH_ROWS)
+        return buffer.pending.cache[: len(values), HISTORY : HISTORY + HISTORY_WIDTH].copy()
 
     def answer(self, values: Floats, age: int = OLDEST, history: Singles | None = None) -> Floats:
         """Answer (n_rows, n_features) values, with their keys' history unless `history` stands in for it."""
@@ -62,12 +56,13 @@ class Queries:
             return np.concatenate(
                 [self.answer(values[at], age, None if history is None else history[at]) for at in parts]
             )
+        buffer = self._buffer_for(values)
+        steps = ensemble.stacking_steps(buffer)
         if history is None:
-            buffer = self._with_history(values)
+            steps.insert(0, ensemble.store.reading_step(buffer))
         else:
-            buffer = self._buffer_for(values)
             buffer.pending.cache[:n_rows, HISTORY : HISTORY + HISTORY_WIDTH] = history
         if ensemble.short_is_awake:
             self.short.answer(values, age, buffer.pending.answers)
-        ensemble.stack(buffer, 0, n_rows)
+        self._answering.run(steps, 0, n_rows, BATCH_ROWS)
         return buffer.pending.answers[:n_rows].copy()

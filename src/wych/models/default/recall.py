@@ -5,7 +5,6 @@ import numpy as np
 from wych.kernels.jit import Indices, Ints, Singles, kernel
 from wych.kernels.simd import LANES
 from wych.kernels.trees import (
-    LEAF_TARGETS,
     Growth,
     Nodes,
     Targets,
@@ -13,6 +12,7 @@ from wych.kernels.trees import (
     empty_trees,
     grow_trees,
     make_workspace,
+    support,
 )
 from wych.models.default.cache import HISTORY_WIDTH
 from wych.models.default.training import TrainingSet
@@ -37,11 +37,7 @@ def _mean_loss(
         descend(nodes, roots, Z[row], visited)
         said = 0.0
         for tree in range(len(roots)):
-            leaf = nodes.leaf_targets[nodes.leaf[visited[tree]]]
-            for place in range(0, 2 * LEAF_TARGETS, 2):
-                said += leaf[place + 1] * (
-                    leaf[place] if amounts else np.float32(leaf[place] == targets[row])
-                )
+            said += support(nodes, visited[tree], targets[row], amounts)
         total += abs(said / len(roots) - (targets[row] if amounts else 1))
     return total / len(Z)
 

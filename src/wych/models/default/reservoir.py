@@ -9,7 +9,7 @@ from wych.core.buffer import StreamArrays
 from wych.kernels.hashing import mix
 from wych.kernels.jit import Floats, Ints, Singles, kernel
 from wych.kernels.pinned import Pinned
-from wych.kernels.simd import LANES
+from wych.kernels.simd import LANES, convert, load, store
 from wych.models.default.cache import HISTORY
 from wych.models.default.history import RESOLUTION
 
@@ -59,8 +59,9 @@ def resized(reservoir: Reservoir, room: int, features: Ints, n_keys: int) -> Res
     for array, old, shape, blank in zip(reservoir[:4], olds, shapes, (np.nan, 0, 0, 0), strict=True):
         if array.shape != shape or old.shape[1:] != shape[1:]:
             array = np.empty(shape, old.dtype)
-            array[: len(old)] = blank
             array[tuple(map(slice, old.shape))] = old
+            if old.ndim == 2:
+                array[: len(old), old.shape[1] :] = blank
         arrays.append(array)
     return Reservoir._make([*arrays, features, reservoir.counts])
 
@@ -86,11 +87,12 @@ def sample(worth: Floats, n_wanted: int, rng: np.random.Generator) -> tuple[Ints
 @kernel()
 def _scatter(n_rows: int, seed: int, out: Ints) -> None:
     for place in range(len(out)):
-        out[place] = (mix(seed, place) & 0xFFFFFFFF) * n_rows >> 32
+        draw = (mix(seed, place) & 0xFFFFFFFF) / 2**32
+        out[place] = n_rows - 1 - int(draw * np.sqrt(draw) * n_rows)
 
 
 def scattered(n_rows: int, n_draws: int, seed: int) -> Ints:
-    """Draw rows evenly, with replacement. Starting one of NumPy's generators would take longer."""
+    """Draw rows with replacement, the newer more often. One of NumPy's generators would start slowly."""
     _scatter(n_rows, seed, out := np.empty(n_draws, np.int64))
     return out
 
@@ -112,7 +114,7 @@ def thin(reservoir: Reservoir, most_rows: int, importances: Floats, rng: np.rand
 @kernel()
 def compact(features: Ints, values: Floats, out: Floats) -> None:
     for column in range(len(features)):
-        out[column] = values[features[column]]
+        out[column] = values[np.uint32(features[column])]
 
 
 @kernel()
@@ -120,16 +122,15 @@ def pack_history(cache: Singles, row: int, first_rows: Ints, out: NDArray[np.int
     """Copy a row's history features, but for those of a key that has since given way to another."""
     for key in range(len(out) // LANES):
         scale = RESOLUTION * (row >= first_rows[key])
-        for place in range(key * LANES, (key + 1) * LANES):
-            out[place] = cache[HISTORY + place] * scale
+        store(out, key * LANES, convert(load(cache, HISTORY + key * LANES) * scale))
 
 
 @kernel()
 def store_labels(
-    pinned: Pinned[Reservoir], first_rows: Ints, buffer: Pinned[StreamArrays], start: int, stop: int
+    pinned: Pinned[Reservoir], keys: Pinned[tuple[Ints]], buffer: Pinned[StreamArrays], start: int, stop: int
 ) -> None:
-    """Append the labelled rows among some records."""
-    reservoir, (records, pending) = pinned.state, buffer.state
+    """Append the labelled rows among some records. `keys` holds the first row of each."""
+    reservoir, (first_rows,), (records, pending) = pinned.state, keys.state, buffer.state
     for record in range(start, stop):
         if not np.isnan(records.target[record]):
             place, slot = reservoir.counts[N_STORED], records.slot[record]

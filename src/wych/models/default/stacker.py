@@ -100,9 +100,9 @@ def _softmax(scores: Floats, n_scores: int) -> None:
 
 
 @kernel()
-def share_alone(stacker: Stacker) -> float:
+def share_alone(regret: Floats, status: Floats) -> float:
     """The share of the blend that the first expert has on its own."""
-    return 1 / (1 + np.exp(stacker.regret[0])) if int(stacker.status[AWAKE_NOW]) & 1 else 0.0
+    return 1 / (1 + np.exp(regret[0])) if int(status[AWAKE_NOW]) & 1 else 0.0
 
 
 @kernel()
@@ -122,7 +122,7 @@ def _answer_classes(stacker: Stacker, at: int, n_classes: int, answer: Floats, c
             outputs[output, line] = score = (score if score > -_REACH else -_REACH) if is_awake else 0
             said[MAIN, line] += stacker.weights[MAIN, output] * score
     _softmax(said[MAIN], n_classes)
-    alone, merits = share_alone(stacker), said[-1]
+    alone, merits = share_alone(stacker.regret, stacker.status), said[-1]
     for line in range(n_classes):
         answer[line] = said[MAIN, line] + alone * (said[ALONE, line] - said[MAIN, line])
         merits[line] = said[MAIN, line] + said[ALONE, line]
@@ -162,7 +162,7 @@ def _answer_amount(stacker: Stacker, at: int, answer: Floats, cache: Singles) ->
             cache[OUTPUTS + output * N_CANDIDATES] = outputs[output, 0]
     alone = min(max((answer[PREDICTION] - scale[CENTRE]) / scale[UNIT], -1e6), 1e6) if awake & 1 else 0.0
     cache[SAID], cache[SAID + ALONE * N_CANDIDATES] = _score(stacker, MAIN, cache, 0), alone
-    share, median = share_alone(stacker), _score(stacker, FOR_MEDIAN, cache, 0)
+    share, median = share_alone(stacker.regret, stacker.status), _score(stacker, FOR_MEDIAN, cache, 0)
     blend = cache[SAID] + share * (alone - cache[SAID])
     median = blend if status[AIMS_AT_MEDIAN] else median + share * (outputs[1, 0] - median if share else 0)
     for column, scaled in ((PREDICTION, blend), (MEDIAN, median)):
@@ -275,7 +275,7 @@ def _learn_amount(stacker: Stacker, cache: Singles, target: float, weight: float
 
 @kernel()
 def process_stacker(
-    pinned: Pinned[Stacker], buffer: Pinned[StreamArrays], start: int, stop: int, n_classes: int
+    pinned: Pinned[Stacker], buffer: Pinned[StreamArrays], n_classes: int, start: int, stop: int
 ) -> None:
     """Answer the rows that arrive, from `outputs` and the first expert's answers, and learn the labels."""
     stacker, (records, pending) = pinned.state, buffer.state

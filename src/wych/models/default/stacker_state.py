@@ -21,7 +21,6 @@ _FEWEST_LABELS = 1500  # on which an expert is judged,
 _LABELS_A_WEIGHT = 20_000  # and more in proportion to its weight
 _LOSS_A_WEIGHT = 500.0  # Where errors are rare, most labels say nothing.
 _MEMORY = 131_072  # labels
-_DRIFT_RISE = 1.5
 _OWN_VARIANCE = 0.5  # of an output's prior variance: the part that the other weights do not make up for
 
 
@@ -125,13 +124,17 @@ def wake(stacker: Stacker, expert: int, outputs: Sequence[Output], labels_are_la
     _set_awake(stacker, awake | 1 << expert)
 
 
+def _share_alone(stacker: Stacker) -> float:
+    return s.share_alone(stacker.regret, stacker.status)
+
+
 def _weights(stacker: Stacker) -> Floats:
     """The size of each expert's weight in the blend."""
-    sums = [
-        stacker.weights[s.MAIN, outputs_of(stacker, expert)].sum() for expert in range(len(stacker.earnings))
-    ]
-    sizes, alone = np.abs(sums), s.share_alone(stacker)
-    return sizes + alone * (np.eye(len(sizes))[0] - sizes)
+    firsts = stacker.owners.searchsorted(1 << np.arange(len(stacker.earnings)))
+    alone = _share_alone(stacker)
+    sizes = np.abs(np.add.reduceat(stacker.weights[s.MAIN], firsts)) * (1 - alone)
+    sizes[0] += alone
+    return sizes
 
 
 def put_to_sleep(stacker: Stacker, expert: int) -> None:
@@ -147,7 +150,8 @@ def idlest(stacker: Stacker, prices: Floats, is_serial: bool) -> int | None:
     """The expert that is surest not to save its price, as a share of the loss, or None."""
     count, loss, gain, squares = stacker.earnings.T
     best_cases = gain + np.sqrt(squares)
-    best_cases[1:] *= 1 - s.share_alone(stacker)  # A gain counts only as far as the stacker is heeded.
+    if is_serial:  # A gain counts only as far as the stacker is heeded.
+        best_cases[1:] *= 1 - _share_alone(stacker)
     shortfalls = prices * loss - best_cases
     weights = _weights(stacker)
     is_known = (count >= _FEWEST_LABELS + _LABELS_A_WEIGHT * weights) & (
@@ -158,6 +162,11 @@ def idlest(stacker: Stacker, prices: Floats, is_serial: bool) -> int | None:
     return int(shortfalls.argmax()) if shortfalls.max() > 0 else None
 
 
-def has_drifted(stacker: Stacker) -> bool:
-    """Whether the recent loss is far above the usual, by more than a few rare rows would make it."""
-    return bool(stacker.status[s.RECENT_LOSS] > _DRIFT_RISE * stacker.status[s.USUAL_LOSS] + 0.1)
+def saving(stacker: Stacker, expert: int) -> float:
+    """The share of the loss that an expert has saved since it woke."""
+    return stacker.earnings.item(expert, s.GAIN) / (stacker.earnings.item(expert, s.LOSS) + 1e-9)
+
+
+def rise(stacker: Stacker) -> float:
+    """The recent loss over the usual, less what a few rare rows would add."""
+    return (stacker.status.item(s.RECENT_LOSS) - 0.1) / (stacker.status.item(s.USUAL_LOSS) + 1e-9)

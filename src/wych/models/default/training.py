@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wych.kernels.hashing import hash_text
-from wych.kernels.jit import Floats, Ints, Singles
+from wych.kernels.jit import Floats, Ints, Singles, kernel
 from wych.kernels.pinned import Pinned
 from wych.kernels.simd import padded, zeros
 from wych.models.default.cache import HISTORY_WIDTH
@@ -24,6 +24,13 @@ class Sample(NamedTuple):
     rows: Ints  # (n_rows,)
     targets: Singles  # (n_rows,) class numbers or scaled amounts
     weights: Singles  # (n_rows,) with a mean of 1; they make the sample stand for the stream
+
+
+@kernel()
+def _take_columns(Z: Singles, columns: Ints, out: Singles) -> None:
+    for row in range(len(out)):
+        for place in range(len(columns)):
+            out[row, place] = Z[row, np.uint32(columns[place])]
 
 
 class TrainingSet:
@@ -81,18 +88,18 @@ class TrainingSet:
             rows, self.targets[rows].astype(np.float32), (weights / weights.mean()).astype(np.float32)
         )
 
-    def batches(self, rows: Ints) -> Iterator[tuple[slice, Any]]:
+    def batches(self, rows: Ints, with_tokens: bool = True) -> Iterator[tuple[slice, Any]]:
         """Put rows into the shared batch, some at a time. Gives their places among `rows`, and the batch."""
         for first in range(0, len(rows), BATCH_ROWS):
             part = rows[first : first + BATCH_ROWS]
-            encode_stored(self.inputs, part)
+            encode_stored(self.inputs, part, with_tokens)
             yield slice(first, first + len(part)), self.inputs.state.batch
 
     def matrix(self, rows: Ints, columns: Ints) -> Singles:
         """Some columns of `Row.z`, as (n_rows, n_columns padded to whole lanes)."""
         Z = zeros((len(rows), padded(len(columns))))
-        for part, batch in self.batches(rows):
-            Z[part, : len(columns)] = batch.z[: part.stop - part.start, columns]
+        for part, batch in self.batches(rows, with_tokens=False):
+            _take_columns(batch.z, columns, Z[part])
         return Z
 
     @cached_property

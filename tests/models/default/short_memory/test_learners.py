@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax as true_softmax
 from sklearn.linear_model import LogisticRegression, Ridge
 
+from tests.kernels.test_trees import walk
 from wych.kernels.trees import Growth, Targets, descend, empty_trees, grow_trees, make_workspace
 from wych.models.default.short_memory import meta_features as v
 from wych.models.default.short_memory.learners import (
@@ -38,12 +39,6 @@ def grow(Z, targets, n_classes, min_split=2, n_trees=3):
     return forest.make_forest([trees], 0), trees.gains.sum(axis=0)
 
 
-def plain_leaf(nodes, node, z):
-    while nodes.child[node] != node:
-        node = nodes.child[node] + (z[nodes.column[node]] > nodes.threshold[node])
-    return node
-
-
 @given(seeds, st.integers(2, 7))
 def test_full_trees_fit_their_rows_and_descend_as_a_plain_walk(seed, n_classes):
     rng = np.random.default_rng(seed)
@@ -51,7 +46,7 @@ def test_full_trees_fit_their_rows_and_descend_as_a_plain_walk(seed, n_classes):
     trees, _ = grow(Z, targets_of(y), n_classes)
     for z, label in zip(Z[:20], y, strict=False):
         descend(trees.nodes, trees.roots, z, trees.visited)
-        assert list(trees.visited[:3]) == [plain_leaf(trees.nodes, root, z) for root in trees.roots]
+        assert list(trees.visited[:3]) == [walk(trees.nodes, root, z) for root in trees.roots]
         meta = blank_meta(n_classes)
         forest.forest_votes(trees, 80, meta, n_classes, False)
         np.testing.assert_allclose(meta[:, v.FOREST], np.eye(n_classes)[label], atol=1e-6)
@@ -64,7 +59,7 @@ def test_leaves_hold_the_weighted_means_of_their_rows(seed):
     rng = np.random.default_rng(seed)
     Z, y, weights = rng.normal(size=(200, 16)).astype("f4"), rng.normal(size=200), rng.uniform(1, 3, 200)
     trees, _ = grow(Z, targets_of(y, weights), 0, min_split=30, n_trees=4)
-    leaves = np.array([[plain_leaf(trees.nodes, root, z) for root in trees.roots] for z in Z])
+    leaves = np.array([[walk(trees.nodes, root, z) for root in trees.roots] for z in Z])
     means = [np.average(y[same], weights=weights[same]) for same in (leaves == leaves[0]).T]
     descend(trees.nodes, trees.roots, Z[0], trees.visited)
     meta = blank_meta(2)

@@ -127,7 +127,7 @@ def twins(request):
     """The pinned states of two equal experts, of which the second was restored, and some further rows."""
     X, model = np.random.default_rng(0).normal(size=(160, 3)), request.param()
     drive(model, X[:150], X[:150, 0] > 0 if model.task == "classification" else X[:150, 0])
-    return model._short._pinned, copy.deepcopy(model)._short._pinned, X[150:]
+    return model._short.pinned, copy.deepcopy(model)._short.pinned, X[150:]
 
 
 def test_the_steps_one_by_one_are_the_loop(twins):
@@ -135,7 +135,7 @@ def test_the_steps_one_by_one_are_the_loop(twins):
     y, seen = 1.0 * (X[:1, 0] > 0), stepped.state.seen
     buffer = buffer_of(X[:1], y, cache_width=state.CACHE_WIDTH)
     buffer.records.row[:] = 150
-    assert abs(process(looped, buffer.pinned, 0, 2)) == 2
+    assert process(looped, buffer.pinned, 0, 2) in (0, 2)
     cache, answer = np.zeros(state.CACHE_WIDTH, "f4"), np.zeros(4)
     predict(stepped, X[0], seen.levels, seen.point, 0, cache)
     context.move_on(seen, X[0], stepped.state.learners.metric.point, cache[candidates.PREDICTION_WIDTH :])

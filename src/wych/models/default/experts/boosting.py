@@ -22,7 +22,7 @@ from wych.kernels.histograms import (
     make_workspace,
 )
 from wych.kernels.jit import Indices, Singles, kernel
-from wych.kernels.simd import zeros
+from wych.kernels.simd import LANES, aligned, exp, greater, if_less, load, log, splat, store, total, zeros
 from wych.models.default.expert import Expert, Output, Row, Shape
 from wych.models.default.training import Sample, TrainingSet
 
@@ -35,7 +35,7 @@ _MOST_TREES = 240
 _LEAST_GAIN = 0.008
 _PATIENCE = 10  # trees that may fail to lower the loss on the rows held out
 _TABLE_EFFORT = 3  # times the trees and their rows, at that share of the rate
-_HELD_OUT = 10  # one row in so many
+_HELD_OUT = 10  # one run of 16 rows in so many
 _RATE = 0.2
 _RIDGE = 40.0  # rows' worth
 _LONGEST_STEP = 2.0
@@ -68,53 +68,87 @@ def _predict(state: State, row: Row, out: Singles) -> None:
         out[0, first + score] = value
 
 
-def _derivatives(scores: Singles, wanted: Singles, amounts: bool) -> tuple[Singles, Singles]:
-    """The negative gradient and the curvature of the loss, each (n_scores, n_rows)."""
-    if amounts:
-        return wanted - scores, np.ones_like(scores)
-    powers = np.exp(scores.clip(-20, 20))
-    shares = powers / (powers.sum(axis=0) + (len(scores) == 1))
-    return wanted - shares, shares * (1 - shares) + np.float32(1e-6)
+@kernel()
+def _derive(scores: Singles, sample: Sample, n_classes: int, out: Singles, sums: Singles) -> float:
+    """Find the derivatives of the loss, and return the loss on the rows that are held out.
+
+    Parameters
+    ----------
+    scores : (n_scores, n_rows)
+        With up to two classes there is one score, that of the second.
+    out : (2, n_scores, n_rows)
+        Gets the weighted negative gradient and the curvature, which are 0 for rows that are held out.
+    sums : (2, n_scores, LANES)
+        Their sizes are added to it.
+    """
+    losses, is_single = splat(0.0), len(scores) == 1
+    for first in range(0, scores.shape[1], LANES):
+        targets, weights, powers = (
+            load(sample.targets, first),
+            load(sample.weights, first),
+            splat(1.0 * is_single),
+        )
+        is_held = first % (_HELD_OUT * LANES) == 0
+        counted = weights * (0.0 if is_held else 1.0)
+        for score in range(len(scores) if n_classes else 0):
+            store(out, (0, score, first), exp(load(scores, (score, first))))
+            powers += load(out, (0, score, first))
+        for score in range(len(scores)):
+            misses, curvatures = targets - load(scores, (score, first)), splat(1.0)
+            if n_classes:
+                shares, gaps = load(out, (0, score, first)) / powers, targets - (score + is_single)
+                misses, curvatures = (
+                    if_less(gaps * gaps, 0.5, 1.0, 0.0) - shares,
+                    shares * (1 - shares) + 1e-6,
+                )
+            sizes = greater(misses, 0.0 - misses)
+            if is_held:
+                losses += weights * (0.0 - log(1.00001 - sizes) if n_classes else sizes * sizes)
+            for line, values, summed in ((0, misses, sizes), (1, curvatures, curvatures)):
+                store(out, (line, score, first), values * counted)
+                store(sums, (line, score, 0), load(sums, (line, score, 0)) + summed * counted)
+    return total(losses)
 
 
 class _Booster:
-    """Adds one tree after another, on rows that have been binned."""
+    """Adds one tree after another, on rows that have been binned. Their number is whole lanes."""
 
     def __init__(
         self, bins: Bins, sample: Sample, n_classes: int, effort: int, rng: np.random.Generator
     ) -> None:
-        self._bins, self._amounts, self._effort, self._rng = bins, not n_classes, effort, rng
-        wanted = (
-            sample.targets == np.arange(max(n_classes, 2))[:, None] if n_classes else sample.targets[None]
+        self._bins, self._sample, self._n_classes, self._effort, self._rng = (
+            bins,
+            sample,
+            n_classes,
+            effort,
+            rng,
         )
-        self._wanted = (wanted[1:] if n_classes in (1, 2) else wanted).astype(np.float32)
-        means = self._wanted @ sample.weights / len(sample.rows)
-        self.base = np.log((means + 1e-6) / (1 + 1e-6 - means * (n_classes <= 2))) if n_classes else means
-        self._scores = np.repeat(self.base[:, None], len(sample.rows), axis=1)
-        self._weights, self._held_weights = sample.weights.copy(), sample.weights[::_HELD_OUT]
-        self._weights[::_HELD_OUT] = 0
-        self._gains, self._work = (
-            np.ones(len(bins)),
-            make_workspace(len(sample.rows), min(len(bins), _TREE_COLUMNS)),
-        )
+        n_rows, n_scores = len(sample.rows), n_classes if n_classes > 2 else 1
+        if n_classes:
+            shares = np.bincount(sample.targets.astype(np.int64), sample.weights, max(n_classes, 2)) / n_rows
+            shares = shares[-n_scores:]
+            self.base = np.log((shares + 1e-6) / (1 + 1e-6 - shares * (n_scores == 1))).astype(np.float32)
+        else:
+            self.base = sample.targets[None] @ sample.weights / n_rows
+        self._scores = aligned(np.broadcast_to(self.base[:, None], (n_scores, n_rows)))
+        self._derivatives = zeros((2, n_scores, n_rows))
+        self._gains, self._work = np.ones(len(bins)), make_workspace(n_rows, min(len(bins), _TREE_COLUMNS))
         self.losses: list[float] = []  # on the rows held out, before each tree
         self.trees: list[Tree] = []
 
     def add_tree(self) -> None:
-        rng, (slopes, curvatures) = self._rng, _derivatives(self._scores, self._wanted, self._amounts)
-        misses = slopes[:, ::_HELD_OUT]
-        losses = misses**2 if self._amounts else -np.log(1.00001 - np.abs(misses))
-        self.losses.append(float((losses @ self._held_weights).sum()))
-        slopes, curvatures = slopes * self._weights, curvatures * self._weights
-        needs = np.abs(slopes).sum(axis=1, dtype=np.float64) + 1e-9
-        served = rng.choice(len(needs), p=needs / needs.sum())
+        rng, (slopes, curvatures) = self._rng, self._derivatives
+        sums = np.full((2, len(slopes), LANES), 1e-9, np.float32)
+        self.losses.append(_derive(self._scores, self._sample, self._n_classes, self._derivatives, sums))
+        needs, masses = sums.sum(axis=2)
+        served = (needs / rng.exponential(size=len(needs))).argmax()
         # Columns that have gained more are tried more often.
         tried = np.sort(np.argsort(rng.exponential(size=len(self._gains)) / self._gains**0.5)[:_TREE_COLUMNS])
-        tree, ridge = blank_tree(len(self._bins), len(needs)), _RIDGE * float(curvatures[served].mean())
+        tree, ridge = blank_tree(len(self._bins), len(needs)), _RIDGE * masses.item(served) / slopes.shape[1]
         n_rows, seed = _TREE_ROWS * self._effort, int(rng.integers(1 << 40))
         grow(self._bins, tried, slopes[served], curvatures[served], n_rows, ridge, seed, self._work, tree)
         self._gains[tried] += 0.1 * (tree.gains / (tree.gains.mean() + 1e-30) + 0.05 - self._gains)[tried]
-        rate, longest = _RATE / self._effort, np.inf if self._amounts else _LONGEST_STEP
+        rate, longest = _RATE / self._effort, _LONGEST_STEP if self._n_classes else np.inf
         fit_leaves(self._bins, slopes, curvatures, ridge, rate, longest, self._work, tree, self._scores)
         self.trees.append(tree)
 
@@ -122,9 +156,10 @@ class _Booster:
 class Boosting(Expert):
     name = "boosted trees"
     outputs = (Output("boosted trees", share=0.4),)
-    price = 0.004
-    first_labels = 8000
+    price = 0.015
+    first_labels, usual_first_labels = 8000, 60_000
     scratch = ("nodes",)
+    reads_tokens = False
     predict = staticmethod(_predict)
 
     @classmethod
@@ -140,13 +175,14 @@ class Boosting(Expert):
             data.sample(_TRIAL_ROWS if self.asleep and not data.is_table else _ROWS),
             data.varied,
         )
-        if not len(columns):
+        sample = Sample._make(array[len(array) % LANES :] for array in sample)
+        if not (len(columns) and len(sample.rows)):
             return
         edges, bins = (
             find_edges(data.preview[:, columns]),
             np.empty((len(columns), len(sample.rows)), np.uint8),
         )
-        for part, batch in data.batches(sample.rows):
+        for part, batch in data.batches(sample.rows, with_tokens=False):
             bin_columns(batch.z, columns, edges, bins, part.start, part.stop)
             yield len(batch.z) * (100 + 4 * len(columns))
         effort = _TABLE_EFFORT if data.is_table else 1

@@ -1,5 +1,6 @@
 """Deep randomised trees on all the stored rows. They learn fine detail where labels are not noisy."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from wych.kernels.trees import (
     grow_trees,
     join_trees,
     make_workspace,
+    renumber_columns,
 )
 from wych.models.default.expert import Expert, Output, Row, Shape
 from wych.models.default.training import TrainingSet
@@ -32,9 +34,7 @@ _FLOOR = 0.01
 class State(NamedTuple):
     """The fields of `Nodes`, and then these."""
 
-    column: Indices
-    threshold: Singles
-    child: Indices
+    splits: Indices
     leaf: Indices
     leaf_targets: Singles
     roots: Indices  # (n_trees,)
@@ -43,13 +43,8 @@ class State(NamedTuple):
 
 @kernel()
 def _predict(state: State, row: Row, out: Singles) -> None:
-    n_trees = len(state.roots)
-    descend(
-        Nodes(state.column, state.threshold, state.child, state.leaf, state.leaf_targets),
-        state.roots,
-        row.z,
-        state.visited,
-    )
+    n_trees, nodes = len(state.roots), Nodes(state.splits, state.leaf, state.leaf_targets)
+    descend(nodes, state.roots, row.z, state.visited)
     for score in range(max(row.n_classes, 1)):
         out[0, score] = _FLOOR if row.n_classes else 0
     for tree in range(n_trees):
@@ -67,8 +62,9 @@ class Forest(Expert):
     name = "deep forest"
     outputs = (Output("deep forest"),)
     price = 0.02
-    first_labels = 16_000
+    first_labels, usual_first_labels = 16_000, math.inf
     scratch = ("visited",)
+    reads_tokens = False
     predict = staticmethod(_predict)
 
     @classmethod
@@ -77,7 +73,7 @@ class Forest(Expert):
 
     def blank(self, shape: Shape) -> State:
         none = zeros(0, np.uint32)
-        return State(none, zeros(0), none, none, zeros((0, 2 * LEAF_TARGETS)), none, none)
+        return State(zeros((0, 2), np.uint32), none, zeros((0, 2 * LEAF_TARGETS)), none, none)
 
     def refit(self, data: TrainingSet) -> Iterator[int]:
         (rows, targets, weights), columns = (
@@ -101,5 +97,5 @@ class Forest(Expert):
             grow_trees(Z, Targets(targets, weights), chances, growth, work, parts[-1])
             yield 300 * len(Z)
         nodes, roots = join_trees(parts)
-        nodes = nodes._replace(column=columns.astype(np.uint32)[nodes.column])
+        renumber_columns(nodes, columns)
         self.adopt(State(*nodes, roots, zeros(2 * _TREES, np.uint32)))

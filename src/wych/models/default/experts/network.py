@@ -23,16 +23,17 @@ DENSE = TOKENS + MAX_COMMON
 N_STEPS, N_TOKENS, SQUARED_GRADIENT, N_ROWS = range(4)
 
 _RATE = 0.4
-_TOKEN_RATE = 0.1
+_TOKEN_RATE = 0.22
 _READOUT_RATE = 0.05
 _START_ENERGY = 10.0
 _ENERGY_FADE = 1e-5
 _DECAY_POWER = 0.4
-_DECAY = 1.5e-5  # of the weights at each step
+_DECAY = 5e-6  # of the weights at each step
 _AVERAGE_EVERY = 128  # steps
 _AVERAGE_SHARE = 0.1  # of all steps so far,
 _LONGEST_AVERAGE = 20_000  # up to this many
-_SMALL_GRADIENT = 0.1  # of the usual, below which only some rows are learned from
+_SMALL_GRADIENT = 0.8  # of the usual, below which only some rows are learned from
+_FAINT = 0.2  # A standardised input below this is taken for 0, and costs no time.
 _CATCH_UP_ROWS = 16_384
 
 
@@ -72,7 +73,7 @@ def _forward(state: State, row: Row, which: int, scores: Singles) -> tuple[Scala
             store(state.hidden, (1, 0), (load(row.z, first) - load(state.shifts, first)) * gains)
             for lane in range(LANES):
                 lines[n_lines], values[n_lines] = DENSE + first + lane, min(max(state.hidden[1, lane], -8), 8)
-                n_lines = np.uint32(n_lines + (state.hidden[1, lane] != 0))
+                n_lines = np.uint32(n_lines + (abs(state.hidden[1, lane]) > _FAINT))
     for number in row.common:
         lines[n_lines], values[n_lines] = TOKENS + number, 1
         n_lines = np.uint32(n_lines + 1)
@@ -180,9 +181,10 @@ def _learn(state: State, row: Row, target: float, weight: float) -> None:
 class Network(Expert):
     name = "network"
     outputs = (Output("network", share=0.9),)
-    price = 0.003
+    price = 0.006
     first_labels = 256
-    replays = 2
+    grace = 40_000
+    replays = 1
     scratch = ("lines", "values", "hidden", "scores")
     starts_afresh = False
     predict, learn = staticmethod(_predict), staticmethod(_learn)

@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wych.core.state import class_room
 from wych.kernels.jit import Floats, Indices, Singles, kernel
 from wych.kernels.losses import negative_gradient
-from wych.kernels.simd import padded, zeros
+from wych.kernels.simd import LANES, load, padded, prefetch, splat, store, total, zeros
 from wych.models.default.expert import Expert, Output, Row, Shape
 from wych.models.default.training import TrainingSet
 
@@ -22,7 +21,10 @@ _FEWEST_LINES = 1 << 12
 _MOST_LINES = 1 << 21
 _MOST_WEIGHTS = 12 << 20
 _LINES_A_TEXT = 256
+_BLOCK_STRIDE = 0x9E3779
 _REPEAT_BITS = 14
+_FEW_SCORES = 2  # More are worked on in lanes.
+_NEGLIGIBLE = 1e-3  # of a gradient
 _TOKEN_RATE = 0.7  # over the root of their number
 _AMOUNT_RATE = 0.3  # times the rates for classes
 _TOKEN_ENERGY = 3.0  # that a line starts with
@@ -34,7 +36,7 @@ _CATCH_UP_TOKENS = 1 << 21
 
 
 class State(NamedTuple):
-    weights: Singles  # (n_lines, n_scores)
+    weights: Singles  # (n_lines, n_scores up to 16)
     energy: Singles  # (n_lines,) AdaGrad's sums of squared gradients
     frequencies: NDArray[np.uint16]  # (2 * n_lines,) the labelled texts that each word was in
     counters: Floats
@@ -52,6 +54,8 @@ def _gather(state: State, row: Row, counting: bool) -> int:
     for at in range(len(row.tokens)):
         lines[at + 1], values[at + 1] = row.tokens[at] >> 1 & wrap, 1
     for word in row.words:
+        prefetch(state.frequencies, word & len(state.frequencies) - 1)
+        prefetch(state.weights, (word >> 1 & wrap, 0))
         state.repeats[word >> 32 - _REPEAT_BITS] = min(state.repeats[word >> 32 - _REPEAT_BITS] + 1, 100)
     n_lines, squares, n_texts = first, 20.0, min(state.counters[N_LABELS], 65_535) + 2
     for word in row.words:
@@ -63,19 +67,47 @@ def _gather(state: State, row: Row, counting: bool) -> int:
             value *= 1 + np.log(np.float32(repeats)) if repeats > 1 else 1
             lines[n_lines], values[n_lines] = word >> 1 & wrap, value
             n_lines, squares = n_lines + 1, squares + value * value
+    scale = np.float32(1 / np.sqrt(squares))
     for at in range(first, n_lines):
-        values[at] /= np.sqrt(squares)
+        values[at] *= scale
     return n_lines
 
 
 @kernel()
+def _place(state: State, at: int, first: int) -> tuple[int, int]:
+    """Each 16 classes have a line of their own, so that new ones need no larger table."""
+    return state.lines[at] + first * _BLOCK_STRIDE & len(state.weights) - 1, 0
+
+
+@kernel()
 def _add_up(state: State, n_lines: int, n_scores: int, scores: Singles) -> None:
-    for score in range(n_scores):
-        scores[score] = 0
-    for at in range(n_lines):
-        weights, value = state.weights[state.lines[at]], state.values[at]
+    if n_scores <= _FEW_SCORES:
         for score in range(n_scores):
-            scores[score] += weights[score] * value
+            sums = np.float32(0)
+            for at in range(n_lines):
+                sums += state.weights[state.lines[at], score] * state.values[at]
+            scores[score] = sums
+        return
+    for first in range(0, n_scores, LANES):
+        lanes = splat(0.0)
+        for at in range(n_lines):
+            lanes += load(state.weights, _place(state, at, first)) * state.values[at]
+        store(scores, first, lanes)
+
+
+@kernel()
+def _move(state: State, n_lines: int, n_scores: int, gradient: Singles) -> None:
+    """Add the gradient to each line, times its step in `values`."""
+    if n_scores <= _FEW_SCORES:
+        for score in range(n_scores):
+            for at in range(n_lines):
+                state.weights[state.lines[at], score] += state.values[at] * gradient[score]
+        return
+    for first in range(0, n_scores, LANES):
+        slopes = load(gradient, first)
+        for at in range(n_lines if total(slopes * slopes) > _NEGLIGIBLE**2 else 0):
+            place = _place(state, at, first)
+            store(state.weights, place, load(state.weights, place) + slopes * state.values[at])
 
 
 @kernel()
@@ -109,9 +141,10 @@ def _learn(state: State, row: Row, target: float, weight: float) -> None:
             state.energy[line] + squares / unit * value * value, np.float32(_MOST_ENERGY)
         )
         rate = word_rate if is_word else token_rate
-        step = rate * value / np.sqrt(energy + np.float32(_WORD_ENERGY if is_word else _TOKEN_ENERGY))
-        for score in range(n_scores):
-            state.weights[line, score] += step * gradient[score]
+        state.values[at] = (
+            rate * value / np.sqrt(energy + np.float32(_WORD_ENERGY if is_word else _TOKEN_ENERGY))
+        )
+    _move(state, n_lines, n_scores, gradient)
 
 
 class Sparse(Expert):
@@ -122,7 +155,7 @@ class Sparse(Expert):
     predict, learn = staticmethod(_predict), staticmethod(_learn)
 
     def blank(self, shape: Shape, n_lines: int = _FEWEST_LINES) -> State:
-        n_scores = min(class_room(shape.n_classes), padded(shape.n_classes)) if shape.n_classes else 1
+        n_scores = LANES if shape.n_classes > _FEW_SCORES else 1 + (shape.n_classes > 0)
         return State(
             weights=zeros((n_lines, n_scores)),
             energy=zeros(n_lines),
@@ -131,7 +164,7 @@ class Sparse(Expert):
             lines=zeros(shape.n_tokens + shape.n_words + 1, np.uint32),
             values=zeros(shape.n_tokens + shape.n_words + 1),
             repeats=zeros(1 << _REPEAT_BITS if shape.n_words else 1, np.uint8),
-            scores=zeros(padded(n_scores)),
+            scores=zeros(padded(shape.n_classes)),
         )
 
     def reshape(self, shape: Shape) -> None:

@@ -39,6 +39,7 @@ class Trend(Expert):
     outputs = (Output("trend"),)
     price = 0.0
     first_labels = 256
+    reads_tokens = False
     predict = staticmethod(_predict)
 
     @classmethod
@@ -53,14 +54,19 @@ class Trend(Expert):
         if not len(columns):
             return
         X = data.matrix(rows, columns)[:, : len(columns)]
-        X = np.where(columns < HISTORY_WIDTH, X, unsquash(X))
-        low, middle, high = np.quantile(
-            X[:: len(X) // 2048 + 1], [0.001, 0.5, 0.999], axis=0, method="nearest"
-        )
+        squashed = X[:, np.searchsorted(columns, HISTORY_WIDTH) :]
+        squashed[:] = unsquash(squashed)
+        ordered = np.sort(X[:: len(X) // 2048 + 1].T.copy())
+        low, middle, high = ordered[
+            :, np.rint(np.array([0.001, 0.5, 0.999]) * (ordered.shape[1] - 1)).astype(int)
+        ].T
         reaches = (_REACH + 0.5) * (high - low)
-        X = np.where(np.abs(X - middle) < reaches, X - middle, 0)
+        X -= middle
+        X *= np.abs(X) < reaches
         means, mean, roots = weights @ X / len(X), weights @ targets / len(X), np.sqrt(weights)
-        X, targets = (X - means) * roots[:, None], (targets - mean) * roots
+        X -= means
+        X *= roots[:, None]
+        targets = (targets - mean) * roots
         gram, moment = (X.T @ X).astype(np.float64), (X.T @ targets).astype(np.float64)
         variances = gram.diagonal() / len(X) + 1e-9
         first = solve_ridge(gram, moment, variances * (_RIDGE * len(X) + 1))

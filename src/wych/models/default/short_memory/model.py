@@ -8,6 +8,7 @@ from wych.core.buffer import AMOUNT_ANSWERS, OLDEST, StreamBuffer
 from wych.core.layout import Layout
 from wych.core.state import Tree, as_tree, class_room, from_tree, grown
 from wych.errors import DataError
+from wych.kernels.chain import Step
 from wych.kernels.jit import Floats
 from wych.kernels.pinned import Pinned
 from wych.kernels.simd import padded, zeros
@@ -60,7 +61,7 @@ class ShortMemory:
         self._categories = blank_categories(False, 0)
         self._stacker, self._stacking = blank_stacker(self._priors), state.blank_stacker_workspace(2)
         self._mean_shift = np.array([0.0, 0.0, aims_at_mean])
-        self._pinned: Pinned[State] | None = None
+        self.pinned: Pinned[State] | None = None
 
     @property
     def n_labels(self) -> int:
@@ -70,6 +71,11 @@ class ShortMemory:
     def rows(self) -> ReplayBuffer:
         """The labelled rows that it keeps, oldest first."""
         return take(self._replay, slice(self._counters[N_STORED]))
+
+    @property
+    def fitted_values(self) -> Floats:
+        """Those of the rows on which the base learners were fitted."""
+        return self._replay.values[: self._recipe.n_rows if self._recipe else 0]
 
     def reshape(self, layout: Layout, n_classes: int) -> None:
         self._counters[N_CLASSES] = n_classes
@@ -88,24 +94,27 @@ class ShortMemory:
             context=with_room(self._asked.context, n_lines, len(layout)),
             row=grown(self._asked.row, (len(layout),), np.nan),
         )
-        if self._pinned:
-            self._pin(self._pinned.state.learners)
+        if self.pinned:
+            self._pin(self.pinned.state.learners)
             if retired:
                 self._refit(self._preset)
 
-    def process(self, buffer: StreamBuffer, start: int, stop: int) -> None:
-        if not self._pinned:
-            start = self._await_label(buffer, start, stop)
-        while self._pinned and start < stop:
-            start = processing.process(self._pinned, buffer.pinned, start, stop)
-            if start < 0:
-                start = -start
-                self._renew()
+    def steps(self, buffer: StreamBuffer) -> list[Step]:
+        """How it processes records, once `await_label` has found one. After a halt, call `refit_if_due`."""
+        return [(processing.process, self.pinned, buffer.pinned)]
+
+    def refit_if_due(self) -> None:
+        if self._counters[state.IS_DUE]:
+            self._counters[state.IS_DUE] = False
+            if self._table_holds():
+                self._counters[BUDGET] = _TABLE_REVIEW * state.LABEL_COST
+            else:
+                self._refit(self._preset)
 
     def answer(self, values: Floats, age: int, out: Floats) -> None:
         """Answer (n_rows, n_features) values, changing nothing. `out` is as `PendingRows.answers`."""
-        if self._pinned:
-            queries.answer(self._pinned, values, age, out)
+        if self.pinned:
+            queries.answer(self.pinned, values, age, out)
         else:
             out[:] = np.nan if self._amounts else 0
 
@@ -119,7 +128,7 @@ class ShortMemory:
 
     def start_from(self, values: Floats, targets: Floats, weights: Floats) -> None:
         """Take these labelled rows in place of its own, which are out of date."""
-        assert self._pinned
+        assert self.pinned
         n_rows, n_labels, usual = len(targets), self.n_labels + len(targets), np.median(self.rows.losses)
         self._replay = replay = resized(empty_buffer(), 0, n_rows, len(self._layout))
         replay.values[:], replay.targets[:], replay.weights[:] = values, targets, weights
@@ -129,7 +138,7 @@ class ShortMemory:
             np.arange(n_labels - n_rows, n_labels),
         )
         self._counters[[N_LABELS, N_STORED]] = n_labels, n_rows
-        self._pin(self._pinned.state.learners)
+        self._pin(self.pinned.state.learners)
         self._refit(self._preset)
 
     def begin_table(self) -> None:
@@ -140,27 +149,27 @@ class ShortMemory:
         self._refit(FOR_TABLE if self._preset.grows_for_table else self._preset)
 
     def end_table(self) -> None:
-        if self._pinned:
+        if self.pinned:
             self.grow_for_table()
             self._counters[BUDGET] = min(self._counters[BUDGET], _TABLE_REVIEW * state.LABEL_COST)
         self._in_table = False
 
     def importances(self) -> Floats | None:
-        if not self._pinned:
+        if not self.pinned:
             return None
-        gains = grown(self._pinned.state.learners.gains, (len(self._layout),)) + 1e-30
+        gains = grown(self.pinned.state.learners.gains, (len(self._layout),)) + 1e-30
         return gains / gains.sum()
 
     def learner_weights(self) -> dict[str, float]:
-        return explain.learner_weights(self._pinned.state) if self._pinned else {}
+        return explain.learner_weights(self.pinned.state) if self.pinned else {}
 
     def nearest(self, values: Floats, choice: int) -> tuple[Floats, Floats]:
         """The stored rows that are nearest to one row, of the class `choice` if any, and their targets."""
-        assert self._pinned
+        assert self.pinned
         self.answer(values[None], OLDEST, np.empty((1, max(self._counters[N_CLASSES], AMOUNT_ANSWERS))))
-        return explain.nearest(self._pinned.state, choice)
+        return explain.nearest(self.pinned.state, choice)
 
-    def _await_label(self, buffer: StreamBuffer, start: int, stop: int) -> int:
+    def await_label(self, buffer: StreamBuffer, start: int, stop: int) -> int:
         """There are no learners before the first label. Returns the record after it, or `stop`."""
         records, pending = buffer.records, buffer.pending
         first = start + int(np.argmax(np.append(~np.isnan(records.target[start:stop]), True)))
@@ -175,12 +184,6 @@ class ShortMemory:
         self._refit(self._preset)
         return first + 1
 
-    def _renew(self) -> None:
-        if self._table_holds():
-            self._counters[BUDGET] = _TABLE_REVIEW * state.LABEL_COST
-        else:
-            self._refit(self._preset)
-
     def _table_holds(self) -> bool:
         """Whether the learners that `fit` built, which are larger than a stream's, still suit the rows."""
         recipe, n_stored, losses = self._recipe, self._counters[N_STORED], self._replay.losses
@@ -192,7 +195,7 @@ class ShortMemory:
 
     def _refit(self, preset: Preset) -> None:
         """Thin the buffer, and fit new base learners on it."""
-        before, last, n_features = self._pinned and self._pinned.state, self._recipe, len(self._layout)
+        before, last, n_features = self.pinned and self.pinned.state, self._recipe, len(self._layout)
         followed, n_labels = last.followed if last else [], self._counters.item(N_LABELS)
         if self._in_table:
             plan = schedule.for_table(n_labels, n_features)
@@ -250,11 +253,11 @@ class ShortMemory:
             booster=grown(learners.booster, (len(learners.booster), n_outputs)),
         )
         work = state.blank_workspace(learners, len(self._layout), n_lines)
-        if self._pinned:
-            work.labelled_point[:] = self._pinned.state.work.labelled_point
+        if self.pinned:
+            work.labelled_point[:] = self.pinned.state.work.labelled_point
         self._counters[state.LOCATED] = self._counters[state.ASKED_AGE] = -1
         learned = (self._counters, self._replay, self._recent, self._categories, self._stacker)
-        self._pinned = Pinned(
+        self.pinned = Pinned(
             State(
                 *learned,
                 self._priors,
@@ -266,7 +269,7 @@ class ShortMemory:
                 self._mean_shift,
             )
         )
-        return self._pinned
+        return self.pinned
 
     def _learned(self) -> dict[str, Any]:
         """What outlives a refit, besides the rows: views without the room for further classes."""

@@ -15,6 +15,7 @@ from wych.models.default.short_memory.state import (
     ASKED_AGE,
     BUDGET,
     CACHE_WIDTH,
+    IS_DUE,
     LOCATED,
     N_STORED,
     NEWEST_LABELLED,
@@ -24,7 +25,7 @@ from wych.models.default.short_memory.state import (
 
 @kernel()
 def process(pinned: Pinned[State], buffer: Pinned[StreamArrays], start: int, stop: int) -> int:
-    """Returns `stop`, or minus the next record if a refit is due before it."""
+    """A `chain.Step`, which halts when a refit is due."""
     model, (records, pending) = pinned.state, buffer.state
     counters, work = model.counters, model.work
     for record in range(start, stop):
@@ -34,7 +35,8 @@ def process(pinned: Pinned[State], buffer: Pinned[StreamArrays], start: int, sto
             store_and_learn(pinned, row, values, cache, target, records.weight[record])
             learn_stacker(pinned, cache, target, records.weight[record])
             if counters[BUDGET] <= 0 or counters[N_STORED] == len(model.learners.targets.values):
-                return -(record + 1)
+                counters[IS_DUE] = True
+                return record + 1
             continue
         age = min(row - counters[NEWEST_LABELLED] - 1, OLDEST - 1)
         if counters[ASKED_AGE] == age and same(values, work.row):  # The base learners have just answered it.
@@ -45,7 +47,7 @@ def process(pinned: Pinned[State], buffer: Pinned[StreamArrays], start: int, sto
         stack(pinned, False, cache, pending.answers[slot])
         add_answer(pinned, model.seen, cache)
         counters[LOCATED], counters[ASKED_AGE] = row, -1
-    return stop
+    return 0
 
 
 def leave_unanswered(pending: PendingRows, slots: Ints, amounts: bool) -> None:

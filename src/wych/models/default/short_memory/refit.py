@@ -216,7 +216,7 @@ def refit(replay: ReplayBuffer, layout: Layout, recipe: Recipe, threads: int) ->
         metric, neighbours, elm = training.geometry(training.gains(plain), linears[0])
         parts = plain + finish(growing_recent)
     forest = make_forest(parts, training.half_of_trees if len(linears) > 1 or training.n_outdated else 0)
-    booster_lines = min(1 << len(forest.nodes.child).bit_length(), _BOOSTER_LINES)
+    booster_lines = min(1 << len(forest.nodes.leaf).bit_length(), _BOOSTER_LINES)
     gains = np.bincount(column_features(training.encoder), training.gains(parts), recipe.n_features)
     return BaseLearners(
         scaler=training.scaler,

@@ -28,7 +28,7 @@ CACHE_WIDTH = AMOUNT + 4
 N_LABELS, N_STORED, NEWEST_LABELLED, BUDGET = range(SAVED_COUNTS := 4)
 # and these are not. The last four describe the workspace: the stream's row in it, the age at which it was
 # only asked about, the number of its keys, and whether it belongs to a run of such asking.
-N_CLASSES, LOCATED, ASKED_AGE, N_KEYS, ASKING = range(SAVED_COUNTS, N_COUNTERS := SAVED_COUNTS + 5)
+N_CLASSES, IS_DUE, LOCATED, ASKED_AGE, N_KEYS, ASKING = range(SAVED_COUNTS, N_COUNTERS := SAVED_COUNTS + 6)
 LABEL_COST = 100  # what an ordinary label spends towards the next refit
 
 LIVE, BOOSTED, FROZEN, SPARE = range(4)  # lines of scores

@@ -7,7 +7,7 @@ import numpy as np
 
 from wych.kernels.jit import Indices, Scalar, Singles, kernel
 from wych.kernels.simd import zeros
-from wych.kernels.trees import LEAF_TARGETS, Nodes, Trees, join_trees
+from wych.kernels.trees import LEAF_TARGETS, Nodes, Trees, join_trees, support
 from wych.models.default.short_memory.meta_features import (
     FOREST,
     LEAF_LATEST,
@@ -78,15 +78,11 @@ def forest_votes(forest: Forest, n_stored: int, meta: Singles, n_lines: int, amo
 @kernel()
 def forest_support(forest: Forest, target: Scalar, amounts: bool) -> Scalar:
     """The mean amount, or else the share of class `target`, among the trees that ignore order."""
-    support = np.float32(0)
+    total = np.float32(0)
     for tree in range(len(forest.roots)):
         if forest.columns[tree] == FOREST:
-            targets_at = forest.nodes.leaf_targets[forest.nodes.leaf[forest.visited[tree]]]
-            for place in range(0, 2 * LEAF_TARGETS, 2):
-                support += targets_at[place + 1] * (
-                    targets_at[place] if amounts else np.float32(targets_at[place] == target)
-                )
-    return support * forest.shares[0]
+            total += support(forest.nodes, forest.visited[tree], target, amounts)
+    return total * forest.shares[0]
 
 
 @kernel()
