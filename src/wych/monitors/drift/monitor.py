@@ -39,7 +39,7 @@ class DriftMonitor(Monitor):
         self._has_begun = True
         self._inputs = ColumnTest(self.layout, len(self.layout))
         self._targets = ColumnTest(_TARGET_LAYOUT, FEATURES + len(self.layout))
-        self._segments, self._error = SegmentTest(len(self._inputs.state.running)), ErrorTest()
+        self._segments, self._error = SegmentTest(len(self._inputs.state.bins.kinds)), ErrorTest()
         self._workspace = Pinned(records.blank_workspace(len(self.layout)))
         self._incident: Incident | None = None
         self._fit_shape(self.layout)
@@ -54,7 +54,7 @@ class DriftMonitor(Monitor):
         if old_layout != self.layout:
             self._inputs.watch(self.layout)
             self._targets.resize(width=FEATURES + len(self.layout))
-            self._segments.resize(len(self._inputs.state.running))
+            self._segments.resize(len(self._inputs.state.bins.kinds))
             labelled = np.zeros(FEATURES + len(self.layout))
             self._workspace = Pinned(self._workspace.state._replace(labelled=labelled))
         if self.classes and self._error.in_amounts:
@@ -175,7 +175,7 @@ class DriftMonitor(Monitor):
         """Begin an incident, whose rows will be compared with those before row `split`."""
         last = self._incident
         since = last.onset if last and last.onset < onset - _GATHER else 0
-        rows, labelled = (test.rows().between(since, split) for test in (self._inputs, self._targets))
+        rows, labelled = (test.rows().between(since, split).copy() for test in (self._inputs, self._targets))
         return Incident(onset, finding.sightings[0], finding.is_abrupt, rows, labelled)
 
     def _judge(self, row: int, finding: Finding) -> list[Event]:

@@ -1,5 +1,6 @@
 """A sample of past rows that is dense near the present and thin further back."""
 
+from bisect import bisect_left
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,8 @@ class Rows(NamedTuple):
     values: Floats  # (n_rows, width)
 
     def between(self, first: float, stop: float = np.inf) -> Floats:
-        return self.values[(first <= self.numbers) & (self.numbers < stop)]
+        """Give a view of the rows with these numbers."""
+        return self.values[bisect_left(self.numbers, first) : bisect_left(self.numbers, stop)]
 
 
 def blank_sample(n_rings: int, size: int, width: int) -> Sample:

@@ -29,16 +29,19 @@ _HEAVIEST = 30.0  # waiting rows that one label may stand for
 _N_LABELS, _N_WAITING, _N_SCORED, _IS_CURRENT = range(4)
 
 
+_Nodes = NDArray[np.uint8]
+
+
 class Forest(NamedTuple):
     features: Ints  # (n_kept,) their places in a raw row. Some come again, to fill whole lanes.
     usable: Singles  # (n_kept,) 1 if it may be split on, or else 0
     values: Singles  # (N_WAITING + N_LABELLED, n_kept) a ring of waiting rows, then one of labelled rows
     rows: Ints  # (N_WAITING,) -1 where empty
     codes: Indices  # (N_WAITING + N_LABELLED,) the classes
-    leaves: NDArray[np.uint8]  # (N_WAITING, trees)
-    split: Ints  # (trees, nodes) the place in `features`
+    leaves: _Nodes  # (N_WAITING, trees)
+    split: _Nodes  # (trees, nodes) the place in `features`
     threshold: Singles
-    left: Ints  # the right child is the next node; 0 for a leaf
+    left: _Nodes  # the right child is the next node; 0 for a leaf
     waiting: Singles  # the rows in each leaf
     expected: Singles
     gaps: Singles  # (2, n_kept) the share of missing values among the newest rows, and the labelled ones
@@ -53,6 +56,7 @@ class Workspace(NamedTuple):
     sizes: Singles  # (classes,) the rows that judge a split
     above: Singles  # (classes, LANES) how many of them lie above each cut
     trial: Singles  # (2, LANES) the cuts, and their gains
+    leaves: _Nodes  # (trees,)
 
 
 def blank_forest(features: list[int]) -> Forest:
@@ -67,9 +71,9 @@ def blank_forest(features: list[int]) -> Forest:
         np.full(n_waiting, -1),
         np.full(n_waiting + n_labelled, _WAITING, np.uint32),
         np.zeros((n_waiting, n_trees), np.uint8),
-        split=np.zeros((n_trees, _NODES), np.int64),
+        split=np.zeros((n_trees, _NODES), np.uint8),
         threshold=np.zeros((n_trees, _NODES), np.float32),
-        left=np.zeros((n_trees, _NODES), np.int64),
+        left=np.zeros((n_trees, _NODES), np.uint8),
         waiting=np.zeros((n_trees, _NODES), np.float32),
         expected=np.zeros((n_trees, _NODES), np.float32),
         gaps=zeros((2, n_kept)),
@@ -89,6 +93,7 @@ def forest_workspace(forest: Forest) -> Workspace:
         zeros(n_classes),
         zeros((n_classes, LANES)),
         zeros((2, LANES)),
+        np.zeros(_TREES, np.uint8),
     )
 
 
@@ -203,13 +208,17 @@ def _grow(pinned: Any, tree: int, seed: int) -> None:
 
 
 @kernel()
-def _leaf(forest: Forest, tree: int, place: int) -> int:
-    node = 0
-    while forest.left[tree, node]:
-        node = forest.left[tree, node] + (
-            forest.values[place, forest.split[tree, node]] > forest.threshold[tree, node]
-        )
-    return node
+def _find_leaves(forest: Forest, place: int, nodes: _Nodes) -> None:
+    """The trees take turns, so that none waits for its own last step."""
+    for tree in range(_TREES):
+        nodes[tree] = 0
+    values, goes_on = forest.values[place], True
+    while goes_on:
+        goes_on = False
+        for tree in range(_TREES):
+            at = tree, nodes[tree]
+            left, is_high = forest.left[at], values[forest.split[at]] > forest.threshold[at]
+            nodes[tree], goes_on = left + np.uint8(is_high) if left else nodes[tree], goes_on | (left > 0)
 
 
 @kernel()
@@ -249,6 +258,7 @@ def take_row(pinned: Any, values: Floats, row: int, is_wanted: bool) -> float:
     if forest.rows[place] >= 0:
         _release(forest, place)
     is_wanted &= 4 * _LEAF <= counters[_N_WAITING] <= counters[_N_LABELS] + 100
+    is_wanted = is_wanted and forest.usable.any()
     for tree in range(_TREES * is_wanted):
         if not counters[_IS_CURRENT] or counters[_N_SCORED] % (_TREES * _GROW_EVERY) == tree * _GROW_EVERY:
             _grow(pinned, tree, row * _TREES + tree)
@@ -259,8 +269,8 @@ def take_row(pinned: Any, values: Floats, row: int, is_wanted: bool) -> float:
         return np.nan
     counters[_N_SCORED] += 1
     excess = waiting = expected = 0.0
-    for tree in range(_TREES):
-        leaf = forest.leaves[place, tree] = _leaf(forest, tree, place)
+    _find_leaves(forest, place, forest.leaves[place])
+    for tree, leaf in enumerate(forest.leaves[place]):
         here, due = forest.waiting[tree, leaf], forest.expected[tree, leaf]
         excess, waiting, expected = excess + max(here - due, 0) / (here + 1), waiting + here, expected + due
         forest.waiting[tree, leaf] += 1
@@ -281,5 +291,8 @@ def take_label(pinned: Any, values: Floats, row: int, code: int, class_age: int)
     forest.counters[_N_LABELS] += 1
     _store(forest, values, place)
     # A young class explains its waiting rows at once, and not only in the trees that are grown later.
-    for tree in range(_TREES * forest.counters[_IS_CURRENT] * (class_age < _YOUNG)):
-        forest.expected[tree, _leaf(forest, tree, place)] += _weight(forest, class_age)
+    if forest.counters[_IS_CURRENT] and class_age < _YOUNG:
+        leaves, weight = pinned.state.scratch.forest.leaves, _weight(forest, class_age)
+        _find_leaves(forest, place, leaves)
+        for tree, leaf in enumerate(leaves):
+            forest.expected[tree, leaf] += weight
