@@ -27,27 +27,26 @@ def _find_edges(ordered: Floats, edges: Floats) -> None:
         edges[at] = np.inf
 
 
-def _edges(values: Floats) -> Floats:
-    edges = np.empty(_N_GROUPS)
-    _find_edges(np.sort(values), edges)
-    return edges
-
-
 @kernel()
-def _group(values: Floats, edges: Floats, codes: Ints) -> None:
-    """Without edges, the values are categories."""
+def _group(values: Floats, ordered: Floats, edges: Floats, codes: Ints) -> None:
+    """Write each value's group. `ordered` holds the numbers sorted, and is empty for categories."""
+    _find_edges(ordered, edges)
     for at, value in enumerate(values):
-        code = 0 if len(edges) or value != value else int(value) % MISSING
-        for edge in range(_N_GROUPS if len(edges) else 0):
+        code = 0 if len(ordered) or value != value else int(value) % MISSING
+        for edge in range(_N_GROUPS if len(ordered) else 0):
             code += edges[edge] < value
         codes[at] = code if value == value else MISSING
 
 
+def _codes_and_edges(values: Floats, categorical: bool) -> tuple[Ints, Floats]:
+    values, codes, edges = np.ascontiguousarray(values), np.empty(len(values), np.int64), np.empty(_N_GROUPS)
+    _group(values, values[:0] if categorical else np.sort(values), edges, codes)
+    return codes, edges
+
+
 def group_codes(values: Floats, *, categorical: bool) -> Ints:
     """Sort values into at most N_BINS groups, which for numbers are in order."""
-    values, codes = np.ascontiguousarray(values), np.empty(len(values), np.int64)
-    _group(values, np.empty(0) if categorical else _edges(values), codes)
-    return codes
+    return _codes_and_edges(values, categorical)[0]
 
 
 def find_onset(rows: Rows, codes: Ints, start: int, length: int) -> int:
@@ -192,7 +191,8 @@ def find_segment(
         seen = seen[np.argsort(-counts)[:N_BINS]]
         conditions, members = [{"category": int(value)} for value in seen], values == seen[:, None]
     else:
-        edges = (edges := _edges(values))[edges < np.inf]
+        _, edges = _codes_and_edges(values, categorical)
+        edges = edges[edges < np.inf]
         conditions = [{side: edge} for side in ("above", "up_to") for edge in edges.tolist()]
         members = np.vstack([values > edges[:, None], values <= edges[:, None]])
 

@@ -80,9 +80,8 @@ class DriftMonitor(Monitor):
         at = -1
         while True:
             errors = self._error.series.pinned, self._error.habit.pinned
-            if (at := records.process_losses(*errors, self._workspace, rows, newest, losses, at + 1)) == len(
-                rows
-            ):
+            at = records.process_losses(*errors, self._workspace, rows, newest, losses, at + 1)
+            if at == len(rows):
                 return events
             events += self._wake()
 
@@ -136,12 +135,8 @@ class DriftMonitor(Monitor):
         if finding.features and (at := finding.features[0]) in last.features:
             first, rows, categorical = last.rows_before, self._inputs.rows(), self.layout[at].categorical
         elif finding.target_moved:
-            at, first, rows, categorical = (
-                TARGET,
-                last.labels_before,
-                self._targets.rows(),
-                bool(self.classes),
-            )
+            at, first, rows = TARGET, last.labels_before, self._targets.rows()
+            categorical = bool(self.classes)
         else:
             return False
         first = grown(first, (len(first), rows.values.shape[1]), np.nan)
@@ -156,11 +151,10 @@ class DriftMonitor(Monitor):
         onset = min(finding.sightings).onset
         if not any(map(last.covers, finding.sightings)) or self._turns_back(last, finding, onset):
             return False
+        # Among restless labels a segment shows late, so the last event may not have named it.
         is_new = finding.segments and not {*finding.segments} & {*last.features, *last.segments}
         if is_new and not finding.features and self._targets.restless().any():
-            return (
-                False  # The test of segments is slow there, and the last event could not yet name this one.
-            )
+            return False
         # In a restless stream, slow alarms lie close together by chance.
         stands_alone = (last.is_abrupt and finding.is_abrupt) or self._inputs.is_patient
         if not stands_alone or onset < last.sighting.row:

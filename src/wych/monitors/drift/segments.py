@@ -22,7 +22,7 @@ _BLOCK = 512  # labels
 _MOST_COLUMNS = 256
 _MEMORY = 128  # blocks
 _WARM_UP = 4  # blocks, for restless labels
-_SETTLING = 8 * _BLOCK
+_SETTLING = 8 * _BLOCK  # labels
 _STEADY = 2.0  # a dispersion that independent labels seldom pass
 _LEAST_DISPERSION = 0.2  # for the ranks of amounts. Labels of 0 or 1 vary at least as coins do.
 # These are squared surprises, whose usual size is 1.
@@ -42,7 +42,7 @@ class _Bins(NamedTuple):
     n_blocks: Singles  # behind that sum
     cusum: Singles
     strength: Singles  # the sum of the squared surprises, in full, since the CUSUM was 0
-    start: Singles  # the blocks since then
+    length: Singles  # the blocks since then
 
 
 class _State(NamedTuple):
@@ -51,36 +51,48 @@ class _State(NamedTuple):
 
 
 @kernel()
+def _is_steady(state: _State, at: tuple[int, int], dispersion: float) -> bool:
+    """Tell whether a bin's labels vary as chance allows, so that one block can show a change."""
+    n_labels, restarted_at = state.counters[_N_LABELS], state.counters[_RESTARTED_AT]
+    # Contrasts that were learned just after a change may still be moving with it.
+    is_settled = n_labels - restarted_at > min(restarted_at, _SETTLING) and state.bins.n_blocks[at] > 1.5
+    return state.counters[_ARE_STEADY] > 0 and is_settled and dispersion < _STEADY
+
+
+@kernel()
+def _weigh(state: _State, at: tuple[int, int], square: float) -> bool:
+    """Add a block's squared deviation to a bin's CUSUM and dispersion. Tell whether to learn from it."""
+    bins, n_blocks = state.bins, state.bins.n_blocks[at]
+    least = 1.0 if state.counters[_ARE_COINS] else _LEAST_DISPERSION
+    prior = 2 * _WARM_UP if state.counters[_ARE_STEADY] else 1  # blocks, with a dispersion of 1
+    dispersion = max((bins.squares[at] + prior) / (n_blocks + prior), least)
+    surprise, is_steady = square / dispersion, _is_steady(state, at, dispersion)
+    if is_steady or n_blocks >= _WARM_UP:
+        counted = max(min(surprise, _MOST_SURPRISE), min(surprise, square) * is_steady)
+        allowance = _ALLOWANCE * (1 + _WARM_UP / max(n_blocks, _WARM_UP))
+        bins.cusum[at] = max(bins.cusum[at] + counted - allowance, 0)
+        bins.strength[at] = (bins.strength[at] + surprise) * (bins.cusum[at] > 0)
+        bins.length[at] = (bins.length[at] + 1) * (bins.cusum[at] > 0)
+        if is_steady and bins.cusum[at] > _MOST_SURPRISE:  # A change must not excuse itself.
+            return False
+        square = min(square, dispersion * (2 * _ALLOWANCE if is_steady else _MOST_SURPRISE))
+    bins.squares[at] += square - bins.squares[at] / _MEMORY
+    bins.n_blocks[at] += 1 - n_blocks / _MEMORY
+    return True
+
+
+@kernel()
 def _test_bin(state: _State, at: tuple[int, int], n_rows: Scalar, labels: Scalar) -> bool:
     """Judge a bin and learn from it, given the totals of its block. Tell whether it has an alarm."""
-    bins, counters = state
+    bins = state.bins
     n_own, own = bins.n_rows[at], bins.labels[at]
     precision = n_own * (n_rows - n_own) / n_rows
     if not precision >= 2:
         return False
     gap = rise(own, n_own, labels - own, n_rows - n_own) - bins.contrast[at]
-    if bins.precision[at]:
-        square = gap**2 / (1 / precision + 1 / bins.precision[at])
-        least = 1.0 if counters[_ARE_COINS] else _LEAST_DISPERSION
-        dispersion = max((bins.squares[at] + 1) / (bins.n_blocks[at] + 1), least)
-        surprise, is_warm = square / dispersion, bins.n_blocks[at] >= _WARM_UP
-        # Contrasts that were learned just after a change may still be moving with it.
-        is_settled = counters[_N_LABELS] - counters[_RESTARTED_AT] > min(counters[_RESTARTED_AT], _SETTLING)
-        is_steady = counters[_ARE_STEADY] and is_settled and dispersion < _STEADY
-        if is_warm or is_steady:
-            counted = max(min(surprise, _MOST_SURPRISE), min(surprise, square) * is_steady)
-            bins.cusum[at] = max(
-                bins.cusum[at] + counted - _ALLOWANCE * (1 + 4 / max(bins.n_blocks[at], _WARM_UP)), 0
-            )
-            bins.strength[at] = (bins.strength[at] + surprise) * (bins.cusum[at] > 0)
-            bins.start[at] = (bins.start[at] + 1) * (bins.cusum[at] > 0)
-        if is_steady or is_warm:  # A change must not excuse itself.
-            square = min(square, dispersion * (_ALLOWANCE if is_steady else _MOST_SURPRISE))
-        bins.squares[at] += square - bins.squares[at] / _MEMORY
-        bins.n_blocks[at] += 1 - bins.n_blocks[at] / _MEMORY
-        precision *= not (is_steady and bins.cusum[at] > _ALLOWANCE)
-    bins.precision[at] += precision - bins.precision[at] / _MEMORY
-    bins.contrast[at] += gap * precision / bins.precision[at]
+    if bins.precision[at] == 0 or _weigh(state, at, gap**2 / (1 / precision + 1 / bins.precision[at])):
+        bins.precision[at] += precision - bins.precision[at] / _MEMORY
+        bins.contrast[at] += gap * precision / bins.precision[at]
     return bins.cusum[at] > _THRESHOLD
 
 
@@ -139,7 +151,7 @@ class SegmentTest:
         strengths, alarms = bins.strength * (bins.cusum > _THRESHOLD), []
         for line in np.flatnonzero(strengths.any(axis=1)).tolist():
             at = line, strengths[line].argmax()
-            window = int(bins.start[at]) * _BLOCK
+            window = int(bins.length[at]) * _BLOCK
             alarms.append(Alarm(line, float(strengths[at]) / _THRESHOLD, count - window, window))
         return sorted(alarms, key=lambda alarm: -alarm.excess)
 
@@ -147,7 +159,7 @@ class SegmentTest:
         """End the alarms, and learn the contrasts anew. How much they vary stays known."""
         bins, counters = self.pinned.state
         counters[_RESTARTED_AT] = counters[_N_LABELS]
-        for part in (bins.n_rows, bins.labels, bins.precision, bins.cusum, bins.strength, bins.start):
+        for part in (bins.n_rows, bins.labels, bins.precision, bins.cusum, bins.strength, bins.length):
             part[lines] = 0
 
     def forget(self, lines: Ints | slice) -> None:
