@@ -21,7 +21,7 @@ _LAYOUT = (Feature("loss", "loss"),)
 _RESTLESS = 4.4  # a record of rises, in standard errors, that independent losses hardly reach
 _FEWEST_MISTAKES = 12  # beyond the expected ones
 _LEAST_RISE = 0.3  # in the squared error of amounts
-_NEGLIGIBLE = 0.004  # of the amounts' standard deviation, for a typical error
+_NEGLIGIBLE = 0.02  # of the amounts' standard deviation, for a typical error
 _RARE = 0.02
 _RECENT = 256  # labels
 

@@ -151,9 +151,9 @@ class DriftMonitor(Monitor):
         onset = min(finding.sightings).onset
         if not any(map(last.covers, finding.sightings)) or self._turns_back(last, finding, onset):
             return False
-        # Among restless labels a segment shows late, so the last event may not have named it.
+        # A further segment is news once the incident is over, and among restless labels, where it shows late.
         is_new = finding.segments and not {*finding.segments} & {*last.features, *last.segments}
-        if is_new and not finding.features and self._targets.restless().any():
+        if is_new and not finding.features and (not last.is_open or self._targets.restless().any()):
             return False
         # In a restless stream, slow alarms lie close together by chance.
         stands_alone = (last.is_abrupt and finding.is_abrupt) or self._inputs.is_patient
