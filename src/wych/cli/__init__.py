@@ -9,6 +9,7 @@ from cyclopts import App, CycloptsError, Parameter
 import wych
 from wych.cli.tuning import tune_process
 from wych.errors import WychError
+from wych.events.wording import printable
 
 app = App(
     name="wych",
@@ -61,8 +62,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _fail(message: str) -> int:
     print(f"error: {printable(message)}", file=sys.stderr)
     return 2
-
-
-def printable(text: str) -> str:
-    """Escape the characters that a terminal would act on."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

@@ -6,10 +6,10 @@ from json import dumps
 from pathlib import Path
 from typing import Literal
 
-from wych.cli.options import Columns, File, Labels, Reading
+from wych.cli.options import Columns, File, Labels, Reading, request_of
 from wych.errors import UsageError
 from wych.models.catalogue import CATALOGUE
-from wych.runtime.options import ModelOptions, OutputOptions, Request
+from wych.runtime.options import ModelOptions, OutputOptions, Request, split_commas
 
 _USUAL = ("default", "fast", "oselm", "delm", "knn")
 _PRESETS = ("fast",)
@@ -62,14 +62,15 @@ def compare(
     from wych.runtime.compiling import announcing_compiles
     from wych.runtime.runner import Run
 
-    groups = {"labels": labels, "columns": columns, "reading": reading}
-    request = Request(
+    request = request_of(
         files=files,
         target=target,
         limit=limit,
         model=ModelOptions(task=task, positive=positive, seed=seed),
         outputs=OutputOptions(report=report),
-        **{name: group for name, group in groups.items() if group is not None},  # type: ignore[arg-type]
+        labels=labels,
+        columns=columns,
+        reading=reading,
     )
     results = {}
     with announcing_compiles():
@@ -97,7 +98,7 @@ def _plan(request: Request, models: tuple[str, ...]) -> dict[str, Request]:
     inputs = [*map(Path, request.files), *filter(None, [request.labels.labels])]
     if any(is_stream(path) and not path.is_dir() for path in inputs):
         raise UsageError("each model reads the input anew, so it cannot be a pipe. Save it to a file first.")
-    names = [name.strip() for listed in models for name in listed.split(",") if name.strip()]
+    names = split_commas(models)
     if not names:
         with Run(request) as running:
             task = str(running.source.task)

@@ -3,9 +3,9 @@
 from json import dumps
 from typing import TYPE_CHECKING, Any
 
-from wych.cli import printable
 from wych.cli.options import Columns, File, Reading
 from wych.errors import DataError
+from wych.events.wording import printable
 
 if TYPE_CHECKING:
     from wych.read.source import Source

@@ -1,7 +1,7 @@
 """Arguments that several commands share. Each group's fields become options of their own."""
 
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
@@ -14,6 +14,7 @@ from wych.runtime.options import (
     OutputOptions,
     PredictionOptions,
     RecordOptions,
+    Request,
 )
 
 
@@ -28,6 +29,11 @@ Labels = Annotated[LabelOptions | None, _flattened("Labels")]
 Model = Annotated[ModelOptions | None, _flattened("Model")]
 Columns = Annotated[ColumnOptions | None, _flattened("Columns")]
 Reading = Annotated[ReadOptions | None, _flattened("Reading"), Parameter(negative_bool="no-")]
+
+
+def request_of(**arguments: Any) -> Request:
+    """Gather a command's arguments, in which a group is None if none of its options was given."""
+    return Request(**{name: value for name, value in arguments.items() if value is not None})
 
 
 @Parameter(name="*")

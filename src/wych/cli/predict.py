@@ -41,4 +41,4 @@ def predict(
     outputs = outputs or PredictionOptions()
     with announcing_compiles():
         summary = predict_files(files, load, outputs, reading or ReadOptions(), id, explain)
-    terminal.show_summary(summary, (), json=json, on_stderr=str(outputs.predictions) in ("-", "/dev/stdout"))
+    terminal.show_summary(summary, (), outputs, json)

@@ -33,14 +33,13 @@ def reproduce(
     """
     if seeds < 1 or (limit is not None and limit < 1):
         raise UsageError("--seeds and --limit must be 1 or more.")
-    from threadpoolctl import threadpool_limits
-
     from wych.cli import terminal
+    from wych.core.blas import one_blas_thread
     from wych.runtime.compiling import announcing_compiles
 
     experiment = import_extra(f"wych.experiments.{paper}", "reproduce")
     out.mkdir(parents=True, exist_ok=True)
-    with announcing_compiles(), threadpool_limits(1):
+    with announcing_compiles(), one_blas_thread():
         findings = experiment.reproduce(data, seeds, limit, terminal.say)
     findings.write(out, paper)
     print(findings)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from wych.cli.options import Columns, File, Labels, Model, Outputs, Reading
+from wych.cli.options import Columns, File, Labels, Model, Outputs, Reading, request_of
 from wych.runtime.options import Request
 
 
@@ -37,8 +37,7 @@ def run(
         Print the summary as one JSON object.
     """
     groups = {"outputs": outputs, "labels": labels, "model": model, "columns": columns, "reading": reading}
-    given = {name: group for name, group in groups.items() if group is not None}
-    return execute(Request(files=files, target=target, limit=limit, by=by, **given), json)  # type: ignore[arg-type]
+    return execute(request_of(files=files, target=target, limit=limit, by=by, **groups), json)
 
 
 def execute(request: Request, json: bool) -> int:
@@ -48,8 +47,7 @@ def execute(request: Request, json: bool) -> int:
 
     with announcing_compiles(), Run(request) as running, terminal.progress(running) as show_progress:
         summary = running.execute(show_progress)
-    piped = any(str(path) in ("-", "/dev/stdout") for path in vars(request.outputs).values())
-    terminal.show_summary(summary, running.recent_events, json=json, on_stderr=piped)
+    terminal.show_summary(summary, running.recent_events, request.outputs, json)
     if request.outputs.report and running.finished:
         from wych.report import render
 

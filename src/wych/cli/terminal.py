@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from json import dumps
 from typing import TYPE_CHECKING, Any, TextIO
 
-from wych.cli import printable
+from wych.events.wording import printable
+from wych.runtime.options import PredictionOptions
 
 if TYPE_CHECKING:
     from wych.runtime.runner import Run
@@ -40,9 +41,11 @@ def progress(run: "Run") -> Iterator[Callable[[], None]]:
 
 
 def show_summary(
-    summary: Mapping[str, Any], events: Iterable[Mapping[str, Any]], json: bool, on_stderr: bool
+    summary: Mapping[str, Any], events: Iterable[Mapping[str, Any]], outputs: PredictionOptions, json: bool
 ) -> None:
-    file = sys.stderr if on_stderr else sys.stdout
+    """Print it on standard output, unless one of the `outputs` goes there."""
+    is_taken = any(str(path) in ("-", "/dev/stdout") for path in vars(outputs).values())
+    file = sys.stderr if is_taken else sys.stdout
     if json:
         print(dumps(summary), file=file)
     else:

@@ -14,9 +14,9 @@ def _score(shares: Summary, summary: Summary) -> float:
     return float(standard_score(shares["before"], sampled["before"], shares["after"], sampled["after"]))
 
 
-def _now_and_before(shares: Summary, of_what: str = "rows") -> str:
+def _now_and_before(shares: Summary) -> str:
     before, after = shares["before"], shares["after"]
-    return f"{percent(after, before)} of {of_what}, against {percent(before, after)}"
+    return f"{percent(after, before)} of rows, against {percent(before, after)}"
 
 
 def _clearest_share(summary: Summary) -> Summary | None:

@@ -1,8 +1,15 @@
 """How users' text and numbers are set into a sentence."""
 
+from collections.abc import Sequence
 from typing import Any
 
 _MOST_CHARACTERS = 60
+_MOST_ITEMS = 12
+
+
+def printable(text: str) -> str:
+    """Escape the characters that a terminal would act on."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
 def quote(text: Any) -> str:
@@ -12,8 +19,7 @@ def quote(text: Any) -> str:
     `amount\n`
     """
     text = str(text)
-    shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text[:_MOST_CHARACTERS])
-    return f"`{shown}{'…' * (len(text) > _MOST_CHARACTERS)}`"
+    return f"`{printable(text[:_MOST_CHARACTERS])}{'…' * (len(text) > _MOST_CHARACTERS)}`"
 
 
 def amount(value: float, beside: float | None = None) -> str:
@@ -46,3 +52,17 @@ def listing(items: list[str], n_in_all: int = 0) -> str:
     """
     *firsts, last = items + [f"{n_in_all - len(items):,} more"] * (n_in_all > len(items))
     return f"{', '.join(firsts)} and {last}" if firsts else last
+
+
+def some(items: Sequence[str]) -> str:
+    """Join items with commas, and only count those past the first twelve.
+
+    >>> some("abcdefghijklmn")
+    'a, b, c, d, e, f, g, h, i, j, k, l and 2 more'
+    """
+    return listing([", ".join(items[:_MOST_ITEMS])], len(items) - _MOST_ITEMS + 1)
+
+
+def some_names(names: Sequence[Any]) -> str:
+    """Do as `some` does, for the names of columns or classes, which it writes as Python would."""
+    return some([repr(name[:200] if isinstance(name, str) else name) for name in names])

@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
+from sklearn.metrics import multilabel_confusion_matrix
 
 from wych.kernels.jit import Bools, Floats
 
 
-def _confusion(truth: NDArray, said: NDArray) -> Floats:
-    labels, codes = np.unique(np.r_[truth, said], return_inverse=True)
-    pairs = codes[: len(truth)] * len(labels) + codes[len(truth) :]
-    return np.bincount(pairs, minlength=len(labels) ** 2).reshape(len(labels), -1).astype(float)
+def _counts_by_class(truth: NDArray, said: NDArray) -> Floats:
+    """The true negatives, false positives, false negatives and true positives, as (4, n_classes)."""
+    return multilabel_confusion_matrix(truth, said).reshape(-1, 4).T.astype(float)
 
 
 def _ratio(part: Floats, whole: Floats) -> Floats:
@@ -19,10 +19,8 @@ def _ratio(part: Floats, whole: Floats) -> Floats:
 
 def class_measures(truth: NDArray, said: NDArray) -> dict[str, float]:
     """Two classes are measured for the rarer. More are each set against the rest, and averaged."""
-    confusion = _confusion(truth, said)
-    hits, actual = confusion.diagonal(), confusion.sum(axis=1)
-    misses, alarms = actual - hits, confusion.sum(axis=0) - hits
-    rest = len(truth) - hits - misses - alarms
+    rest, alarms, misses, hits = _counts_by_class(truth, said)
+    actual = hits + misses
     margins = (hits + alarms) * (hits + misses) * (rest + alarms) * (rest + misses)
     by_class = {
         "sensitivity": _ratio(hits, actual),
@@ -36,9 +34,9 @@ def class_measures(truth: NDArray, said: NDArray) -> dict[str, float]:
 
 
 def kappa(truth: NDArray, said: NDArray) -> float:
-    shares = _confusion(truth, said) / len(truth)
-    chance = shares.sum(axis=0) @ shares.sum(axis=1)
-    return float(_ratio(shares.trace() - chance, 1 - chance))
+    _, alarms, misses, hits = _counts_by_class(truth, said) / len(truth)
+    chance = (hits + alarms) @ (hits + misses)
+    return float(_ratio(hits.sum() - chance, 1 - chance))
 
 
 def novelty_measures(new: Bools, flagged: Bools, wrong: Bools) -> dict[str, float]:

@@ -84,14 +84,17 @@ class Checkpoints:
     def add(self, encoded: Encoded, rows: int, started: float) -> Checkpoint:
         """Do the part of `save` that waits for the disk."""
         kept = list_checkpoints(self.folder)
-        number = kept[-1].number + 1 if kept else 1
-        kept.append(Checkpoint(number, rows, self.folder / f"{number:06}-rows-{rows}.wych"))
-        write_atomically(kept[-1].path, encoded)
+        kept.append(self._write_after(kept, encoded, rows))
         while len(kept) > KEPT:
             kept.pop(_least_missed([checkpoint.number for checkpoint in kept])).path.unlink()
         now = time.monotonic()
         self._next = now + (self.interval and max(self.interval, _REST * (now - started)))
         return kept[-1]
+
+    def _write_after(self, kept: list[Checkpoint], encoded: Encoded, rows: int) -> Checkpoint:
+        number = kept[-1].number + 1 if kept else 1
+        write_atomically(path := self.folder / f"{number:06}-rows-{rows}.wych", encoded)
+        return Checkpoint(number, rows, path)
 
     def rollback(self, number: int | None = None) -> Checkpoint:
         """Go back to an earlier model, but stay at the newest position. Return what was restored.
@@ -109,8 +112,7 @@ class Checkpoints:
         if target is None:
             raise UsageError(f"there is no earlier checkpoint {number}. Choose from {list(earlier)}.")
         restored = read_tree(target.path) | {"position": position | {"rolled_back": True}}
-        path = self.folder / f"{kept[-1].number + 1:06}-rows-{target.rows}.wych"
-        write_atomically(path, encode(restored))
+        self._write_after(kept, encode(restored), target.rows)
         kept[-1].path.replace(self.folder / "undone.wych")
         for checkpoint in kept[kept.index(target) : -1]:  # So that a second rollback goes further back.
             checkpoint.path.unlink()

@@ -14,6 +14,7 @@ from wych.errors import DataError
 from wych.read.files import stream_checksum
 from wych.read.limits import MAX_BATCH_BYTES, MAX_BATCH_CELLS, check_unpacked_size, decoded_size, flat_width
 from wych.read.reader import PREFIX_ROWS, Block, Dialect, Reader
+from wych.read.signatures import unreadable
 from wych.read.tables import InputFile
 
 _FEW_ROWS = 128  # to decode at once, where the metadata cannot tell how long they are
@@ -117,8 +118,9 @@ class TypedReader(Reader):
         return block if self._file.deleted is None else block[~np.isin(lines - 1, self._file.deleted)]
 
     def _damaged(self, error: Exception) -> DataError:
-        cause = f"it cannot be read as {self.dialect['format']} ({str(error).partition(chr(10))[0][:200]})"
-        return DataError(cause, source=self.name, cure="Check that it is whole, or name its --format.")
+        return unreadable(
+            self.name, self.dialect["format"], error, "Check that it is whole, or name its --format."
+        )
 
 
 def _is_text(column: parquet.ColumnSchema) -> bool:

@@ -86,6 +86,7 @@ def file_checksum(path: Path) -> int:
 
 
 def stream_checksum(stream: BinaryIO) -> int:
+    """The CRC-32 of all that is left in a stream."""
     crc = 0
     while piece := stream.read(1 << 20):
         crc = zlib.crc32(piece, crc)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from wych.columns.options import ColumnOptions
 from wych.errors import UsageError
+from wych.events.wording import some_names
 from wych.read.reader import Reader
 
 
@@ -14,7 +15,7 @@ def find_target(reader: Reader, wanted: str | None, needed: bool) -> str | None:
     """Take a name, in any letter case if that is clear, or a position. The name may still be absent."""
     names = reader.all_names
     if wanted is None and reader.target is None and needed:
-        raise UsageError(f"name the column to predict with --target. The columns are {some(names)}.")
+        raise UsageError(f"name the column to predict with --target. The columns are {some_names(names)}.")
     if wanted is None or wanted in names:
         return wanted or reader.target
     if re.fullmatch(r"-?\d{1,9}", wanted):
@@ -46,14 +47,10 @@ def is_misspelt(name: str, names: Sequence[str]) -> bool:
 
 def unknown(reader: Reader, name: str) -> UsageError:
     near = difflib.get_close_matches(name, reader.all_names)
-    hint = f"Did you mean {some(near)}?" if near else f"Its columns are {some(reader.all_names)}."
+    hint = f"Did you mean {some_names(near)}?" if near else f"Its columns are {some_names(reader.all_names)}."
     return UsageError(f"{reader.name} has no column {name!r}. {hint} {remarks(reader)}".rstrip())
 
 
 def remarks(reader: Reader) -> str:
     """What the reader assumed, which may be why it did not find what the user expects."""
     return " ".join(f"Note: {note}." for note in reader.notes[-2:])
-
-
-def some(names: Sequence[str]) -> str:
-    return ", ".join(repr(name[:200]) for name in names[:12]) + ", ..." * (len(names) > 12)

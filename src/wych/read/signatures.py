@@ -71,6 +71,12 @@ def refuse_other_formats(start: bytes, source: str) -> None:
         raise DataError("this is only a Git LFS pointer to the data", source=source, cure="Run git lfs pull.")
 
 
+def unreadable(source: str, kind: str, error: Exception, cure: str) -> DataError:
+    """Report that a library refused a file of this kind, with the start of its own message."""
+    reason = str(error).partition("\n")[0][:200]
+    return DataError(f"it cannot be read as {kind} ({reason})", source=source, cure=cure)
+
+
 def text_format(lines: Sequence[str]) -> str:
     """Tell by content, so that a pipe reads like the file.
 

@@ -17,10 +17,11 @@ from wych.columns.options import ColumnOptions
 from wych.columns.table import Table
 from wych.core.threads import SharedTask
 from wych.errors import DataError
+from wych.events.wording import some_names
 from wych.read.files import file_checksum, is_pipe, list_files
 from wych.read.formats import open_reader
 from wych.read.lines import LineBuffer
-from wych.read.names import find_target, is_misspelt, remarks, some, split_lists, unknown
+from wych.read.names import find_target, is_misspelt, remarks, split_lists, unknown
 from wych.read.options import ReadOptions
 from wych.read.reader import BadRow, Block, Dialect, LineReader
 from wych.read.spellings import (
@@ -113,7 +114,7 @@ class Source:
         With more than one, another reads the next block of a file while this one is used. With None,
         that goes for text alone, whose parsing costs the most.
     long_batches
-        Whether batches are bounded only in cells, and not at 8,000 rows too.
+        Whether batches are bounded only in cells, and not at 32,000 rows too.
     """
 
     def __init__(
@@ -244,7 +245,7 @@ class Source:
         if not (same and self._reader.skip_to(position["line"]) == position["checksum"]):
             raise DataError(
                 "the input has changed since the checkpoint, other than by rows added at its end",
-                source=some([str(path) for path in self.files[: self._index + 1]]),
+                source=some_names([str(path) for path in self.files[: self._index + 1]]),
                 cure="Restore it, or start afresh with another checkpoint folder.",
             )
 

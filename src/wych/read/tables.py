@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wych.errors import DataError, import_extra
+from wych.read.signatures import unreadable
 
 _DELTA = "Delta Lake"
 _MARKERS = {
@@ -54,11 +55,8 @@ def live_files(folder: Path) -> list[InputFile]:
         actions, schema = pa.table(table.get_add_actions()), pa.schema(table.schema().to_arrow())
         deleted = _deleted_rows(table) if "deletion_vector" in actions.column_names else {}
     except (deltalake.exceptions.DeltaError, OSError, ValueError) as error:
-        raise DataError(
-            f"it cannot be read as a Delta table ({str(error).splitlines()[0][:200]})",
-            source=str(folder),
-            cure="Check that it is whole, or export its rows to Parquet files in another folder.",
-        ) from None
+        cure = "Check that it is whole, or export its rows to Parquet files in another folder."
+        raise unreadable(str(folder), "a Delta table", error, cure) from None
     is_mapped = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
     renaming = dict(_stored_names(schema)) if is_mapped else None
     files = []

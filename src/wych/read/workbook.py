@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wych.errors import DataError, UsageError
+from wych.errors import UsageError
+from wych.read.signatures import unreadable
 from wych.read.xlsx import DAMAGE, XlsxParts
 
 _NEAR_DAY_ZERO = r"^(18|190)\d+-\d\d-\d\d \d\d:"  # A workbook counts days from 1900 or 1904.
@@ -29,8 +30,7 @@ def sheet_as_text(name: str, content: bytes, sheet: str | None) -> tuple[io.Buff
             xlsx.check_size(chosen)
         columns = list(_columns(partial(book.load_sheet_eager, chosen, header_row=None, skip_rows=0)))
     except (fastexcel.FastExcelError, *DAMAGE) as error:
-        cause = f"it cannot be read as a workbook ({str(error).partition(chr(10))[0][:200]})"
-        raise DataError(cause, source=name, cure="Save it again as xlsx.") from None
+        raise unreadable(name, "a workbook", error, "Save it again as xlsx.") from None
     while columns and columns[0].null_count == len(columns[0]):
         del columns[0]
     lines = pc.binary_join_element_wise(*map(_quoted, columns), "\t").to_pylist() if columns else []

@@ -21,10 +21,6 @@ def _kind_of(event: Event) -> str:
     return _SEQUELS.get(event["kind"]) or event["kind"]
 
 
-def severity_of(event: Mapping[str, Any]) -> float:
-    return event.get("severity", 0.0)  # Events that an earlier release saved have none.
-
-
 @dataclass
 class Story:
     events: list[Event]
@@ -45,7 +41,7 @@ class Story:
 
     @property
     def severity(self) -> float:
-        return max(map(severity_of, self.events))
+        return max(event.get("severity", 0.0) for event in self.events)  # An earlier release saved none.
 
     @property
     def summaries(self) -> list[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""Arrow tables as lines of CSV or JSON. A row gives the same bytes in any batch."""
+"""Arrow tables as bytes. In lines of CSV or JSON, a row gives the same bytes in any batch."""
 
 import json
 import math
@@ -67,6 +67,14 @@ def _concatenate(pieces: Sequence[Any]) -> bytes:
     """Join the pieces of each row, and all the rows."""
     lines = pc.binary_join_element_wise(*pieces, _text(""), null_handling="replace")
     return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()].to_pybytes()
+
+
+def arrow_stream(table: pa.Table) -> bytes:
+    """Write a table as a whole IPC stream, which `pa.ipc.open_stream` reads back."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue().to_pybytes()
 
 
 def csv_header(names: Iterable[str]) -> bytes:

@@ -19,11 +19,11 @@ from wych.columns.targets import as_list
 from wych.columns.times import parse_time
 from wych.core.state import Tree
 from wych.errors import DataError, UsageError
+from wych.events.wording import some_names
 from wych.job import checks
 from wych.job.batch import Batch, Fields, make_batch
 from wych.job.engine import Job
 from wych.kernels.jit import Ints
-from wych.read.names import some
 from wych.read.reader import BadRow
 from wych.read.source import Source, SourceBatch
 from wych.read.spellings import are_packed_dates, read_times
@@ -96,7 +96,7 @@ class LabelFile:
         names = [name for name in table.names if _holds_times(table, name)]
         if len(names) > 1:
             cure = f"Name the one that says when each label came {rows_time!r}."
-            raise DataError(f"{some(names)} all hold times", cure=cure, source=batch.source)
+            raise DataError(f"{some_names(names)} all hold times", cure=cure, source=batch.source)
         self.notes += [f"Took each label's time from {name!r}." for name in names]
         return names[0] if names else None
 

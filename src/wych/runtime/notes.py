@@ -1,18 +1,11 @@
 """What the summary tells about the data, in sentences."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from wych.columns.targets import Classes
+from wych.events.wording import some, some_names
 from wych.job.engine import Job
 from wych.report.words import count
-
-_NAMED = 8
-
-
-def some(items: Sequence[str]) -> str:
-    more = f" and {len(items) - _NAMED:,} more" if len(items) > _NAMED else ""
-    return ", ".join(items[:_NAMED]) + more
 
 
 def job_notes(job: Job) -> list[str]:
@@ -20,8 +13,8 @@ def job_notes(job: Job) -> list[str]:
     unused = {"identifier": "an identifier", "empty": "empty", "ignored": "as asked"}
     if ignored := [f"{c['name']!r} ({unused[c['role']]})" for c in columns if c["role"] in unused]:
         notes.append(f"Ignored {some(ignored)}.")
-    if constant := [repr(column["name"]) for column in columns if column["role"] == "constant"]:
-        notes.append(f"Learned nothing from {some(constant)} (constant).")
+    if constant := [column["name"] for column in columns if column["role"] == "constant"]:
+        notes.append(f"Learned nothing from {some_names(constant)} (constant).")
     strays = [
         f"{c['stray']:,} in {c['name']!r} (first {c['first_stray']!r}, in row {c['first_stray_row']:,})"
         for c in columns
@@ -39,8 +32,7 @@ def summary_notes(summary: dict[str, Any], positive: str | None) -> list[str]:
     labels = [entry["label"] for entry in summary.get("classes", ())]
     (known := Classes()).encode(labels * 2)
     if positive is not None and labels and known.find(positive) < 0:
-        classes = some(list(map(repr, labels)))
-        notes.append(f"No row has the --positive class {positive!r}. The classes are {classes}.")
+        notes.append(f"No row has the --positive class {positive!r}. The classes are {some_names(labels)}.")
     if summary["task"] and summary["rows"] and not summary["scored"]:
         notes.append("No row was scored, as no label was learned before a labelled row was predicted.")
     if counts.get("repeated_rows"):

@@ -17,8 +17,9 @@ from wych.core.state import Tree
 from wych.errors import UsageError, WychError
 from wych.job.answers import PROBABILITY, Answers
 from wych.persist.saving import sync_file, sync_folder
+from wych.read.files import stream_checksum
 from wych.read.reader import BadRow
-from wych.runtime.formats import csv_header, csv_lines, json_lines, json_text
+from wych.runtime.formats import arrow_stream, csv_header, csv_lines, json_lines, json_text
 from wych.runtime.options import OutputOptions, flag
 from wych.runtime.paths import STDOUT, check_paths, is_stream, partial_of
 
@@ -80,10 +81,7 @@ class Output:
 
     def write(self, table: pa.Table) -> None:
         if self.spooled:
-            sink = pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, table.schema) as writer:
-                writer.write_table(table)
-            self._append(sink.getvalue())
+            self._append(arrow_stream(table))
         else:
             self._append(self._lines(table, header=not self._size))
 
@@ -265,11 +263,9 @@ def _flat(value: Any) -> Any:
 
 
 def _checksum(path: Path, size: int) -> int | None:
-    crc = 0
-    with path.open("rb") as file:
-        while size and (data := file.read(min(size, 1 << 20))):
-            crc, size = zlib.crc32(data, crc), size - len(data)
-    return None if size else crc
+    """The checksum of a file's first bytes, or None if it is shorter."""
+    with pa.OSFile(bytes(path)) as file:
+        return stream_checksum(file.get_stream(0, size)) if file.size() >= size else None
 
 
 def _common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:

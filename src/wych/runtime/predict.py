@@ -12,6 +12,7 @@ from wych.columns.options import ColumnOptions
 from wych.columns.table import Table
 from wych.core.blas import one_blas_thread
 from wych.errors import DataError, UsageError
+from wych.events.wording import some_names
 from wych.job.answers import Answers
 from wych.job.batch import Batch, make_batch
 from wych.job.engine import Job
@@ -20,7 +21,6 @@ from wych.persist.saving import revive
 from wych.read.options import ReadOptions
 from wych.read.source import Source, SourceBatch
 from wych.runtime.compiling import Stopwatch
-from wych.runtime.notes import some
 from wych.runtime.options import OutputOptions, PredictionOptions
 from wych.runtime.output import Outputs, prediction_rows
 from wych.runtime.paths import check_outside
@@ -102,10 +102,8 @@ def _answered(
     for read in reads:
         if by:
             yield model.predict(read.table, read.written[by], probabilities, explain=explain), read.written
-        elif isinstance(model, Job):
-            yield model.predict(read.table, probabilities=probabilities, explain=explain), read.written
         else:
-            yield ask_estimator(model, read.table, probabilities), read.written
+            yield answer_rows(model, read.table, probabilities, explain), read.written
 
 
 def _check_columns(jobs: Sequence[Job], source: Source) -> list[str]:
@@ -118,11 +116,13 @@ def _check_columns(jobs: Sequence[Job], source: Source) -> list[str]:
     if used and len(absent) == len(used):
         cause = f"it has none of the model's columns, such as {absent[0]!r}"
         raise DataError(cause, cure="Check its header, and the model.", source=str(source.files[0]))
-    return [f"Took the model's columns {some(list(map(repr, absent)))} as missing."] if absent else []
+    return [f"Took the model's columns {some_names(absent)} as missing."] if absent else []
 
 
-def ask_estimator(model: Any, table: Table, probabilities: bool) -> Answers:
-    """Answer with a batch model, which has no job."""
+def answer_rows(model: Any, table: Table, probabilities: bool, explain: int = 0) -> Answers:
+    """Answer with a job, or with a batch model, which has no job and gives no reasons."""
+    if isinstance(model, Job):
+        return model.predict(table, probabilities=probabilities, explain=explain)
     if not hasattr(model, "classes_"):
         return Answers(amount=np.asarray(model.predict(table), np.float64))
     classes = tuple(model.classes_.tolist())

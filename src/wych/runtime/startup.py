@@ -9,12 +9,12 @@ from wych.columns.options import ColumnOptions
 from wych.columns.targets import Classes
 from wych.core.state import Tree
 from wych.errors import UsageError
+from wych.events.wording import some_names
 from wych.job.engine import Job, keys_as_categories
 from wych.job.keyed import KeyedJobs
 from wych.job.settings import Settings
 from wych.persist.checkpoints import list_checkpoints
 from wych.persist.saving import checking, read_tree
-from wych.read.names import some
 from wych.read.source import Source
 from wych.runtime.executor import Executor, JobExecutor
 from wych.runtime.label_file import LabelFile
@@ -250,5 +250,7 @@ def make_executor(
     if model.reference and not resumed:
         apart = source.target, request.labels.id, request.labels.weight
         if left_out := set_reference(job, model.reference, request.reading, apart, source.names):
-            source.notes.append(f"Left out the reference's {some(left_out)}, which the stream does not have.")
+            source.notes.append(
+                f"Left out the reference's {some_names(left_out)}, which the stream does not have."
+            )
     return JobExecutor(job, outputs, labels, saved if resumed else None)

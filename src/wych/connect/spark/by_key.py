@@ -23,6 +23,7 @@ from wych.job.engine import Job
 from wych.job.settings import Settings
 from wych.persist.saving import from_bytes, to_bytes
 from wych.read.reader import PREFIX_ROWS
+from wych.runtime.formats import arrow_stream
 
 _KEY = "_wych_key"
 _PARCEL_ROWS = 10_000
@@ -151,7 +152,7 @@ class _Work:
         rows = _opened(parcel for frame in frames for parcel in frame["rows"])
         order = pc.array_sort_indices(rows[self.order_by], null_placement="at_start")  # As Spark sorts.
         for batch in rows.take(order).to_batches(_PARCEL_ROWS):
-            yield pd.DataFrame({"rows": [_parcel(self._answer(job, pa.table(batch)))]})
+            yield pd.DataFrame({"rows": [arrow_stream(self._answer(job, pa.table(batch)))]})
         state.update((to_bytes(job),))
 
     def _answer(self, job: Job, rows: pa.Table) -> pa.Table:
@@ -177,19 +178,12 @@ def _split(rows: pa.Table) -> list[tuple[str, pa.Table]]:
 def _pack(tables: Tables) -> Tables:
     for table in tables:
         runs = _split(table.sort_by(_KEY))
-        yield pa.table({"key": [key for key, _ in runs], "rows": [_parcel(rows) for _, rows in runs]})
+        yield pa.table({"key": [key for key, _ in runs], "rows": [arrow_stream(rows) for _, rows in runs]})
 
 
 def _unpack(tables: Tables) -> Tables:
     for table in tables:
         yield _opened(table["rows"].to_pylist())
-
-
-def _parcel(rows: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, rows.schema) as writer:
-        writer.write_table(rows)
-    return sink.getvalue().to_pybytes()
 
 
 def _opened(parcels: Iterable[bytes]) -> pa.Table:

@@ -22,7 +22,7 @@ from wych.job.batch import make_batch
 from wych.job.engine import Job
 from wych.job.keyed import KeyedJobs
 from wych.persist.saving import from_bytes, revive, to_bytes
-from wych.runtime.predict import ask_estimator
+from wych.runtime.predict import answer_rows
 from wych.runtime.startup import read_model
 
 SAMPLE_ROWS = 8192
@@ -141,9 +141,7 @@ def _answer(
 ) -> Iterator[Answers]:
     if key:
         return model.predict_batches((make_batch(rows, keys=rows[key]) for rows in tables), probabilities)
-    if isinstance(model, Job):
-        return (model.predict(rows, probabilities=probabilities) for rows in tables)
-    return (ask_estimator(model, as_table(rows), probabilities) for rows in tables)
+    return (answer_rows(model, as_table(rows), probabilities) for rows in tables)
 
 
 def _answer_schema(model: Any, df: DataFrame, key: str | None, probabilities: bool) -> pa.Schema:

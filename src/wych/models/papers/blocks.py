@@ -61,7 +61,7 @@ def _collect(
 
 
 class BlockLearner(Learner):
-    """A model that changes only at fixed counts of labels, so the records's splits cannot matter.
+    """A model that changes only at fixed counts of labels, so the records' splits cannot matter.
 
     Its first `warm_up` labels fix the scaling. While they come in, it starts afresh on all of them
     after each block, or sooner if their number has grown by a quarter, and so answers from the first on.
