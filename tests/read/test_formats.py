@@ -351,6 +351,17 @@ def test_a_sheet_with_a_title_a_margin_and_tiny_numbers(tmp_path):
 
 
 @pytest.mark.parametrize("epoch", [{}, {"date_1904": True}])
+@pytest.mark.parametrize("shown_as", [14, "dd/mm/yyyy hh:mm", "[$-409]mmmm d, yyyy;@"])
+def test_a_workbook_s_serial_numbers_with_a_date_format_are_times(shown_as, epoch, tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx", epoch) as book:
+        sheet, first = book.add_worksheet(), 46_388 - 1462 * bool(epoch)
+        sheet.write_row(0, 0, ["d", "y"])
+        sheet.write_column(1, 0, [first, first + 1.25], book.add_format({"num_format": shown_as}))
+        sheet.write_column(1, 1, ["hi", "lo"])
+    assert cells("d", path) == ["2027-01-01 00:00:00", "2027-01-02 06:00:00"]
+
+
+@pytest.mark.parametrize("epoch", [{}, {"date_1904": True}])
 @pytest.mark.parametrize(
     ("shown_as", "days", "expected"),
     [

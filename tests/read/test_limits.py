@@ -3,6 +3,7 @@
 import gzip
 import tracemalloc
 
+import polars as pl
 import pyarrow as pa
 import pytest
 import xlsxwriter
@@ -90,6 +91,47 @@ def test_parquet_text_that_unpacks_hugely_is_refused(tmp_path):
     parquet.write_table(table, path := tmp_path / "input", use_dictionary=False, compression="zstd")
     with pytest.raises(DataError, match="unpack to 286 MB"):
         read(path)
+
+
+@pytest.mark.parametrize("new", [pa.ipc.new_file, pa.ipc.new_stream])
+@pytest.mark.parametrize("coded", [False, True])
+def test_an_arrow_batch_that_unpacks_hugely_is_refused_before_it_is_unpacked(new, coded, save, monkeypatch):
+    monkeypatch.setattr("wych.read.limits.MAX_UNPACKED_BYTES", 1 << 20)
+    cells = pa.array([LONG + str(at) for at in range(200)])
+    table = pa.table({"note": cells.dictionary_encode() if coded else cells, "y": ["hi", "lo"] * 100})
+
+    def saved(codec, n_rows):
+        options = pa.ipc.IpcWriteOptions(compression=codec)
+        with new(sink := pa.BufferOutputStream(), table.schema, options=options) as writer:
+            writer.write_table(table, n_rows)
+        return sink.getvalue().to_pybytes()
+
+    assert sizes(save(saved(None, 200)))[0][0] == 200
+    assert coded or sizes(save(saved("zstd", 20)))[0][0] == 200
+    # With its compressed data spoilt, only a reader that has not unpacked it can tell its size.
+    with pytest.raises(DataError, match="unpack to 5 MB"):
+        read(save(saved("zstd", 200).replace(b"\x28\xb5\x2f\xfd", bytes(4))))
+
+
+@pytest.mark.parametrize("write", [pl.DataFrame.write_ipc, pl.DataFrame.write_ipc_stream])
+def test_the_size_of_a_batch_from_polars_is_found_too(write, tmp_path, monkeypatch):
+    frame = pl.DataFrame({"a": [0.0] * 300_000, "y": "hi"}).cast({"y": pl.Categorical})
+    write(frame, path := tmp_path / "input", compression="zstd")
+    assert sum(n_rows for n_rows, _ in sizes(path)) == 300_000
+    monkeypatch.setattr("wych.read.limits.MAX_UNPACKED_BYTES", 1 << 19)
+    with pytest.raises(DataError, match="bytes unpack to"):
+        sizes(path)
+
+
+@pytest.mark.parametrize("start", [-(1 << 63), 1 << 40, 4])
+def test_an_arrow_footer_that_points_at_no_batch_is_damage(start, save):
+    table = pa.table({"y": ["hi", "lo"]})
+    with pa.ipc.new_file(sink := pa.BufferOutputStream(), table.schema) as writer:
+        writer.write_table(table)
+    right = (8 + table.schema.serialize().size).to_bytes(8, "little")
+    before, _, after = sink.getvalue().to_pybytes().rpartition(right)
+    with pytest.raises(DataError, match="cannot be read as arrow"):
+        read(save(before + start.to_bytes(8, "little", signed=True) + after))
 
 
 def test_one_wide_libsvm_row_gets_a_short_batch(save):

@@ -1,5 +1,6 @@
 """Parquet and Arrow files, whose columns have types."""
 
+import struct
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -12,13 +13,14 @@ from wych.columns.cells import check_width
 from wych.columns.frames import distinct_names, flat_arrow, of_arrow
 from wych.errors import DataError
 from wych.read.files import stream_checksum
+from wych.read.ipc import open_ipc
 from wych.read.limits import MAX_BATCH_BYTES, MAX_BATCH_CELLS, check_unpacked_size, decoded_size, flat_width
 from wych.read.reader import PREFIX_ROWS, Block, Dialect, Reader
 from wych.read.signatures import unreadable
 from wych.read.tables import InputFile
 
 _FEW_ROWS = 128  # to decode at once, where the metadata cannot tell how long they are
-_DAMAGE = (pa.ArrowException, OSError, UnicodeDecodeError)
+_DAMAGE = (pa.ArrowException, OSError, UnicodeDecodeError, EOFError, OverflowError, struct.error)
 _STREAMING = {"buffer_size": 1 << 12, "pre_buffer": False}
 
 
@@ -28,7 +30,7 @@ class TypedReader(Reader):
         self._content, self._file, self._line, self._resume_line = content, file, 1, 1
         self._n_rows: int | None = None  # Only Parquet says.
         try:
-            opened = self._open_parquet() if dialect["format"] == "parquet" else self._open_arrow()
+            opened = self._open_parquet() if dialect["format"] == "parquet" else open_ipc(content)
             schema, self._batches = opened
             self._stored = distinct_names(schema.names)
             schema = self._named(pa.Table.from_batches([], schema)).schema
@@ -87,13 +89,6 @@ class TypedReader(Reader):
             coded = parquet.ParquetFile(self._content, metadata=metadata, read_dictionary=texts, **_STREAMING)
             yield from coded.iter_batches(min(n_rows, most_rows), [at], use_threads=False)
 
-    def _open_arrow(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-        if self._content.get_stream(0, 6).read() != b"ARROW1":
-            stream = pa.ipc.open_stream(self._content.get_stream(0, self._content.size()))
-            return stream.schema, map(_validated, stream)
-        file = pa.ipc.open_file(self._content)
-        return file.schema, (_validated(file.get_batch(at)) for at in range(file.num_record_batches))
-
     def _named(self, cells: pa.Table) -> pa.Table:
         """Spread structs, and keep the columns that the file's owner sees."""
         if self._stored != tuple(cells.column_names):
@@ -141,12 +136,6 @@ def _plan_decoding(
         if chunks[at].total_uncompressed_size <= MAX_BATCH_BYTES and "DELTA_" not in str(chunks[at].encodings)
     ]
     return coded, min(MAX_BATCH_CELLS // max(width, 1), group.num_rows if coded == texts else _FEW_ROWS)
-
-
-def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Arrow trusts the offsets in a file, and would read out of bounds in a damaged one."""
-    batch.validate(full=True)
-    return batch
 
 
 def _in_blocks(batches: Iterator[pa.RecordBatch], size: int) -> Iterator[pa.Table]:

@@ -64,7 +64,7 @@ def check_unpacked_size(unpacked: int, packed: int) -> None:
         raise DataError(
             f"{packed:,} bytes unpack to {unpacked >> 20:,} MB, and the limit is "
             f"{MAX_UNPACKED_BYTES >> 20} MB or {MAX_UNPACKED_RATIO} times the packed size",
-            cure="Leave out the columns that repeat long text, or save it as CSV.",
+            cure="Leave out the columns that repeat long text, or save it in smaller parts or as CSV.",
         )
 
 
