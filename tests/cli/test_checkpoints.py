@@ -41,7 +41,7 @@ def test_resuming_equals_never_stopping(suffix):
     [(signal.SIGKILL, ""), (signal.SIGINT, "--model oselm"), (signal.SIGKILL, "--by k --model no-change")],
 )
 def test_a_run_that_is_stopped_at_any_moment_resumes_exactly(stop, by):
-    write("s.csv", [record | {"k": row % 300} for row, record in enumerate(swapped_from(5000, 25_000))])
+    write("s.csv", [record | {"k": row % 300} for row, record in enumerate(swapped_from(5000, 40_000))])
     (whole, once), (parts, again) = outputs("whole", "parquet"), outputs("parts", "parquet")
     line = f"run s.csv --target y --delay 50 {by}"
     expected = summary(f"{line} {once} --threads 1")
@@ -51,7 +51,7 @@ def test_a_run_that_is_stopped_at_any_moment_resumes_exactly(stop, by):
         while running.poll() is None and not list_checkpoints(Path("ck")):
             time.sleep(0.02)
         running.send_signal(stop)
-    assert 0 < list_checkpoints(Path("ck"))[-1].rows < 25_000
+    assert 0 < list_checkpoints(Path("ck"))[-1].rows < 40_000
     assert not Path(parts[0]).exists()
     assert summary(f"{line} {again} --checkpoint ck --threads 1") == expected
     assert [*map(read, parts)] == [*map(read, whole)]
