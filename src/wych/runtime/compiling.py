@@ -20,28 +20,15 @@ class Stopwatch:
         return time.perf_counter() - seconds_compiling() - self._started
 
 
-class _Spent(event.Listener):
-    def __init__(self) -> None:
-        self.total, self._depth, self._since = 0.0, 0, 0.0
-
-    def on_start(self, _: event.Event) -> None:
-        self._since = self._since if self._depth else time.perf_counter()
-        self._depth += 1
-
-    def on_end(self, _: event.Event) -> None:
-        self._depth -= 1
-        self.total += 0 if self._depth else time.perf_counter() - self._since
-
-
 @cache
-def _spent() -> _Spent:
-    event.register("numba:compiler_lock", listener := _Spent())
+def _spent() -> event.TimingListener:
+    event.register("numba:compiler_lock", listener := event.TimingListener())
     return listener
 
 
 def seconds_compiling() -> float:
     """Read a clock that runs only while Numba compiles or loads a kernel. It starts at the first call."""
-    return _spent().total
+    return _spent().duration if _spent().done else 0.0
 
 
 class _Notice(event.Listener):

@@ -71,9 +71,7 @@ class DurableJob(ABC):
 
     def load(self, tree: Tree) -> None:
         """Restore a checkpoint, and catch up with the journal."""
-        folder, position = self.options.checkpoint, tree["position"]
-        if self.command not in position:
-            raise UsageError(f"{folder} belongs to another command. Use --load {folder} and a new folder.")
+        position = startup.own_position(tree, folder := self.options.checkpoint, self.command)
         with checking(str(folder)):
             self.job, self.reader = Job.restore(tree["state"]), RecordReader(**position["form"])
             self._restore_front(tree[self.command], position[self.command])

@@ -24,7 +24,7 @@ from wych.runtime.compiling import Stopwatch
 from wych.runtime.options import OutputOptions, PredictionOptions
 from wych.runtime.output import Outputs, prediction_rows
 from wych.runtime.paths import check_outside
-from wych.runtime.startup import columns_to_read, read_model
+from wych.runtime.startup import columns_to_read, read_model, used_columns
 
 _KEYS_CHECKED = 100  # whose columns are looked for in the input
 
@@ -107,7 +107,7 @@ def _answered(
 
 
 def _check_columns(jobs: Sequence[Job], source: Source) -> list[str]:
-    used = {feature.column for job in jobs for feature in job.columns.layout if not feature.retired}
+    used = {name for job in jobs for name in used_columns(job)}
     absent = sorted(used - set(source.names))
     if absent and source.dialect.get("header", "") is None:  # Columns then match by position alone.
         cause = f"it has no header and lacks the model's column {absent[0]!r}, so the others may have moved"

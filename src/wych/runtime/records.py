@@ -17,6 +17,7 @@ from wych.job.batch import Batch, Fields, make_batch
 from wych.job.engine import Job
 from wych.kernels.jit import Bools
 from wych.read.json import JsonRows, Record, has_lost_types
+from wych.runtime.startup import used_columns
 
 MAX_LABEL = 256  # characters
 FATES = ("learned", "early", "duplicate", "expired")
@@ -171,7 +172,7 @@ class RecordReader:
 
     def _check_features(self, job: Job, received: Received, table: Table, learned: Bools) -> None:
         """Refuse to learn a row that has no known feature. It is likely a label whose id has another name."""
-        known = {feature.column for feature in job.columns.layout if not feature.retired} - {self.time}
+        known = used_columns(job) - {self.time}
         suspects = learned & ~table.without(set(table.names) - known).has_values()
         if not suspects.any():
             return

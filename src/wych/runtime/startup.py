@@ -62,6 +62,11 @@ def saved_fields(tree: Tree) -> dict[str, str]:
     return {role: named[role] for role in ("target", *FIELDS) if named.get(role)}
 
 
+def used_columns(job: Job) -> set[str]:
+    """Name the columns from which a job now takes features."""
+    return {feature.column for feature in job.columns.layout if not feature.retired}
+
+
 def columns_to_read(kept: ColumnOptions, given: ColumnOptions) -> ColumnOptions:
     """Return the saved options that bear on reading. The user may repeat saved ones, but not add any."""
     for option, cells in asdict(given).items():
@@ -125,13 +130,18 @@ def signature(request: Request) -> dict[str, Any]:
     return {name: list(value) if isinstance(value, tuple) else value for name, value in options.items()}
 
 
+def own_position(checkpoint: Tree, folder: Path | None, key: str) -> Tree:
+    """Give a checkpoint's position, which must have the `key` that only this command writes."""
+    if key not in checkpoint["position"]:
+        raise UsageError(f"{folder} belongs to another command. Use --load {folder} and a new folder.")
+    return checkpoint["position"]
+
+
 def position_in(checkpoint: Tree | None, request: Request) -> Tree:
     """Return where a checkpoint left this same command, or nothing for a new run."""
     if checkpoint is None:
         return {}
-    folder, position = request.outputs.checkpoint, checkpoint["position"]
-    if "input" not in position:
-        raise UsageError(f"{folder} belongs to another command. Use --load {folder} and a new folder.")
+    position = own_position(checkpoint, folder := request.outputs.checkpoint, "input")
     options, target = position["options"], position["input"]["target"]
     if target and request.model.task in (None, target["task"]):  # --task may confirm a guess.
         options["task"] = request.model.task

@@ -7,6 +7,7 @@ from typing import Any
 
 from wych.read.json import Record, tabulate
 from wych.runtime.records import FATES, MAX_LABEL, dump
+from wych.runtime.startup import used_columns
 from wych.serve.batcher import MAX_ROWS, RequestBatcher
 
 Schema = dict[str, Any]
@@ -67,7 +68,7 @@ def _example_row(batcher: RequestBatcher) -> Record:
     # A later time than the stream's would end the waits of real rows.
     seconds = job.clock if math.isfinite(job.clock) and 0 <= job.clock < 1e11 else 0
     moment = datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
-    used = {feature.column for feature in job.columns.layout if not feature.retired}
+    used = used_columns(job)
     row = {}
     for column in [column for column in job.columns.describe() if column["name"] in used][:_MOST_COLUMNS]:
         cell = moment if column["role"] == "time" else _EXAMPLE_CELLS.get(column["role"])
