@@ -4,10 +4,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numba
+from llvmlite.binding import parse_assembly
 from numba.core import caching, cgutils
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
@@ -24,12 +28,49 @@ __all__ = [
 ]
 
 
+class _Library(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout  # The passes over the whole module will do the rest.
+
+
+class _TwinLibrary(_Library):
+    """Its code is only ever linked into other kernels, so no machine code is made for it."""
+
+    codegen = SimpleNamespace(set_env=lambda *_: None)
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager(loop_vectorize=False, slp_vectorize=False, opt=1)
+        passes.run(self._final_module, builder)
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+
+class _Compiler(Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        kind = _TwinLibrary if self.state.flags.no_cpython_wrapper else _Library
+        self.state.library = kind(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class _Twin(CPUDispatcher):
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        return super().get_call_template(
+            tuple(map(numba.types.unliteral, args)), kws
+        )  # Not one for each constant.
+
+
 class _Dispatcher(CPUDispatcher):
     """Other kernels call a twin that Python cannot, since the code to unbox arguments is slow to compile."""
 
     @cached_property
     def _twin(self) -> Any:
-        return CPUDispatcher(self.py_func, targetoptions=self.targetoptions | {"no_cpython_wrapper": True})
+        options = self.targetoptions | {"no_cpython_wrapper": True}
+        return _Twin(self.py_func, targetoptions=options, pipeline_class=_Compiler)
 
     @property
     def _numba_type_(self) -> Any:
@@ -38,7 +79,7 @@ class _Dispatcher(CPUDispatcher):
 
 def compile_without_allocation(function: Callable[..., Any], **options: Any) -> Any:
     """As `numba.njit`, but without the runtime that allocates arrays and counts references to them."""
-    dispatcher = numba.njit(function, no_cfunc_wrapper=True, _nrt=False, **options)  # type: ignore[call-overload]
+    dispatcher = numba.njit(function, no_cfunc_wrapper=True, _nrt=False, pipeline_class=_Compiler, **options)  # type: ignore[call-overload]
     dispatcher.__class__ = _Dispatcher
     return dispatcher
 
@@ -82,6 +123,13 @@ class _Locator(_UserWide):
 
 class _CacheImpl(caching.CompileResultCacheImpl):
     _locator_classes = [_Locator]  # noqa: RUF012
+
+    def reduce(self, compiled: Any) -> Any:
+        """Leave out the bitcode, which takes most of the time to load. Other kernels link to the twin's."""
+        names = compiled.fndesc.llvm_func_name, compiled.fndesc.llvm_cpython_wrapper_name
+        stubs = "".join(f'define void @"{name}"() {{ ret void }}\n' for name in names)
+        compiled.library._shared_module = parse_assembly(stubs)
+        return super().reduce(compiled)
 
 
 class _Cache(caching.FunctionCache):
