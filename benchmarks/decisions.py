@@ -1,16 +1,19 @@
-"""What asking for labels gains on the short streams, and how alerts keep to a budget on fraud_handbook.
+"""What asking for labels gains on the short streams, how alerts keep to a budget, and what reasons cost.
 
-The arguments choose the parts: ask, alerts.
+The arguments choose the parts: ask, alerts, reasons.
 """
 
 import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
 import wych
+from benchmarks.long_protocol import DELAYS
 from benchmarks.protocol import STREAMS, load, show
-from benchmarks.timed_command import stream
+from benchmarks.timed_command import measure, stream
 
 SHARE = 0.05
 
@@ -52,6 +55,22 @@ def alerts():
     print("Over all weeks: precision {precision:.3f}, recall {recall:.3f}".format(**result.alerts))
 
 
+def reasons():
+    """The command's speed with 1% of the rows as alerts, without and with three reasons for each."""
+    rows = {}
+    for name in ("fraud_handbook", "flights", "hotel_bookings", "gmsc"):
+        run = "run", stream(name), "--target", "target", "--delay", DELAYS[name], "--alerts", "1%"
+        with TemporaryDirectory() as folder:
+            run += "--threads", 1, "--json", "--predictions", Path(folder, "predictions.parquet")
+            speeds = [
+                [measure(*run, *more).summary["rows_per_second"] for more in ((), ("--explain", 3))]
+                for _ in range(3)
+            ]
+        plain, explained = np.max(speeds, axis=0)
+        rows[name] = plain, explained, 100 * (1 - explained / plain)
+    show("Rows per second", pd.DataFrame(rows, ["alerts", "with reasons", "speed lost, in %"]).T)
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["ask", "alerts"]:
-        {"ask": ask, "alerts": alerts}[part]()
+    for part in sys.argv[1:] or ["ask", "alerts", "reasons"]:
+        {"ask": ask, "alerts": alerts, "reasons": reasons}[part]()

@@ -84,7 +84,7 @@ def test_coming_alerts_are_foreseen(value):
     (decider, *arrays), foreseen = prepared(risk, values=values, alerts="1%", alert_value=value), []
     for first in range(0, 30_000, 1000):
         start, steps = first, [decider.foresee_alerts(*arrays)]
-        while start := Chain().run(steps, start, first + 1000, 1):
+        while start := Chain().run(steps, start, first + 1000):
             foreseen.append(start - 1)
         decider.process(*arrays, first, first + 1000)
     alerts = decided(risk, values=values, alerts="1%", alert_value=value).alert

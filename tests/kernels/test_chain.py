@@ -35,14 +35,16 @@ def test_steps_take_turns_and_a_halt_holds_for_the_later_ones(start, stop, strid
     for first in range(start, min(stop, halt) if start < halt else stop, stride):
         end = min(first + stride, stop)
         expected += [[-1, first, end], [-2, first, min(end, halt) if start < halt else end]]
-    assert Chain().run(steps, start, stop, stride) == (halt if start < halt <= stop else 0)
+    assert Chain().run(steps, start, stop, np.arange(start, stop, stride)) == (
+        halt if start < halt <= stop else 0
+    )
     assert log.state[0][: log.state[1][0]].tolist() == expected
 
 
 def test_a_chain_follows_its_steps_as_they_change_and_passes_errors_on():
     logs, chain = [Pinned((np.zeros((9, 3), np.int64), np.zeros(1, np.int64))) for _ in range(2)], Chain()
     for log in (*logs, logs[1]):
-        chain.run([(note, log, 0)], 0, 1, 1)
+        chain.run([(note, log, 0)], 0, 1)
     assert [log.state[1][0] for log in logs] == [1, 2]
     with pytest.raises(IndexError, match="from a step"):
-        chain.run([(fail,)], 0, 1, 1)
+        chain.run([(fail,)], 0, 1)

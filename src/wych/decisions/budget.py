@@ -65,14 +65,6 @@ def elapse(budget: Budget, ticks: float) -> None:
         state[UNIT] = 1.0
 
 
-@kernel(reorder=True, inline=False)
-def _total(mass: Floats) -> float:
-    total = 0.0
-    for level in range(len(mass)):
-        total += mass[level]
-    return total
-
-
 @kernel()
 def chance_of_flag(budget: Budget, log_score: float, share: float) -> float:
     """Count a row, and give the chance that it should be flagged, out of `share` of the allowance.
@@ -83,4 +75,8 @@ def chance_of_flag(budget: Budget, log_score: float, share: float) -> float:
     level = min(int(len(mass) / 2 * (1 + log_score / (abs(log_score) + _SCALE))), len(mass) - 1)
     mass[level] += state[UNIT]
     allowed = share * state[RATE] * state[ELAPSED] * np.exp(state[CREDIT] / state[SLACK]) * state[UNIT]
-    return min(max((allowed - _total(mass[level + 1 :])) / mass[level], 0.0), 1.0)
+    for higher in mass[level + 1 :]:
+        allowed -= higher
+        if allowed <= 0:  # Most rows are outranked within a few bins.
+            return 0.0
+    return min(allowed / mass[level], 1.0)

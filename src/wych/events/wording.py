@@ -9,6 +9,8 @@ _MOST_ITEMS = 12
 
 def printable(text: str) -> str:
     """Escape the characters that a terminal would act on."""
+    if text.isprintable():
+        return text
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
@@ -28,7 +30,9 @@ def amount(value: float, beside: float | None = None) -> str:
     >>> amount(1234.5), amount(1001.2, beside=1001.4)
     ('1,230', '1,001.2')
     """
-    digits = next((n for n in range(3, 16) if beside is None or f"{value:.{n}g}" != f"{beside:.{n}g}"), 3)
+    digits = 3
+    if beside is not None and abs(value - beside) < 0.02 * abs(value):
+        digits = next((n for n in range(3, 16) if f"{value:.{n}g}" != f"{beside:.{n}g}"), 3)
     return f"{float(f'{value:.{digits}g}'):,.15g}"
 
 

@@ -22,6 +22,7 @@ It returns nothing, or 0, unless it wants a halt. Then it returns the record bef
 
 _MOST_ARGUMENTS = 10
 _ADDRESS, _N_ARGUMENTS, _ARGUMENTS = range(3)
+_NO_ENDS = np.zeros(0, np.int64)
 
 
 class Chain:
@@ -31,14 +32,15 @@ class Chain:
         self._steps: list[Step] = []
         self._table = _tabulate([])
 
-    def run(self, steps: list[Step], start: int, stop: int, stride: int) -> int:
-        """Have each step process `stride` records in turn. Returns the record of a halt, or else 0.
+    def run(self, steps: list[Step], start: int, stop: int, ends: Ints = _NO_ENDS) -> int:
+        """Have the steps process some records in turn. Returns the record of a halt, or else 0.
 
-        The later steps still work up to a halt. So with a stride above 1, only the first may ask for one.
+        They all work up to each of `ends`, in rising order, before any goes further. A step that halts
+        before such an end must be the first, since only the later ones can then stop there too.
         """
         if steps != self._steps:
             self._table, self._steps = _tabulate(steps), steps
-        return _run(self._table, start, stop, stride)
+        return _run(self._table, start, stop, ends)
 
 
 @cache
@@ -78,13 +80,14 @@ def _call(_context: Any, line: Any) -> Any:
 
 
 @kernel()
-def _run(table: Ints, start: int, stop: int, stride: int) -> int:
-    for first in range(start, stop, stride):
-        halt = 0
-        for step in range(len(table)):
-            line, end = table[step], _ARGUMENTS + table[step, _N_ARGUMENTS]
-            line[end - 2], line[end - 1] = first, halt or min(first + stride, stop)
+def _run(table: Ints, start: int, stop: int, ends: Ints) -> int:
+    for turn in range(len(ends) + 1):
+        end, halt = ends[turn] if turn < len(ends) else stop, 0
+        for step in range(len(table) if start < end else 0):
+            line, last = table[step], _ARGUMENTS + table[step, _N_ARGUMENTS] - 1
+            line[last - 1], line[last] = start, halt or end
             halt = _call(line) or halt
         if halt:
             return halt
+        start = end
     return 0

@@ -70,7 +70,7 @@ class Learner(Stage):
     ) -> tuple[int, Sequence[Event]]:
         """Process at least one record, and give the next with the events.
 
-        A model that gives `reasons` runs `test` after each record, and goes no further once that halts.
+        A model that gives `reasons` runs `test` up to each arrival, and goes no further once that halts.
         """
         return stop, self.process(buffer, start, stop)
 

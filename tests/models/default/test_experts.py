@@ -15,7 +15,7 @@ from wych.kernels.chain import Chain
 from wych.kernels.pinned import Pinned
 from wych.kernels.simd import padded, zeros
 from wych.models.default.expert import row_of
-from wych.models.default.experts import EXPERTS, network
+from wych.models.default.experts import EXPERTS, boosting, network
 from wych.models.default.experts.boosting import Boosting
 from wych.models.default.experts.forest import Forest
 from wych.models.default.experts.network import Network
@@ -24,6 +24,7 @@ from wych.models.default.experts.trend import Trend
 from wych.models.default.inputs import BATCH_ROWS, encode_stored
 from wych.models.default.refits import RefitQueue
 from wych.models.default.targets import CENTRE, UNIT
+from wych.models.default.training import Sample
 
 
 def fitted(kind, store):
@@ -37,7 +38,7 @@ def answers(expert, store, X):
     parts, out = [], zeros((1, BATCH_ROWS, padded(store.n_classes)))
     for first in range(0, len(X), BATCH_ROWS):
         encoded(store, rows := X[first : first + BATCH_ROWS])
-        Chain().run([expert.step(store.inputs, store.n_classes, Pinned((out,)))], 0, len(rows), len(rows))
+        Chain().run([expert.step(store.inputs, store.n_classes, Pinned((out,)))], 0, len(rows))
         parts.append(np.float64(out[0, : len(rows), : store.n_classes or 1]))
     scores, scale = np.concatenate(parts), store.target_scale
     return softmax(scores, axis=1) if store.n_classes else scale[CENTRE] + scale[UNIT] * scores[:, 0]
@@ -107,7 +108,9 @@ def network_scores(state, row):
     """The network of the module's first lines, in NumPy."""
     weights, readout = state.weights[0], state.readout[0, : row.n_classes or 1, : 2 * network.N_NODES + 1]
     inputs = (row.z - state.shifts) * state.gains
-    first = (inputs * (np.abs(inputs) > 0.2)) @ weights[network.DENSE :] + weights[network.FIRST_BIAS]
+    first = (inputs * (np.abs(inputs) > network._FAINT)) @ weights[network.DENSE :] + weights[
+        network.FIRST_BIAS
+    ]
     first = np.maximum(first + weights[network.TOKENS + row.common].sum(axis=0), 0)
     second = np.maximum(first @ weights[: network.N_NODES] + weights[network.SECOND_BIAS], 0)
     return readout @ np.r_[first, second, 1]
@@ -236,3 +239,42 @@ def test_a_refit_in_steps_changes_nothing_until_its_last(kind):
         states.append(answers(expert, store, X[:9]))
     assert len(states) > 5 and all((one == other).all() for one, other in pairwise(states))
     np.testing.assert_array_equal(answers(expert, store, X), answers(fitted(kind, store), store, X))
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 5])
+def test_boostings_derivatives_are_those_of_its_loss_and_spare_the_rows_held_out(n_classes):
+    rng, n_scores = np.random.default_rng(0), n_classes if n_classes > 2 else 1
+    scores, weights = np.float32(rng.normal(size=(n_scores, 480))), rng.random(480, "f4")
+    targets = np.float32(rng.integers(n_classes or 9, size=480))
+    out, sums = np.zeros((2, n_scores, 480), "f4"), np.zeros((2, n_scores, 16), "f4")
+    loss = boosting._derive(scores, Sample(np.arange(480), targets, weights), n_classes, out, sums)
+    misses, curvatures, is_held = targets - scores, np.ones_like(scores), np.arange(480) % 160 < 16
+    if n_classes:
+        shares = np.exp(scores) / (np.exp(scores).sum(axis=0) + (n_classes == 2))
+        misses, curvatures = (
+            (targets == np.arange(n_classes)[-n_scores:, None]) - shares,
+            shares * (1 - shares),
+        )
+    expected = np.array([misses, curvatures]) * weights * ~is_held
+    np.testing.assert_allclose(out, expected, atol=1e-4)
+    np.testing.assert_allclose(sums.sum(axis=2), np.abs(expected).sum(axis=2), rtol=1e-3)
+    losses = -np.log1p(-np.abs(misses)) if n_classes else misses**2
+    assert loss == pytest.approx((losses * weights)[:, is_held].sum(), rel=1e-3)
+
+
+def test_the_sparse_expert_learns_more_classes_than_a_line_holds_in_the_same_table():
+    X = np.random.default_rng(0).integers(40, size=(3000, 1)).astype(float)
+    store = store_of(X, X[:, 0], 40, (category("shop"),))
+    expert = fitted(Sparse, store)
+    assert (answers(expert, store, X[:200]).argmax(axis=1) == X[:200, 0]).all()
+    table = expert.state.weights
+    expert.reshape(expert.shape._replace(n_classes=200))
+    assert expert.state.weights is table
+
+
+def test_a_training_matrix_holds_the_chosen_columns_of_the_encoded_rows():
+    X = np.random.default_rng(0).normal(size=(300, 5))
+    data, rows = store_of(X).training_set(), np.arange(300)[::-2].copy()
+    Z = data.matrix(rows, columns := data.varied[[4, 0, 2]])
+    encode_stored(data.inputs, rows, True)
+    np.testing.assert_array_equal(Z, np.pad(data.inputs.state.batch.z[:150, columns], ((0, 0), (0, 13))))

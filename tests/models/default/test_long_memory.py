@@ -107,7 +107,7 @@ def test_the_short_memory_alone_gives_both_the_mean_and_the_median():
     (X, y), short = claims(5000), ShortMemory(True, 0, PRESETS["default"].short_memory, True)
     short.reshape(numeric_layout(3), 0)
     start = short.await_label(buffer := buffer_of(X, y), 0, 10_000)
-    while start := Chain().run(short.steps(buffer), start, 10_000, 10_000):
+    while start := Chain().run(short.steps(buffer), start, 10_000):
         short.refit_if_due()
     mean, median = buffer.pending.answers[1000:, [PREDICTION, MEDIAN]].mean(axis=0) / y[1000:].mean()
     assert mean == pytest.approx(1, abs=0.1) and -0.1 < median < 0.4
@@ -222,7 +222,7 @@ def test_constant_rows_or_labels_are_answered(kind, constant):
 @kernel()
 def halt_at_some_arrivals(buffer, start, stop):
     records = buffer.state.records
-    return stop if records.row[start] % 500 == 7 and np.isnan(records.target[start]) else 0
+    return stop if records.row[stop - 1] % 500 == 7 and np.isnan(records.target[stop - 1]) else 0
 
 
 def test_process_until_stops_just_after_a_wanted_row_and_changes_no_answer():

@@ -31,7 +31,6 @@ from wych.models.default.short_memory.model import ShortMemory
 SHORT_MEMORY = "short memory"
 
 _SHORT_PRICE = 0.05
-_DETAIL = 0.07  # of the loss, which the short-memory expert saves where fine detail pays
 _FREE = -1e9  # a price
 _CLEAR_LEAD = 0.15  # of the loss
 _SHORT_ROWS = 8192  # that the short-memory expert is given as it wakes
@@ -128,8 +127,11 @@ class Ensemble:
             self._ignore_pending()
         if schedule.judging_is_due(n_labels):
             self._judge()
-        if schedule.review_is_due(n_labels, self._shape.n_words > 0, history_lag) or store.is_full:
+        cannot_only_thin = store.is_full and (schedule.review_is_near(n_labels) or self._refits.is_busy)
+        if cannot_only_thin or schedule.review_is_due(n_labels, self._shape.n_words > 0, history_lag):
             self._review()
+        elif store.is_full:
+            store.thin()
         schedule.note_rise(rise := stacker_state.rise(self.stacker))
         if not self.short_is_awake and rise > schedule.telling_rise:
             schedule.note_drift(n_labels)
@@ -193,7 +195,7 @@ class Ensemble:
         if not (
             self.store.in_table
             or self.store.has_rare_class
-            or stacker_state.saving(self.stacker, 0) > _DETAIL
+            or stacker_state.saving(self.stacker, 0) > _CLEAR_LEAD
         ):
             needed = max(needed, kind.usual_first_labels)
         if kind.price and self._leans_on_runs and not (self._shape.n_words or self.store.has_codes):
@@ -228,7 +230,10 @@ class Ensemble:
         """Put an expert to sleep if it does not earn its price."""
         self._schedule.judged = self.store.n_labels
         self._measure_runs()
-        if (idlest := stacker_state.idlest(self.stacker, self._prices(), self._needs_short)) is not None:
+        idlest = (
+            stacker_state.idlest(self.stacker, self._prices(), self._needs_short) if self.active else None
+        )
+        if idlest is not None:
             self._put_to_sleep(list(self._numbers)[idlest])
             if not idlest:
                 self._schedule.note_idle_short(self.store.n_labels)

@@ -154,19 +154,21 @@ class FeatureStore:
         parts = [np.zeros((0, 0)), *(self._unlabelled or ())]
         return np.concatenate([grown(part, (len(part), len(self.layout)), np.nan) for part in parts])
 
+    def thin(self) -> None:
+        """Make room in the reservoir. No refit may be under way, since rows move."""
+        data = self.training_set()
+        r.thin(
+            self.reservoir, self._capacity, r.importance(data.targets, self.amounts), data.random("thinning")
+        )
+
     def review(self, aims_at_median: bool) -> bool:
         """Thin the reservoir, and check the scales and the keys against it.
 
         Returns whether amounts have a new scale, so that nothing learned of them holds.
         """
-        self._unlabelled, data = None, self.training_set()
+        self._unlabelled = None
         if self.is_full:
-            r.thin(
-                self.reservoir,
-                self._capacity,
-                r.importance(data.targets, self.amounts),
-                data.random("thinning"),
-            )
+            self.thin()
         n_newest = min(_NEWEST_ROWS, int(r.RECENT_SHARE * self._capacity))
         values, _, targets, weights = (array[-n_newest:] for array in self.reservoir.rows())
         is_rescaled = self.amounts and follow_amounts(self.target_scale, targets, aims_at_median)

@@ -104,8 +104,11 @@ class DefaultClassifier(Learner):
         if self._amounts:
             steps.append((_keep_sign, self._floor, buffer.pinned))
         if test:
-            steps.append(test)
-        if halt := self._chain.run(steps, start, stop, 1 if test else stop - start):
+            arrivals = np.isnan(buffer.records.target[start:stop]).nonzero()[0]
+            halt = self._chain.run([*steps, test], start, stop, arrivals + (start + 1))
+        else:
+            halt = self._chain.run(steps, start, stop)
+        if halt:
             short.refit_if_due()
             stop = halt
         if ensemble:

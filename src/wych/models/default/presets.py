@@ -16,7 +16,7 @@ class Preset(NamedTuple):
 
 
 PRESETS = {
-    "fast": Preset(short_memory.LIGHT, 0.003, 0.0, 1 << 15, 8 << 20, 3),
+    "fast": Preset(short_memory.LIGHT, 0.01, 0.0, 1 << 15, 8 << 20, 3),
     "default": Preset(short_memory.Preset(), 1.0, 1.0, 1 << 18, 64 << 20, 7),
 }
 

@@ -39,7 +39,7 @@ class Queries:
         """The history features of at most BATCH_ROWS rows, as (n_rows, HISTORY_WIDTH)."""
         buffer = self._buffer_for(values)
         if self.ensemble:
-            self._reading.run([self.ensemble.store.reading_step(buffer)], 0, len(values), BATCH_ROWS)
+            self._reading.run([self.ensemble.store.reading_step(buffer)], 0, len(values))
         return buffer.pending.cache[: len(values), HISTORY : HISTORY + HISTORY_WIDTH].copy()
 
     def answer(self, values: Floats, age: int = OLDEST, history: Singles | None = None) -> Floats:
@@ -64,5 +64,5 @@ class Queries:
             buffer.pending.cache[:n_rows, HISTORY : HISTORY + HISTORY_WIDTH] = history
         if ensemble.short_is_awake:
             self.short.answer(values, age, buffer.pending.answers)
-        self._answering.run(steps, 0, n_rows, BATCH_ROWS)
+        self._answering.run(steps, 0, n_rows)
         return buffer.pending.answers[:n_rows].copy()

@@ -18,6 +18,10 @@ class RefitQueue:
         self._n_steps = 0  # that the first has taken
         self._debt = 0.0  # nanoseconds, as the experts reckon them
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._queue)
+
     def start(self, expert: Expert, data: TrainingSet) -> bool:
         """Begin a refit, and say whether it is done already. All in the queue share one training set."""
         steps = expert.refit(data)

@@ -40,6 +40,9 @@ class Schedule:
             wait = min(wait, max(self.reviewed - history_lag, history_lag // 4))
         return n_labels >= self.reviewed + wait
 
+    def review_is_near(self, n_labels: int) -> bool:
+        return n_labels >= self.reviewed + min(self.reviewed * (self.growth - 1), _LONGEST_WAIT) / 2
+
     def note_review(self, n_labels: int, refitted_share: float) -> None:
         """Reviews come sooner if the answer rests on experts that learn only by being refitted."""
         self.reviewed = n_labels

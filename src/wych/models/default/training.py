@@ -34,7 +34,7 @@ def _take_columns(Z: Singles, columns: Ints, out: Singles) -> None:
 
 
 class TrainingSet:
-    """The first `n_rows` of the reservoir, which stay as they are until the next review.
+    """The first `n_rows` of the reservoir, which stay as they are while a refit is under way.
 
     Attributes
     ----------

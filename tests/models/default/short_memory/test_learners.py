@@ -187,3 +187,17 @@ def test_recent_labels_foresee_the_end_of_a_run_and_the_next_class():
     recent_labels.sequence_votes(past, 3, meta)
     assert meta[2, v.RUN_END] < -3
     assert meta[0, v.SUCCESSOR] > 100 * meta[1, v.SUCCESSOR]
+
+
+def test_the_metric_shortens_the_direction_in_which_each_class_varies():
+    rng = np.random.default_rng(0)
+    classes = np.float32(rng.integers(2, size=500))
+    Z = np.float32(
+        rng.normal(size=(500, 1)) + np.outer(classes, [0.2, -0.2]) + 0.02 * rng.normal(size=(500, 2))
+    )
+
+    def telling_over_idle(*given):
+        matrix = metric.fit_metric(Z, np.ones(2), np.zeros((1, 2), "f4"), 8, rng, *given).matrix
+        return np.linalg.norm([1, -1] @ matrix) / np.linalg.norm([1, 1] @ matrix)
+
+    assert telling_over_idle() == pytest.approx(1, abs=0.1) and telling_over_idle(classes) > 3

@@ -22,7 +22,7 @@ FIRST_BIAS, SECOND_BIAS, TOKENS = N_NODES, N_NODES + 1, N_NODES + 2
 DENSE = TOKENS + MAX_COMMON
 N_STEPS, N_TOKENS, SQUARED_GRADIENT, N_ROWS = range(4)
 
-_RATE = 0.4
+_RATE = 0.28
 _TOKEN_RATE = 0.22
 _READOUT_RATE = 0.05
 _START_ENERGY = 10.0
@@ -33,7 +33,7 @@ _AVERAGE_EVERY = 128  # steps
 _AVERAGE_SHARE = 0.1  # of all steps so far,
 _LONGEST_AVERAGE = 20_000  # up to this many
 _SMALL_GRADIENT = 0.8  # of the usual, below which only some rows are learned from
-_FAINT = 0.2  # A standardised input below this is taken for 0, and costs no time.
+_FAINT = 0.1  # A standardised input below this is taken for 0, and costs no time.
 _CATCH_UP_ROWS = 16_384
 
 

@@ -39,6 +39,7 @@ from wych.models.default.short_memory.state import (
 )
 
 _BREAK_RISE = 0.2
+_SCARCE = 0.125  # of the rows have had a label
 _PATIENCE = 4  # times the usual wait for a refit, while it is supported
 _TABLE_REVIEW = 512  # labels between looks at whether the learners from `fit` still suit
 
@@ -97,7 +98,7 @@ class ShortMemory:
         if self.pinned:
             self._pin(self.pinned.state.learners)
             if retired:
-                self._refit(self._preset)
+                self._refit()
 
     def steps(self, buffer: StreamBuffer) -> list[Step]:
         """How it processes records, once `await_label` has found one. After a halt, call `refit_if_due`."""
@@ -109,7 +110,7 @@ class ShortMemory:
             if self._table_holds():
                 self._counters[BUDGET] = _TABLE_REVIEW * state.LABEL_COST
             else:
-                self._refit(self._preset)
+                self._refit()
 
     def answer(self, values: Floats, age: int, out: Floats) -> None:
         """Answer (n_rows, n_features) values, changing nothing. `out` is as `PendingRows.answers`."""
@@ -139,14 +140,14 @@ class ShortMemory:
         )
         self._counters[[N_LABELS, N_STORED]] = n_labels, n_rows
         self._pin(self.pinned.state.learners)
-        self._refit(self._preset)
+        self._refit()
 
     def begin_table(self) -> None:
         self._in_table = True
 
     def grow_for_table(self) -> None:
         """Fit the far larger base learners that a whole table merits."""
-        self._refit(FOR_TABLE if self._preset.grows_for_table else self._preset)
+        self._refit(FOR_TABLE if self._preset.grows_for_table else None)
 
     def end_table(self) -> None:
         if self.pinned:
@@ -181,7 +182,7 @@ class ShortMemory:
         replay.targets[0], replay.weights[0] = records.target[first], records.weight[first]
         replay.trends[0] = replay.losses[0] = replay.numbers[0] = 0
         self._counters[[N_LABELS, N_STORED, NEWEST_LABELLED]] = 1, 1, records.row[first]
-        self._refit(self._preset)
+        self._refit()
         return first + 1
 
     def _table_holds(self) -> bool:
@@ -193,14 +194,16 @@ class ShortMemory:
         same = (recipe.n_features, recipe.n_classes) == (len(self._layout), self._counters[N_CLASSES])
         return bool(same and now < 1.3 * then + 0.01)
 
-    def _refit(self, preset: Preset) -> None:
+    def _refit(self, preset: Preset | None = None) -> None:
         """Thin the buffer, and fit new base learners on it."""
         before, last, n_features = self.pinned and self.pinned.state, self._recipe, len(self._layout)
         followed, n_labels = last.followed if last else [], self._counters.item(N_LABELS)
+        are_scarce = n_labels < _SCARCE * self._counters[NEWEST_LABELLED] and not self._in_table
+        usual = self._preset.for_scarce_labels() if are_scarce else self._preset
         if self._in_table:
             plan = schedule.for_table(n_labels, n_features)
         else:
-            plan = schedule.for_stream(self._preset, n_labels, n_features)
+            plan = schedule.for_stream(usual, n_labels, n_features)
         if before and not self._in_table:
             followed = follow_more(before, self._layout, followed)
             plan = self._without_misleading(before, plan)
@@ -209,7 +212,9 @@ class ShortMemory:
         )
         n_classes, n_rows = max(newest_class + 1, last.n_classes if last else 0), self._thin(plan)
         sizes = n_rows, max(n_rows - plan.n_recent, 0), plan.capacity(n_rows), n_classes, n_features
-        after = self._derive(Recipe(preset, self._seed, *sizes, followed, ordered=not self._in_table))
+        after = self._derive(
+            Recipe(preset or usual, self._seed, *sizes, followed, ordered=not self._in_table)
+        )
         if before:
             convert_levels(after, before.learners)
         if before and self._amounts:

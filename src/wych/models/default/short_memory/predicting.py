@@ -35,7 +35,7 @@ from wych.models.default.short_memory.state import (
 
 _LOGIT_REACH = 8.0
 _CLEAR_FROM = 256  # stored rows
-_CLEAR_SHARE = 0.99
+_CLEAR_SHARE = 0.88
 
 
 @kernel(inline=False)

@@ -31,6 +31,42 @@ _DRIFTS = (2e-4, 2e-4, 1e-4, 1.5e-3)  # by member
 # Scores that stay within about ±1 need larger weights than logarithms do.
 _BOUNDED = (v.ELM, v.FOREST_SHARE, v.LAST_ANSWER, v.LAST, v.LAST_IF_CLOSE, v.MISS_LAST, v.MISS_MEAN)
 
+# The mean of the weights that were learned on the short streams of the benchmarks: by SETTLED, by BLIND,
+# and for rows whose age is 0, below 64 and above 512.
+_CLASS_WEIGHTS = {
+    v.FOREST: (0.3, 0.15, 0.13, 0.03, 0.08),
+    v.FAR: (0.09, 0.07, 0.01, -0.1, 0.03),
+    v.FAR_BROAD: (0.15, 0.01, -0.02, 0.05, 0.01),
+    v.LINEAR: (0.38, 0.01, -0.08, 0.05, -0.02),
+    v.RECENT_FOREST: (0, 0.35, 0.12, 0.13, 0.2),
+    v.ANSWERS_FAST: (0, 0.24, -0.01, 0.06, 0.16),
+    v.ANSWERS_SLOW: (0, 0.01, -0.15, -0.04, 0.06),
+    v.ANSWERS_RUN: (0, 0.1, 0, 0.07, 0.11),
+    v.ALL: (0, 0, 0.11, 0.05, 0.04),
+    v.MIDDLE: (0, 0, -0.08, 0.08, 0.06),
+    v.NEAR: (0, 0, 0.08, 0.07, 0.01),
+    v.LEAF_RECENT: (0, 0, 0.26, 0.27, 0.27),
+    v.LEAF_LATEST: (0, 0, 0.18, 0.11, 0.02),
+    v.LABELS_FAST: (0, 0, 0.06, -0.05, -0.05),
+    v.LABELS_SLOW: (0, 0, -0.22, -0.07, -0.01),
+    v.SUCCESSOR: (0, 0, 0.26, 0.12, -0.02),
+    v.ELM: (0.91, 0.47, 0.17, 0.37, 0.38),
+    v.FAR_GAP: (0.17, 0.19, 0.03, 0.1, 0.17),
+    v.FOREST_SHARE: (0.21, -0.03, -0.15, -0.15, -0.04),
+    v.PRIOR: (-0.1, -0.32, -0.03, -0.16, -0.15),
+    v.TREND_LINEAR: (0, 0.24, 0.12, -0.05, 0.1),
+    v.LAST_ANSWER: (0, 0.16, 0.45, -0.02, 0.12),
+    v.ALL_GAP: (0, 0, 0.28, 0.28, 0.14),
+    v.MIDDLE_GAP: (0, 0, 0.06, 0.03, 0),
+    v.BOOSTER: (0, 0, 0.24, 0.17, 0.17),
+    v.LIVE_LINEAR: (0, 0, 0.02, 0.07, 0.01),
+    v.LAST: (0, 0, -0.03, 0, -0.02),
+    v.LAST_IF_CLOSE: (0, 0, -0.15, 0.2, -0.04),
+    v.MISS_LAST: (0, 0, 0.39, 0.11, 0.06),
+    v.MISS_MEAN: (0, 0, -0.02, 0.01, 0.1),
+    v.RUN_END: (0, 0, 0.15, 0.09, 0),
+}
+
 
 class Priors(NamedTuple):
     """The stackers come in this order: SETTLED, BLIND, then STEADY and QUICK for each range of ages."""
@@ -49,15 +85,10 @@ class Priors(NamedTuple):
 
 def _class_weights() -> list[Singles]:
     """For SETTLED, BLIND and each range."""
-    settled = by_column(
-        {v.FOREST: 0.35, v.FAR: 0.15, v.FAR_BROAD: 0.05, v.LINEAR: 0.15, v.ELM: 1, v.FAR_GAP: 0.3}
+    settled, blind, fresh, recent, old = (
+        by_column({column: weights[at] for column, weights in _CLASS_WEIGHTS.items()}) for at in range(5)
     )
-    blind = settled + by_column({v.FOREST: -0.25, v.RECENT_FOREST: 0.25, v.ANSWERS_RUN: 0.05})
-    near = by_column({v.ALL: 0.2, v.ALL_GAP: 0.3, v.MIDDLE: 0.1, v.NEAR: 0.1})
-    live = by_column({v.LEAF_RECENT: 0.2, v.LEAF_LATEST: 0.2, v.BOOSTER: 0.2, v.LIVE_LINEAR: 0.1})
-    labels = by_column({v.LAST_IF_CLOSE: 0.35, v.MISS_LAST: 0.3, v.RUN_END: 0.15, v.SUCCESSOR: 0.2})
-    fresh, old = 0.5 * blind + near + live, 0.6 * blind + 0.5 * near + live
-    return [settled, blind, fresh + labels, fresh + labels, fresh, (fresh + old) / 2, old]
+    return [settled, blind, fresh, recent, recent, (recent + old) / 2, old]
 
 
 def _amount_weights() -> list[Singles]:

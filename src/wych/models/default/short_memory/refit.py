@@ -48,7 +48,7 @@ _RIDGE = 0.01
 _NOISE_RIDGE = 2.0
 _TRIES = 2.0
 _MOST_TRIES = 8.0
-_EPOCHS = 8.0
+_EPOCHS = 4.0
 _EASY_CENTRE = 0.2
 _LIVE_ENERGY = 0.1
 _BOOSTER_LINES = 1 << 13
@@ -164,8 +164,16 @@ class _TrainingRows:
 
     def geometry(self, gains: Floats, linear: Linear) -> tuple[Metric, Neighbours, Elm]:
         rng, preset, n_rows, width = self.rng, self.preset, self.recipe.n_rows, len(gains) + 1
-        sample = self.Z[draw(self.relevance, min(n_rows, preset.sample_rows), self.seed - 2), :width]
-        metric = fit_metric(sample, np.append(gains, 0), linear.weights[:, :width], preset.point_dims, rng)
+        rows = draw(self.relevance, min(n_rows, preset.sample_rows), self.seed - 2)
+        sample = self.Z[rows, :width]
+        metric = fit_metric(
+            sample,
+            np.append(gains, 0),
+            linear.weights[:, :width],
+            preset.point_dims,
+            rng,
+            self.targets.values[rows] if self.recipe.n_classes else None,
+        )
         points = blank_points(self.recipe.capacity, metric)
         embed_rows(metric, self.Z, points)
         return metric, make_neighbours(points, self.recipe.n_old, preset.neighbour_rows), self._elm(points)

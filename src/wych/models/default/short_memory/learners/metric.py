@@ -29,7 +29,7 @@ _GAIN_POWER = 0.4
 _GAIN_FLOOR = 0.1
 _SPREAD_POWER = 0.7
 _LINEAR_SHARE = 0.2
-_WHITEN = 0.1
+_WITHIN_SHRINK = 0.1
 _VARIANCE_DROPPED = 0.003
 
 
@@ -40,8 +40,27 @@ class Metric(NamedTuple):
     point: Pairs  # (n_pairs,) the same, two to an element
 
 
-def fit_metric(Z: Singles, gains: Floats, slopes: Singles, n_dims: int, rng: np.random.Generator) -> Metric:
-    """Stretch each column by its `gains`, add the directions of `slopes`, and keep the main axes."""
+def _within_whitener(points: Floats, classes: Singles) -> Floats:
+    """A map under which points spread evenly within their classes, as far as so many rows can tell."""
+    members = 1.0 * (classes == np.unique(classes)[:, None])
+    within = points - members.T @ (members @ points / members.sum(axis=1, keepdims=True))
+    spreads, axes = np.linalg.eigh(within.T @ within)
+    shrink = _WITHIN_SHRINK + 4 * points.shape[1] / max(len(points) - len(members), 1)
+    return axes / np.sqrt(np.maximum(spreads, 0) / (spreads.mean() + 1e-20) + shrink)
+
+
+def fit_metric(
+    Z: Singles,
+    gains: Floats,
+    slopes: Singles,
+    n_dims: int,
+    rng: np.random.Generator,
+    classes: Singles | None = None,
+) -> Metric:
+    """Stretch each column by its `gains`, add the directions of `slopes`, and keep the main axes.
+
+    With the rows' `classes`, directions in which one class varies much count for less.
+    """
     centre = Z.mean(axis=0)
     centred = Z - centre
     spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(Z)) + 0.02
@@ -65,10 +84,11 @@ def fit_metric(Z: Singles, gains: Floats, slopes: Singles, n_dims: int, rng: np.
     n_kept = min(
         n_dims, 1 + int((np.cumsum(variances) > _VARIANCE_DROPPED * variances.sum()).sum()), len(main)
     )
-    variances, main = variances[-n_kept:], main[:, -n_kept:]
-    evened = (variances / variances[-1] + 0.01) ** -_WHITEN
+    main = main[:, -n_kept:]
+    if classes is not None:
+        main = main @ _within_whitener(points @ main, classes)
     mapping = zeros((Z.shape[1], MAX_DIMS))
-    mapping[:, :n_kept] = matrix @ (main * evened) * (SPREAD / np.sqrt(variances @ evened**2 + 1e-4))
+    mapping[:, :n_kept] = matrix @ main * (SPREAD / np.sqrt(np.square(points @ main).sum() / len(Z) + 1e-4))
     return Metric(
         mapping, aligned(-centre @ mapping), zeros(MAX_DIMS, np.int32), np.zeros((n_kept + 1) // 2, np.int32)
     )

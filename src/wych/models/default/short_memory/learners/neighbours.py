@@ -13,13 +13,16 @@ from wych.kernels.simd import (
     LANES,
     Lanes,
     bits,
+    convert,
     exp,
     if_less,
     least,
     lesser,
+    load,
     log,
     ramp,
     splat,
+    squared_gaps,
     store,
     total,
     zeros,
@@ -65,11 +68,26 @@ def make_neighbours(points: Pairs, n_old: int, n_newest: int) -> Neighbours:
 
 
 @kernel()
+def _key(distances: Lanes, back: int) -> Lanes:
+    return bits(distances) & -_MAX_BLOCKS | back
+
+
+@kernel()
 def _search(points: Pairs, point: Pairs, newest: int, first: int, last: int) -> Lanes:
     """Each strand's least key, over the blocks from `first` to `last` before the `newest`."""
     keys = splat(_NONE)
-    for back in range(first, last):
-        keys = lesser(keys, bits(block_distances(points, newest - back, point)) & -_MAX_BLOCKS | back)
+    for back in range(first, last - 3, 4):  # Four at once, as each step of one sum must wait for the last.
+        a = b = c = d = splat(0)
+        for pair in range(len(point)):
+            block, cells = np.uint32(newest - back - 3), point[pair]
+            a += squared_gaps(load(points, (block + 3, pair, 0)), cells)
+            b += squared_gaps(load(points, (block + 2, pair, 0)), cells)
+            c += squared_gaps(load(points, (block + 1, pair, 0)), cells)
+            d += squared_gaps(load(points, (block, pair, 0)), cells)
+        for further, sums in ((0, a), (1, b), (2, c), (3, d)):
+            keys = lesser(keys, _key(convert(sums), back + further))
+    for back in range(last - max(last - first, 0) % 4, last):
+        keys = lesser(keys, _key(block_distances(points, newest - back, point), back))
     return keys
 
 
