@@ -29,3 +29,12 @@ def small_reservoir(monkeypatch):
     from wych.models.default.presets import PRESETS
 
     monkeypatch.setitem(PRESETS, "default", PRESETS["default"]._replace(stored_rows=6000))
+
+
+@pytest.fixture
+def early_trees(monkeypatch):
+    """Have the default model's costly experts start on short streams."""
+    from wych.models.default.experts import EXPERTS
+
+    for kind in EXPERTS:
+        monkeypatch.setattr(kind, "usual_first_labels", 0)

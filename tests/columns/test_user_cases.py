@@ -1,5 +1,6 @@
 """Dirty and awkward values that users have met in other stream learners, through the whole job."""
 
+import copy
 import json
 import os
 import pickle
@@ -86,9 +87,10 @@ def test_an_infinite_amount_is_not_learned(twin_error):
 def test_a_nudge_to_a_constant_column_changes_little(twin):
     job, predictions = play([x | {"c": 0.1} for x in ROWS], LABELS)
     assert accuracy(predictions) >= accuracy(twin) - 0.03
+    other = copy.deepcopy(job)  # Rows that are asked about in turn are context for each other.
     for x in ROWS[:100]:
         assert job.predict_proba_one(x | {"c": 0.1000001}) == pytest.approx(
-            job.predict_proba_one(x | {"c": 0.1}), abs=0.01
+            other.predict_proba_one(x | {"c": 0.1}), abs=0.01
         )
 
 

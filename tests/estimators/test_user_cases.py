@@ -117,7 +117,7 @@ def test_amounts_in_chunks_equal_a_loop(size):
     np.testing.assert_array_equal(model.predict(QUERIES), looped.predict(QUERIES))
 
 
-@pytest.mark.usefixtures("small_reservoir")
+@pytest.mark.usefixtures("small_reservoir", "early_trees")
 def test_a_long_run_of_swaps_stays_small_and_quick_to_recover():
     X, model = np.random.default_rng(0).random((100_000, 2)), wych.Classifier()
     y = (X[:, 0] > X[:, 1]) ^ (np.arange(len(X)) // 2000 % 2 == 1)

@@ -78,3 +78,20 @@ def test_a_column_that_is_named_as_a_key_is_no_identifier():
     job.learn([{"card": f"C{row}", "a": row % 2} for row in range(600)], np.arange(600) % 2)
     assert {column["name"]: column["role"] for column in job.columns.describe()}["card"] == "category"
     assert job.columns.options.categorical == ("card",)
+
+
+def test_reasons_for_alerts_ignore_batches_even_where_a_named_group_revises_the_answer():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 6))
+    y = np.where(X[:, 0] + 0.3 * rng.normal(size=5000) > 1.5, "fraud", "ok").astype(object)
+    new = 3000 + np.flatnonzero(rng.random(2000) < 0.08)
+    X[new], y[new], y[new[0]] = 0.2 * X[new] + [0, 7, 7, -7, 0, 0], None, "novel"
+
+    def replayed(n_batches):
+        job = wych.Job(alerts="10%", explain=3, delay=400)
+        parts = [job.replay(X[rows], y[rows]) for rows in np.split(np.arange(5000), n_batches)]
+        assert "class_named" in {event["kind"] for event in job.events}
+        return pa.concat_tables(part.to_arrow().select(["alert", "reasons"]) for part in parts).to_pydict()
+
+    whole = replayed(1)
+    assert whole == replayed(100) and whole["alert"] == [each is not None for each in whole["reasons"]]

@@ -19,7 +19,7 @@ from wych.columns.parsers import parser_for
 from wych.columns.plan import Plan, names_in, parser_of
 from wych.columns.roles import PADDED, Role, Verdict
 from wych.columns.table import Table
-from wych.core.layout import Feature, Layout
+from wych.core.layout import Layout, restore_layout, snapshot_layout
 from wych.core.state import Stateful, Tree
 from wych.errors import DataError
 from wych.kernels.jit import Floats
@@ -182,7 +182,7 @@ class SchemaInferrer(Stateful):
         self._count()
         return {
             "options": {name: list(names) for name, names in asdict(self.options).items()},
-            "layout": [list(feature) for feature in self.layout],
+            "layout": snapshot_layout(self.layout),
             "rows": [self.n_rows, self._last_review, self._next_review, self._first_counted],
             "births": [self._n_births, self._next_birth, self._n_crowded],
             "columns": [column.snapshot() for column in self._columns.values()],
@@ -192,7 +192,7 @@ class SchemaInferrer(Stateful):
     @classmethod
     def restore(cls, tree: Tree) -> Self:
         self = cls(ColumnOptions(**{name: tuple(names) for name, names in tree["options"].items()}))
-        self.layout = tuple(Feature(*feature) for feature in tree["layout"])
+        self.layout = restore_layout(tree["layout"])
         self.n_rows, self._last_review, self._next_review, self._first_counted = tree["rows"]
         self._n_births, self._next_birth, self._n_crowded = tree["births"]
         self._columns = {saved["name"]: Column.restore(saved) for saved in tree["columns"]}

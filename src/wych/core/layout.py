@@ -1,14 +1,15 @@
 """What the models know about the floats in a row."""
 
+from collections.abc import Iterable
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 PERIODS = {".hour": 24.0, ".weekday": 7.0, ".season": 1.0}
 CALENDAR = tuple(PERIODS)
-TIME, CODE, WORDS, TAGS = ".seconds", ".code", ".text", ".tags"
+TIME, WORDS, TAGS = ".seconds", ".text", ".tags"
 
 Kind = Literal["number", "category", "calendar", "time", "words", "tags"]
 """How to read a feature's float.
@@ -69,6 +70,14 @@ def _kind_of(feature: Feature) -> Kind:
 
 Layout = tuple[Feature, ...]
 """A layout only grows at its end, and a feature changes only by being retired."""
+
+
+def snapshot_layout(layout: Layout) -> list[list[Any]]:
+    return list(map(list, layout))
+
+
+def restore_layout(saved: Iterable[Iterable[Any]]) -> Layout:
+    return tuple(Feature(*feature) for feature in saved)
 
 
 def token_spans(layout: Layout) -> list[tuple[int, int]]:

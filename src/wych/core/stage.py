@@ -7,6 +7,7 @@ from typing import Any, Literal
 from wych.core.buffer import StreamBuffer
 from wych.core.layout import Layout
 from wych.core.state import Stateful
+from wych.kernels.jit import Floats
 
 Task = Literal["classification", "regression"]
 
@@ -28,3 +29,7 @@ class Stage(Stateful):
     @abstractmethod
     def process(self, buffer: StreamBuffer, start: int, stop: int) -> Sequence[Event]:
         """Work through records `start` to `stop` of the buffer, in order."""
+
+    def may_revise(self, targets: Floats) -> bool:
+        """Whether it might change the model's probabilities in the next records, given their targets."""
+        return False

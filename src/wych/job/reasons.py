@@ -41,21 +41,27 @@ class Explainer:
 
     def process(self, stages: Stages, stop: int) -> None:
         """Do as `stages.process` does."""
-        start, records = stages.n_processed, stages.store.buffer.records
-        arrivals = start + np.flatnonzero(np.isnan(records.target[start:stop]))
-        if self._only_alerts:
-            self._explain_alerts(stages, stop, arrivals)
+        stages.drain()
+        start, records, decisions = (
+            stages.n_processed,
+            stages.store.buffer.records,
+            stages.store.decisions.state,
+        )
+        targets = records.target[start:stop]
+        arrivals = start + np.flatnonzero(np.isnan(targets))
+        if self._only_alerts and not any(monitor.may_revise(targets) for monitor in stages.monitors):
+            self._explain_foreseen(stages, stop, arrivals)
             return
         for record in arrivals.tolist():
             stages.process(record + 1)
             stages.drain()
-            self._explain(stages, record)
+            if not self._only_alerts or decisions.alert[records.slot[record]]:
+                self._explain(stages, record)
         stages.process(stop)
 
-    def _explain_alerts(self, stages: Stages, stop: int, arrivals: Ints) -> None:
-        """The monitors and the decider come later, so the model stops where an alert is foreseen."""
+    def _explain_foreseen(self, stages: Stages, stop: int, arrivals: Ints) -> None:
+        """Stop the model at each alert alone. The monitors and the decider catch up afterwards."""
         records, decisions = stages.store.buffer.records, stages.store.decisions
-        stages.drain()
         test, alerts = stages.decider.foresee_alerts(stages.store.buffer, decisions), decisions.state.alert
         alerts[slots := records.slot[arrivals]] = False
         while stages.n_processed < stop:
@@ -65,10 +71,8 @@ class Explainer:
                 self._explain(stages, last)
         foreseen = alerts[slots]
         stages.drain()
-        # Now and then a monitor has moved a row's probabilities. Its alert is then explained a little late.
-        self.reasons[records.row[arrivals[foreseen > alerts[slots]]] - self._first_row] = None
-        for record in arrivals[alerts[slots] > foreseen].tolist():
-            self._explain(stages, record)
+        for row in records.row[arrivals[alerts[slots] > foreseen]].tolist():
+            self.reasons[row - self._first_row] = []  # A model that gives no reasons does not stop.
 
     def _explain(self, stages: Stages, record: int) -> None:
         (records, pending), decisions = stages.store.buffer.pinned.state, stages.store.decisions.state

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from wych.core.buffer import AMOUNT_ANSWERS
-from wych.core.layout import Feature, Layout
+from wych.core.layout import Layout, restore_layout, snapshot_layout
 from wych.core.stage import Event
 from wych.core.state import Tree, class_room
 from wych.decisions.decider import Decider
@@ -32,7 +32,7 @@ class Stages:
     def __init__(self, settings: Settings, spell: Spell, tree: Tree | None = None) -> None:
         self.regression = settings.task == "regression"
         self._settings, self._spell = settings, spell
-        self.layout: Layout = tuple(Feature(*feature) for feature in tree["layout"]) if tree else ()
+        self.layout: Layout = restore_layout(tree["layout"]) if tree else ()
         self.classes: list[Any] = list(tree["classes"]) if tree else []
         self.events: deque[Event] = deque(tree["events"] if tree else (), KEPT_EVENTS)
         self.n_events: int = tree["n_events"] if tree else 0
@@ -155,7 +155,7 @@ class Stages:
     def snapshot(self) -> Tree:
         self.raise_events()
         return {
-            "layout": [list(feature) for feature in self.layout],
+            "layout": snapshot_layout(self.layout),
             "classes": list(self.classes),
             "events": list(self.events),
             "n_events": self.n_events,

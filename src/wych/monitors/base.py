@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from wych.core.buffer import StreamBuffer
-from wych.core.layout import Feature, Layout
+from wych.core.layout import Layout, restore_layout, snapshot_layout
 from wych.core.stage import Event, Stage
 from wych.core.state import Tree
 
@@ -58,12 +58,12 @@ class Monitor(Stage):
         return events
 
     def snapshot(self) -> Tree:
-        return {"layout": list(map(list, self.layout)), "classes": list(self.classes), **self._save()}
+        return {"layout": snapshot_layout(self.layout), "classes": list(self.classes), **self._save()}
 
     @classmethod
     def restore(cls, tree: Tree) -> Self:
         monitor = cls()
-        monitor.layout = tuple(Feature(*feature) for feature in tree["layout"])
+        monitor.layout = restore_layout(tree["layout"])
         monitor.classes = tuple(tree["classes"])
         monitor._load(tree)
         return monitor

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wych.core.buffer import StreamBuffer
-from wych.core.layout import Feature, Layout
+from wych.core.layout import Layout, restore_layout, snapshot_layout
 from wych.core.stage import Event
 from wych.core.state import Tree, as_tree, from_tree
 from wych.errors import DataError
@@ -159,10 +159,10 @@ class ReferenceMonitor(Monitor):
         return [make_event("drift", row, 0.4 * distances[:, lines[0]].max(), fields)]
 
     def _save(self) -> Tree:
-        return {"table_layout": list(map(list, self._table_layout)), "state": as_tree(self._pinned.state)}
+        return {"table_layout": snapshot_layout(self._table_layout), "state": as_tree(self._pinned.state)}
 
     def _load(self, tree: Tree) -> None:
-        self._table_layout = tuple(Feature(*feature) for feature in tree["table_layout"])
+        self._table_layout = restore_layout(tree["table_layout"])
         self._pinned = Pinned(
             from_tree(_blank(self._table_layout, len(tree["state"]["sample"])), tree["state"])
         )

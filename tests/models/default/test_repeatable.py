@@ -17,13 +17,6 @@ from wych.models.default.learner import DefaultClassifier, DefaultRegressor
 from wych.persist.saving import from_bytes, to_bytes
 
 
-@pytest.fixture
-def early_trees(monkeypatch):
-    """Let the costly experts start on streams as short as these."""
-    for kind in EXPERTS:
-        monkeypatch.setattr(kind, "usual_first_labels", 0)
-
-
 def payments(n_rows, task):
     """Cards, times and notes. Late on, a column turns to text, another comes, and so does a class."""
     rng, (X, effects) = np.random.default_rng(0), cards(n_rows)
@@ -79,7 +72,8 @@ def go_on_both(steady, restless, X, y, longest=1100):
 @pytest.mark.usefixtures("small_reservoir")
 @pytest.mark.parametrize(("task", "delay"), [("classification", 1300), ("regression", 20)])
 @pytest.mark.usefixtures("early_trees")
-def test_a_job_that_is_saved_and_loaded_all_the_time_gives_the_same_bits(task, delay):
+def test_a_job_that_is_saved_and_loaded_all_the_time_gives_the_same_bits(task, delay, monkeypatch):
+    monkeypatch.setattr(ensemble_module, "_REFIT_BUDGET", 2e6)  # so that some saves fall within a refit
     (parts, y), seen = payments(20_000, task), set()
     steady, restless = (wych.Job(task=task, delay=delay, watch=False) for _ in range(2))
     for X, labels in zip(parts, np.split(y, np.cumsum([len(part) for part in parts[:-1]])), strict=True):

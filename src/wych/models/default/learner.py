@@ -7,7 +7,7 @@ import numpy as np
 
 from wych.core.blas import one_blas_thread
 from wych.core.buffer import MEDIAN, OLDEST, PREDICTION, StreamArrays, StreamBuffer
-from wych.core.layout import Feature, Layout, token_spans
+from wych.core.layout import Layout, restore_layout, snapshot_layout, token_spans
 from wych.core.stage import Event, Task
 from wych.core.state import Tree
 from wych.errors import UsageError
@@ -211,7 +211,7 @@ class DefaultClassifier(Learner):
     def snapshot(self) -> Tree:
         return {
             "parameters": self._parameters(),
-            "layout": [list(feature) for feature in self._layout],
+            "layout": snapshot_layout(self._layout),
             "classes": list(self._classes),
             "floor": self._floor.state[0],
             "counts": [self._n_records, self._next_tick],
@@ -223,7 +223,7 @@ class DefaultClassifier(Learner):
     @classmethod
     def restore(cls, tree: Tree) -> Self:
         model = cls(**tree["parameters"])
-        model.reshape(tuple(Feature(*feature) for feature in tree["layout"]), tuple(tree["classes"]))
+        model.reshape(restore_layout(tree["layout"]), tuple(tree["classes"]))
         model._floor.state[0][:], model._in_table = tree["floor"], tree["in_table"]
         model._n_records, model._next_tick = tree["counts"]
         model._short.load(tree["short_memory"])

@@ -9,7 +9,7 @@ import numpy as np
 
 from wych.core.blas import one_blas_thread
 from wych.core.buffer import OLDEST, StreamBuffer
-from wych.core.layout import Feature, Layout
+from wych.core.layout import Layout, restore_layout, snapshot_layout
 from wych.core.stage import Event
 from wych.core.state import Tree, as_tree, grown
 from wych.kernels.jit import Floats, Ints, Singles, kernel
@@ -191,7 +191,7 @@ class BlockLearner(Learner):
     def snapshot(self) -> Tree:
         return {
             "settings": self.settings,
-            "layout": [list(feature) for feature in self.layout],
+            "layout": snapshot_layout(self.layout),
             "classes": self.classes,
             "encoder": self.encoder.snapshot(),
             "pending": as_tree(self.unlearned),
@@ -208,7 +208,7 @@ class BlockLearner(Learner):
         unlearned = copy.deepcopy(Block(**tree["pending"]))
         learner._count = len(unlearned.rows)
         learner._unlearned = unlearned.resized(tree["due"], len(tree["layout"]))
-        learner.reshape(tuple(Feature(*feature) for feature in tree["layout"]), tree["classes"])
+        learner.reshape(restore_layout(tree["layout"]), tree["classes"])
         if learner.n_labels:
             learner._publish()
         return learner

@@ -10,7 +10,7 @@ from wych.core.layout import Layout
 from wych.core.stage import Event
 from wych.core.state import Tree, as_tree, class_room, from_tree
 from wych.events.describe import class_named_event, novel_class_event
-from wych.kernels.jit import Bools, Ints
+from wych.kernels.jit import Bools, Floats, Ints
 from wych.kernels.pinned import Pinned
 from wych.kernels.simd import LANES
 from wych.monitors.base import Monitor, copy_into
@@ -40,6 +40,11 @@ class NoveltyMonitor(Monitor):
     @property
     def _state(self) -> s.State:
         return self._pinned.state
+
+    def may_revise(self, targets: Floats) -> bool:
+        known = self._state.known
+        young = np.flatnonzero(known.n_labels[: len(self.classes)] < scoring.YOUNG)
+        return bool(known.named[young].any() or np.isin(young, targets).any())
 
     def _fit_shape(self, old_layout: Layout) -> None:
         new_layout, old_dims = old_layout != self.layout, len(self._state.space.metric)

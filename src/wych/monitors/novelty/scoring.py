@@ -29,7 +29,7 @@ _SPAN = 1024  # rows for which a row counts as waiting, on average
 _SUSPECT_SPAN = 4096  # rows for which a suspect keeps its place in the ring
 _ALERT_SPAN = 1500
 _SETTLING = 2000  # rows over which a new class's sample is still sparse
-_YOUNG = 24  # labels, below which a named group still speaks for its class
+YOUNG = 24  # labels, below which a named group still speaks for its class
 _WARM_UP = 32
 _FALSE_FLAGS = 0.015  # the share of known rows that may be flagged
 _TELLING = 0.05  # the novelty above which a labelled row is surely kept, as its class may be moving
@@ -262,7 +262,7 @@ def _arrive(pinned: Any, buffer: Any, slot: int) -> None:
     locate(state.space, values, said, state.scratch.point)
     log_radius, nearest = _radius(pinned, said, short, _ORDINARY if is_measured else ordinary)
     crowding = _crowding(pinned, values, answers)
-    if nearest != said and state.known.named[nearest] and state.known.n_labels[nearest] < _YOUNG:
+    if nearest != said and state.known.named[nearest] and state.known.n_labels[nearest] < YOUNG:
         for code in range(len(answers)):  # The model has had too few labels to know this class.
             answers[code] = 0.25 * answers[code] + 0.75 * (code == nearest)
 

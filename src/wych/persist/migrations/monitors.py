@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wych.core.layout import Feature
+from wych.core.layout import restore_layout
 from wych.core.state import Tree
 from wych.kernels.jit import Ints
 from wych.monitors.drift.monitor import DriftMonitor
@@ -62,7 +62,7 @@ def _first_rows(old: Tree) -> Ints:
 def _drift(old: Tree) -> Tree:
     """The tests of the columns start afresh. That of the error goes on, and so does an open incident."""
     monitor, width = DriftMonitor(), len(old["layout"])
-    monitor.reshape(tuple(Feature(*feature) for feature in old["layout"]), old["classes"])
+    monitor.reshape(restore_layout(old["layout"]), old["classes"])
     monitor.begin()
     new = monitor.snapshot()
     new["error"]["series"] = _series(old["monitors"][2])
