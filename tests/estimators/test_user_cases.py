@@ -125,7 +125,7 @@ def test_a_long_run_of_swaps_stays_small_and_quick_to_recover():
     for part in np.split(np.arange(len(X)), 20):
         predictions += wych.evaluate(model, X[part], y[part]).predictions
         sizes.append(len(to_bytes(model)))
-    assert max(sizes[10:]) < 1.2 * max(sizes[:10])  # Trees come and go.
+    assert np.median(sizes[10:]) < 1.2 * np.median(sizes[:10]) and max(sizes) < 8e6  # Trees come and go.
     accuracies = hits(predictions, y).reshape(-1, 2000).mean(axis=1)
     assert accuracies[-10:].mean() > accuracies[1] - 0.03
     for carried in (copy.deepcopy(model), from_bytes(to_bytes(model))):

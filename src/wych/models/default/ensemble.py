@@ -192,16 +192,17 @@ class Ensemble:
         if any(type(expert) is kind for expert, _ in self.active):
             return True
         needed: float = max(kind.first_labels, self._schedule.trials.get(kind.name, 0))
-        if not (
-            self.store.in_table
-            or self.store.has_rare_class
-            or stacker_state.saving(self.stacker, 0) > _CLEAR_LEAD
-        ):
+        if not (self.store.in_table or self.store.has_rare_class or self._detail_pays):
             needed = max(needed, kind.usual_first_labels)
         if kind.price and self._leans_on_runs and not (self._shape.n_words or self.store.has_codes):
             needed = max(needed, _SERIAL_LABELS / self.stacker.status[s.INDEPENDENCE])
         is_allowed = kind.price <= self._preset.highest_price and kind.suits(self._shape)
         return is_allowed and self.store.n_labels >= needed
+
+    @property
+    def _detail_pays(self) -> bool:
+        """Whether the short memory leads by far, on a stream where a long memory is of some use."""
+        return bool(self.active) and stacker_state.saving(self.stacker, 0) > _CLEAR_LEAD
 
     def _put_all_to_sleep(self) -> None:
         for name in list(self.experts):

@@ -43,7 +43,7 @@ SEASON, NAMED = "the stream covers a year", "it was named as a key"
 
 _MOST_CANDIDATES = 16
 _MOST_PARTNERS = 5
-_MANY_VALUES = 30
+_FEWEST_VALUES, _MANY_VALUES = 4, 30
 _COMMON_ROWS = 200  # of a value, with which the experts learn its effect unaided
 _LEAST_GAIN = 0.001  # of the targets' variance
 _LEAST_EVIDENCE = 20.0  # that gain, times the rows
@@ -162,7 +162,7 @@ def _candidates(sample: KeySample) -> dict[Parts, int]:
     coded = {sample.layout[at].column for at in sample.of_kind("category")}
     numbers = [at for at in sample.of_kind("number") if sample.layout[at].column not in coded]
     head = np.sort(sample.values[-512:, np.searchsorted(sample.features, numbers)], axis=0)
-    are_codes = ~(head % 1 > 0).any(axis=0) & ((head[1:] > head[:-1]).sum(axis=0) >= 2)
+    are_codes = ~(head % 1 > 0).any(axis=0) & ((head[1:] > head[:-1]).sum(axis=0) >= _FEWEST_VALUES - 1)
     whole = [at for at, is_code in zip(numbers, are_codes, strict=True) if is_code][: 2 * _MOST_CANDIDATES]
     sizes = {(at,): sample.count_values((at,))[0] for at in sample.of_kind("category")[:64] + whole}
     ranked = sorted(sizes, key=lambda parts: (not sample.layout[parts[0]].categorical, -sizes[parts]))

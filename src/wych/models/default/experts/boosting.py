@@ -32,6 +32,7 @@ _TREE_COLUMNS = 32
 _MOST_CLASSES = 16
 _USUAL_TREES = 80
 _MOST_TREES = 240
+_ROWS_A_TREE = 128  # On a stream, the work keeps in step with the labels.
 _LEAST_GAIN = 0.008
 _PATIENCE = 10  # trees that may fail to lower the loss on the rows held out
 _TABLE_EFFORT = 3  # times the trees and their rows, at that share of the rate
@@ -187,7 +188,10 @@ class Boosting(Expert):
             yield len(batch.z) * (100 + 4 * len(columns))
         effort = _TABLE_EFFORT if data.is_table else 1
         booster = _Booster(bins, sample, data.n_classes, effort, data.random(self.name))
-        for n_trees in range(1, _MOST_TREES * effort + 1):
+        most_trees = (
+            _MOST_TREES * effort if data.is_table else min(len(sample.rows) // _ROWS_A_TREE + 20, _MOST_TREES)
+        )
+        for n_trees in range(1, most_trees + 1):
             booster.add_tree()
             yield 100 * min(len(sample.rows), _TREE_ROWS) + 10 * len(sample.rows) * len(booster.base)
             before = booster.losses[: -_PATIENCE * effort]

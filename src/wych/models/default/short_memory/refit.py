@@ -49,6 +49,7 @@ _NOISE_RIDGE = 2.0
 _TRIES = 2.0
 _MOST_TRIES = 8.0
 _EPOCHS = 4.0
+_FEW_CLASSES = 12
 _EASY_CENTRE = 0.2
 _LIVE_ENERGY = 0.1
 _BOOSTER_LINES = 1 << 13
@@ -150,9 +151,10 @@ class _TrainingRows:
         """Start on the linear learner, and on another with trends if any are shown."""
         relevance, n_rows = self.weighted.copy(), self.recipe.n_rows
         relevance[: self.n_outdated] *= _KEEP_LINEAR
-        order = draw(
-            relevance, int(min(_EPOCHS * n_rows, self.preset.linear_steps * self.effort)) + 1, self.seed - 1
-        )
+        n_steps = self.preset.linear_steps * self.effort
+        if self.recipe.ordered:  # A step costs time for each class.
+            n_steps *= _FEW_CLASSES / max(self.recipe.n_classes, _FEW_CLASSES)
+        order = draw(relevance, int(min(_EPOCHS * n_rows, n_steps)) + 1, self.seed - 1)
         return [
             SharedTask(self.threads, fit_linear, self.Z, self.targets, self.recipe.n_classes, width, order)
             for width in sorted({self.plain_width, self.Z.shape[1]})
