@@ -13,10 +13,10 @@ from benchmarks.timed_command import measure, print_table, stream
 def figures(folder):
     run = "run", stream("covertype"), "--target", "target", "--json"
     cache = {"NUMBA_CACHE_DIR": str(folder / "cache")}
-    yield "first run ever", f"{measure(*run, '--limit', 1000, **cache).wall:.1f} s", "≤ 60 s"
+    yield "first run ever", f"{measure(*run, '--limit', 1000, **cache).wall:.1f} s", "≤ 45 s"
     yield "`wych --help`", f"{min(measure('--help').wall for _ in range(5)):.2f} s", "≤ 0.3 s"
     warm = min(measure(*run, "--limit", 1000, **cache).wall for _ in range(3))
-    yield "`wych run` on 1,000 rows", f"{warm:.2f} s", "≤ 2.5 s"
+    yield "`wych run` on 1,000 rows", f"{warm:.2f} s", "≤ 1.5 s"
 
     small, large = (measure(*run, "--limit", rows, **cache).megabytes for rows in (25_000, 250_000))
     yield "peak memory, 250,000 rows of covertype", f"{large:.0f} MB", "≤ 500 MB"

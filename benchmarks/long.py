@@ -4,7 +4,7 @@
 
 wych's command and Vowpal Wabbit are measured in this run, on one thread, in rows per CPU second
 without start-up. The other peers' figures come from long_peer_figures.csv. `--peers` first measures
-those again, in about 40 minutes for all streams, and saves each figure as it comes.
+those again, in about 20 minutes for all streams, and saves each figure as it comes.
 """
 
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
