@@ -50,6 +50,7 @@ _TRIES = 2.0
 _MOST_TRIES = 8.0
 _EPOCHS = 4.0
 _FEW_CLASSES = 12
+_TREND_STEP = 6  # rows
 _EASY_CENTRE = 0.2
 _LIVE_ENERGY = 0.1
 _BOOSTER_LINES = 1 << 13
@@ -118,7 +119,10 @@ class _TrainingRows:
         columns = {feature: column for column, feature in enumerate(self.encoder.numbers.tolist())}
         lanes = [columns.get(feature, -1) for feature in self.recipe.followed]
         followed = np.array(lanes + [-1] * (LANES - len(lanes)))
-        sample = take(self.rows, slice(-self.preset.sample_rows if followed.max() >= 0 else -1, None))
+        # Over a short stretch, a passing spike or a quiet spell could hide that a column moves slowly.
+        n_wanted = self.preset.sample_rows if followed.max() >= 0 else 1
+        step = min(self.recipe.n_rows // n_wanted + 1, _TREND_STEP)
+        sample = take(self.rows, slice(-n_wanted * step, None, step))
         return choose_trends(followed, sample.trends, encode_all(self.encoder, sample.values))
 
     def _encode(self, part: slice) -> None:
