@@ -158,7 +158,7 @@ def _learn(state: _State, answer: Floats, target: float, delay: int) -> None:
             # Small steps trail a trend, so the offset also makes up for past misses, and faster if many.
             arrears = 3 * shortfalls[at] / (history.counters[_N_LABELS] + 2 * delay + 100)
             step *= 1.8 if abs(arrears) > 0.07 * np.sqrt(variance) else 1.0
-            moved = offsets[at] + step * (gradient + min(max(arrears, -0.4 * variance), 0.4 * variance))
+            moved = offsets[at] + step * (gradient + min(max(arrears, -variance / 3), variance / 3))
             offsets[at] = min(max(moved, -_MAX_OFFSET), _MAX_OFFSET)
     history.counters[_N_LABELS] += 1
     _note_extremes(history, own_zone, target)
