@@ -10,10 +10,18 @@ from wych.job.stages import Stages
 from wych.kernels.jit import Ints
 from wych.models.protocol import Spell
 
+_IN_STEP = 256  # records, after which alerts may be foreseeable again
+
 
 def speller(columns: SchemaInferrer, table: Table, at: int) -> Spell:
     """Name the categories and words of a table's row, also those that the columns have not kept."""
     return lambda column, code: columns.spell(column, code, table[at : at + 1].cells(column)[0])
+
+
+def _arrivals(stages: Stages, stop: int) -> Ints:
+    """The records before `stop` at which rows arrive, among those that the model has yet to process."""
+    start = stages.n_processed
+    return start + np.flatnonzero(np.isnan(stages.store.buffer.records.target[start:stop]))
 
 
 class Explainer:
@@ -41,26 +49,27 @@ class Explainer:
 
     def process(self, stages: Stages, stop: int) -> None:
         """Do as `stages.process` does."""
-        stages.drain()
-        start, records, decisions = (
-            stages.n_processed,
-            stages.store.buffer.records,
-            stages.store.decisions.state,
-        )
-        targets = records.target[start:stop]
-        arrivals = start + np.flatnonzero(np.isnan(targets))
-        if self._only_alerts and not any(monitor.may_revise(targets) for monitor in stages.monitors):
-            self._explain_foreseen(stages, stop, arrivals)
-            return
-        for record in arrivals.tolist():
+        while (start := stages.n_processed) < stop:
+            stages.drain()
+            targets = stages.store.buffer.records.target[start:stop]
+            if self._only_alerts and not any(monitor.may_revise(targets) for monitor in stages.monitors):
+                self._explain_foreseen(stages, stop)
+            else:
+                self._explain_in_step(stages, min(start + _IN_STEP, stop))
+
+    def _explain_in_step(self, stages: Stages, stop: int) -> None:
+        """Bring every stage up to each row in turn."""
+        slots, alerts = stages.store.buffer.records.slot, stages.store.decisions.state.alert
+        for record in _arrivals(stages, stop).tolist():
             stages.process(record + 1)
             stages.drain()
-            if not self._only_alerts or decisions.alert[records.slot[record]]:
+            if not self._only_alerts or alerts[slots[record]]:
                 self._explain(stages, record)
         stages.process(stop)
 
-    def _explain_foreseen(self, stages: Stages, stop: int, arrivals: Ints) -> None:
+    def _explain_foreseen(self, stages: Stages, stop: int) -> None:
         """Stop the model at each alert alone. The monitors and the decider catch up afterwards."""
+        arrivals = _arrivals(stages, stop)
         records, decisions = stages.store.buffer.records, stages.store.decisions
         test, alerts = stages.decider.foresee_alerts(stages.store.buffer, decisions), decisions.state.alert
         alerts[slots := records.slot[arrivals]] = False

@@ -1,6 +1,6 @@
 """Explain an answer by how it changes when one column, one word or one part of a key's history is hidden."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,6 +55,8 @@ class Occluder:
             (Part((at,)), self._typical.item(at)) for at, one in enumerate(layout) if one.is_scalar
         ]
         self._spans, self._aspects = token_spans(layout), self._history_parts()
+        self._codes = [(part, Part(part.features)) for part in self._aspects if part.aspect == "labels"]
+        self._wording = Wording(layout, classes, self._store.history if self._store else None)
         # A line for each aspect, and a last one that hides nothing.
         self._shown = np.ones((len(self._aspects) + 1, HISTORY_WIDTH), np.float32)
         for shown, part in zip(self._shown, self._aspects, strict=False):
@@ -125,14 +127,15 @@ class Occluder:
         history = self._queries.history(values[None])[0] if cache is None else cache[HISTORY:][:HISTORY_WIDTH]
         parts, answers = self._occlude(values, history, by_word=True)
         merits = self._merit(answers, choice)
-        strengths = _merge(parts, (merits[-1] - merits[:-1]).tolist())
-        size = (lambda strength: strength) if self._classes else abs
+        strengths = self._merged(parts, (merits[-1] - merits[:-1]).tolist())
+        size: Callable[[float], float] = float if self._classes else abs
         strongest = max(map(size, strengths.values()), default=0.0)
         # The rest of the answer that was given is owed to the order of the rows.
         if answer is not None and size(rest := float(self._merit(answer, choice) - merits[-1])) > strongest:
             strengths[Part(())], strongest = rest, size(rest)
-        ranked = sorted(strengths.items(), key=lambda entry: -size(entry[1]))[:n_reasons]
-        wording = Wording(self._layout, self._classes, self._store.history if self._store else None)
+        weakest, wording = max(_WEAKEST * strongest, 0), self._wording
+        ranked = [entry for entry in strengths.items() if size(entry[1]) > weakest]
+        ranked.sort(key=lambda entry: -size(entry[1]))
 
         def reason(part: Part, strength: float) -> Reason:
             if part.aspect:
@@ -145,7 +148,15 @@ class Occluder:
                 text, tuple(dict.fromkeys(self._layout[at].column for at in part.features)), strength
             )
 
-        return [reason(*entry) for entry in ranked if size(entry[1]) > max(_WEAKEST * strongest, 0)]
+        return [reason(*entry) for entry in ranked[:n_reasons]]
+
+    def _merged(self, parts: list[Part], strengths: list[float]) -> dict[Part, float]:
+        """A key's own value stands for its labels, which tell a reader more where both point one way."""
+        merged = dict(zip(parts, strengths, strict=True))
+        for labels, code in self._codes:
+            if merged[labels] * merged.get(code, 0) > 0:
+                merged[labels] += merged.pop(code)
+        return merged
 
     def support(self, values: Floats, choice: int) -> Floats:
         """How much each feature, with the history of its key, speaks for a class or moves the amount."""
@@ -164,7 +175,6 @@ class Occluder:
         assert self._store
         data = self._store.training_set()
         rows, reservoir = data.sample(_RELIANCE_ROWS).rows, self._store.reservoir
-        wording = Wording(self._layout, self._classes, self._store.history)
         sums, named = np.full(len(self._layout), 1e-30), dict[str, float]()
         for row in rows.tolist():
             values, history = np.full(len(self._layout), np.nan), np.zeros(HISTORY_WIDTH, np.float32)
@@ -175,20 +185,11 @@ class Occluder:
             sums += self._by_feature(parts, changes)
             for part, change in zip(parts, changes.tolist(), strict=True):
                 if part.aspect and part.key:
-                    name = wording.aspect(part.key, part.aspect)
+                    name = self._wording.aspect(part.key, part.aspect)
                     named[name] = named.get(name, 0.0) + change
         return sums / sums.sum(), {
             name: named[name] / sums.sum() for name in sorted(named, key=lambda name: -named[name])
         }
-
-
-def _merge(parts: list[Part], strengths: list[float]) -> dict[Part, float]:
-    """A key's own value stands for its labels, which say more to a reader where they point the same way."""
-    merged = dict(zip(parts, strengths, strict=True))
-    for part in parts:
-        if part.aspect == "labels" and merged[part] * merged.get(code := Part(part.features), 0) > 0:
-            merged[part] += merged.pop(code)
-    return merged
 
 
 def _words(floats: Floats) -> list[int]:

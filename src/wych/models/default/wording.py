@@ -3,9 +3,8 @@
 import calendar
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
-
-import numpy as np
 
 from wych.core.layout import Layout
 from wych.events.wording import amount, quote
@@ -48,6 +47,7 @@ def _ratio(feature: float) -> float:
 class Wording:
     def __init__(self, layout: Layout, classes: Sequence[Any], history: h.History | None) -> None:
         self._layout, self._classes, self._history = layout, classes, history
+        self._key = cache(self._name_key)
 
     def cell(self, at: int, word: int, values: Floats, typical: Floats, spell: Spell) -> str:
         """Describe one feature of a row, or one `word` of the text that starts there."""
@@ -73,7 +73,7 @@ class Wording:
         )
         return f"{name} is {amount(value, typical.item(at))}{usual}"
 
-    def _key(self, line: int) -> str:
+    def _name_key(self, line: int) -> str:
         assert self._history
         features = [self._layout[at] for at in parts_of(self._history.keys, line)]
         names = [feature.part[1:] if feature.is_calendar else quote(feature.column) for feature in features]
@@ -107,7 +107,7 @@ class Wording:
         """Describe an aspect of one row's history under a key, from that key's 16 `features`."""
         assert self._history
         keys, key, past = self._history.keys, self._key(line), features[:16].tolist()
-        if np.isnan(values[list(parts_of(keys, line))]).any():
+        if any(math.isnan(values.item(at)) for at in parts_of(keys, line)):
             return f"{key} is missing"
         if aspect == "labels":
             return self._labels(line, past, choice)
