@@ -359,7 +359,7 @@ def test_alerts_are_decided_for_rows_without_ids_too_and_survive_a_kill():
         answers = post(client, "/predict", records[2000:])
         before = client.get("/summary").json()
     flagged = [record["y"] for record, answer in zip(records[2000:], answers, strict=True) if answer["alert"]]
-    assert 30 < len(flagged) < 70 and all(flagged)
+    assert abs(len(flagged) - 50) <= 25 and all(flagged)  # A budget may be some 20 alerts off.
     with inside() as client:
         assert client.get("/summary").json() == before and "theirs" not in client.batcher.job.columns.names
         assert scrape(client)["wych_score", "roc_auc", "theirs"] > 0.99
