@@ -109,10 +109,7 @@ def cache_in(dispatcher: Any, folder: Path) -> None:
         dispatcher._cache = _Cache(dispatcher.py_func)
 
 
-_UserWide: Any = vars(caching).get("UserWideCacheLocator") or vars(caching)["_UserWideCacheLocator"]  # 0.61
-
-
-class _Locator(_UserWide):
+class _Locator(caching.UserWideCacheLocator):
     def __init__(self, py_func: Any, py_file: str) -> None:
         super().__init__(py_func, py_file)
         self._cache_path = str(py_func.cache_folder)
