@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numba
-from llvmlite.binding import parse_assembly
+from llvmlite import binding as llvm
 from numba.core import caching, cgutils
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -39,8 +39,11 @@ class _TwinLibrary(_Library):
     codegen = SimpleNamespace(set_env=lambda *_: None)
 
     def _optimize_final_module(self) -> None:
-        passes, builder = self._codegen._module_pass_manager(loop_vectorize=False, slp_vectorize=False, opt=1)
-        passes.run(self._final_module, builder)
+        """Leave loops to the caller's passes, which could vectorise an unrolled one only with slow gathers."""
+        options = llvm.create_pipeline_tuning_options(speed_level=1)
+        options.loop_unrolling = options.loop_interleaving = options.loop_vectorization = False
+        builder = llvm.create_pass_builder(self._codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
@@ -125,7 +128,7 @@ class _CacheImpl(caching.CompileResultCacheImpl):
         """Leave out the bitcode, which takes most of the time to load. Other kernels link to the twin's."""
         names = compiled.fndesc.llvm_func_name, compiled.fndesc.llvm_cpython_wrapper_name
         stubs = "".join(f'define void @"{name}"() {{ ret void }}\n' for name in names)
-        compiled.library._shared_module = parse_assembly(stubs)
+        compiled.library._shared_module = llvm.parse_assembly(stubs)
         return super().reduce(compiled)
 
 

@@ -113,18 +113,16 @@ def _fill_rows(pinned: Any, answers: Floats) -> None:
 @kernel()
 def _add_residual(history: _History, zone: int, residual: float) -> None:
     ordered, count = history.ordered[zone], history.n_residuals[zone]
-    size, gap = min(count + 1, _WINDOW), count
-    if count >= _WINDOW:
-        oldest, gap = history.residuals[zone, count % _WINDOW], 0
-        for index in range(_WINDOW):
-            gap += ordered[index] < oldest
-    while gap > 0 and ordered[gap - 1] > residual:
-        ordered[gap] = ordered[gap - 1]
-        gap -= 1
-    while gap < size - 1 and ordered[gap + 1] < residual:
-        ordered[gap] = ordered[gap + 1]
-        gap += 1
-    ordered[gap] = history.residuals[zone, count % _WINDOW] = residual
+    oldest, gap, place = history.residuals[zone, count % _WINDOW] if count >= _WINDOW else np.inf, 0, 0
+    for index in range(min(count, _WINDOW)):
+        gap, place = gap + (ordered[index] < oldest), place + (ordered[index] < residual)
+    place -= gap < place
+    below, above = ordered[place:], ordered[gap:]
+    for index in range(gap - place, 0, -1):
+        below[np.uint64(index)] = below[np.uint64(index - 1)]
+    for index in range(place - gap):
+        above[index] = above[index + 1]
+    ordered[place] = history.residuals[zone, count % _WINDOW] = residual
     history.n_residuals[zone] += 1
 
 

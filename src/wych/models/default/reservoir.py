@@ -9,7 +9,7 @@ from wych.core.buffer import StreamArrays
 from wych.kernels.hashing import mix
 from wych.kernels.jit import Floats, Ints, Singles, kernel
 from wych.kernels.pinned import Pinned
-from wych.kernels.simd import LANES, convert, load, store
+from wych.kernels.simd import LANES, convert, copy, load, store
 from wych.models.default.cache import HISTORY
 from wych.models.default.history import RESOLUTION
 
@@ -97,6 +97,13 @@ def scattered(n_rows: int, n_draws: int, seed: int) -> Ints:
     return out
 
 
+@kernel()
+def _close_up(lines: Ints, kept: Ints) -> None:
+    """Move the `kept` lines, which ascend, to the start."""
+    for place in range(len(kept)):
+        copy(lines[kept[place]], lines[place])
+
+
 def thin(reservoir: Reservoir, most_rows: int, importances: Floats, rng: np.random.Generator) -> None:
     """Keep the newest rows and a sample of the others, whose weights make up for those that go."""
     n_older = int(reservoir.counts[N_STORED] - RECENT_SHARE * most_rows)
@@ -105,9 +112,7 @@ def thin(reservoir: Reservoir, most_rows: int, importances: Floats, rng: np.rand
     reservoir.weights[older] *= _FADE / chances
     kept = np.r_[older, n_older : reservoir.counts[N_STORED]]
     for array in reservoir.rows():
-        for first in range(0, len(kept), 4096):  # No row moves up, so it can be done in place.
-            part = kept[first : first + 4096]
-            array[first : first + len(part)] = array[part]
+        _close_up(array.reshape(len(array), -1).view(np.int64), kept)
     reservoir.counts[N_STORED] = len(kept)
 
 

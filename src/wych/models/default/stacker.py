@@ -67,14 +67,15 @@ def kalman_step(
     spread = 0.0
     for row in range(len(weights)):
         gain = 0.0
-        for column in range(len(weights)):
+        for column in range(len(weights) if covariance[row, row] else 0):  # Most outputs are asleep.
             gain += covariance[row, column] * u[column]
         gains[row], spread = gain, spread + gain * u[row]
     damping = 1 / (1 + curvature * max(spread, 0.0))
     for row in range(len(weights)):
-        weights[row] += gains[row] * (pull * damping)
-        for column in range(len(weights)):
-            covariance[row, column] -= gains[row] * gains[column] * (curvature * damping)
+        gain = gains[row]
+        weights[row] += gain * (pull * damping)
+        for column in range(len(weights) if gain else 0):
+            covariance[row, column] -= gain * gains[column] * (curvature * damping)
 
 
 @kernel()
@@ -112,23 +113,25 @@ def _answer_classes(stacker: Stacker, at: int, n_classes: int, answer: Floats, c
         outputs[BIAS, line] = np.log(np.float32(stacker.class_counts[line] + 1))
         said[MAIN, line] = 0
         said[ALONE, line] = answer[line] if awake & 1 else 0
-        outputs[1, line] = np.log(np.float32(said[ALONE, line] + 1e-9))
+        outputs[1, line] = np.log(np.float32(said[ALONE, line] + 1e-9)) if awake & 1 else 0
     for output in range(len(outputs)):
-        top, is_awake = np.float32(-np.inf), output == BIAS or awake & stacker.owners[output]
+        if output != BIAS and not awake & stacker.owners[output]:
+            continue
+        top = np.float32(-np.inf)
         for line in range(n_classes):
             top = max(top, outputs[output, line])
         for line in range(n_classes):
             score = outputs[output, line] - top
-            outputs[output, line] = score = (score if score > -_REACH else -_REACH) if is_awake else 0
+            outputs[output, line] = score = score if score > -_REACH else -_REACH
             said[MAIN, line] += stacker.weights[MAIN, output] * score
     _softmax(said[MAIN], n_classes)
     alone, merits = share_alone(stacker.regret, stacker.status), said[-1]
     for line in range(n_classes):
         answer[line] = said[MAIN, line] + alone * (said[ALONE, line] - said[MAIN, line])
         merits[line] = said[MAIN, line] + said[ALONE, line]
-        if n_classes > N_CANDIDATES:  # A class that any one expert favours is weighed.
-            for output in range(1, len(outputs)):
-                merits[line] += 0.1 / (1 - outputs[output, line]) ** 2
+    for output in range(1, len(outputs) if n_classes > N_CANDIDATES else 0):
+        for line in range(n_classes if awake & stacker.owners[output] else 0):
+            merits[line] += 0.1 / (1 - outputs[output, line]) ** 2  # A class that any expert favours counts.
     for place in range(N_CANDIDATES):
         best = place if place < n_classes else -1
         if n_classes > N_CANDIDATES:
@@ -139,7 +142,8 @@ def _answer_classes(stacker: Stacker, at: int, n_classes: int, answer: Floats, c
         for member in range(N_MEMBERS):
             cache[SAID + member * N_CANDIDATES + place] = said[member, best] if best >= 0 else 0
         for output in range(len(outputs)):
-            cache[OUTPUTS + output * N_CANDIDATES + place] = outputs[output, best] if best >= 0 else 0
+            is_said = best >= 0 and (output == BIAS or awake & stacker.owners[output])
+            cache[OUTPUTS + output * N_CANDIDATES + place] = outputs[output, best] if is_said else 0
 
 
 @kernel()
@@ -228,7 +232,7 @@ def _learn_class(
         doubt = 1 - said[true] + 1e-12
         for output in range(stacker.weights.shape[1]):  # The true class, against the mean of its rivals.
             scores, rivals = cache[OUTPUTS + output * N_CANDIDATES :], 0.0
-            for place in range(n_found):
+            for place in range(n_found if stacker.covariances[line, output, output] else 0):
                 rivals += (scores[true] - scores[place]) * said[place]
             u[output] = rivals / doubt
         if line == MAIN:

@@ -13,7 +13,7 @@ from wych.kernels.simd import padded, zeros
 from wych.models.default.cache import HISTORY_WIDTH
 from wych.models.default.inputs import BATCH_ROWS, Inputs, encode_stored
 from wych.models.default.reservoir import importance, sample
-from wych.models.default.targets import CENTRE, HIGHEST, LOWEST, MEAN_WEIGHT, UNIT
+from wych.models.default.targets import CENTRE, HIGHEST, LOWEST, MEAN_WEIGHT, UNIT, scaled_target
 
 _PREVIEW_ROWS = 1024
 
@@ -31,6 +31,31 @@ def _take_columns(Z: Singles, columns: Ints, out: Singles) -> None:
     for row in range(len(out)):
         for place in range(len(columns)):
             out[row, place] = Z[row, np.uint32(columns[place])]
+
+
+@kernel()
+def _class_independence(classes: Floats, counts: Floats) -> float:
+    n_changes, n_expected = 0, float(len(classes))
+    for row in range(len(classes)):
+        counts[np.uint32(classes[row])] += 1
+        n_changes += classes[row] != classes[max(row - 1, 0)]
+    for count in counts:
+        n_expected -= count * count / len(classes)
+    return (n_changes + 2) / (n_expected + 2)  # Rows of one class may be a run, or beside a rare class.
+
+
+@kernel()
+def _amount_independence(amounts: Floats, scale: Floats) -> float:
+    steps = total = squares = last = 0.0
+    for row in range(len(amounts)):
+        scaled = np.float64(scaled_target(scale, amounts[row])) - scaled_target(scale, amounts[0])
+        steps, total, squares, last = (
+            steps + (scaled - last) ** 2,
+            total + scaled,
+            squares + scaled**2,
+            scaled,
+        )
+    return steps / (2 * abs(squares - total * total / len(amounts)) + 1e-9)
 
 
 class TrainingSet:
@@ -67,22 +92,21 @@ class TrainingSet:
 
     def independence(self, n_rows: int) -> float:
         """How much the newest labels differ from row to row, against shuffled ones: near 0 for long runs."""
-        targets = self.scaled(self.inputs.state.reservoir.targets[: self.n_rows][-n_rows:])
-        if not self.n_classes:
-            return float(np.sum(np.diff(targets) ** 2) / (2 * len(targets) * targets.var() + 1e-9))
-        shares = np.bincount(targets.astype(np.int64)) / len(targets)
-        # Rows of one class may be a run, or all that has come yet beside a rare class.
-        return float((np.count_nonzero(np.diff(targets)) + 2) / (len(targets) * (1 - shares @ shares) + 2))
+        targets = self.inputs.state.reservoir.targets[: self.n_rows][-n_rows:]
+        if self.n_classes:
+            return _class_independence(targets, np.zeros(self.n_classes))
+        return _amount_independence(targets, self.inputs.state.target_scale)
+
+    @cached_property
+    def _weights_and_worth(self) -> tuple[Floats, Floats]:
+        state = self.inputs.state
+        weights = (state.reservoir.weights[: self.n_rows] / state.target_scale[MEAN_WEIGHT]).clip(1e-6, 1e6)
+        return weights, weights * importance(self.targets, not self.n_classes)
 
     def sample(self, n_wanted: int) -> Sample:
         """Draw rows, with more of the rare classes and of the amounts that are far out."""
-        weights = (
-            self.inputs.state.reservoir.weights[: self.n_rows] / self.inputs.state.target_scale[MEAN_WEIGHT]
-        )
-        weights = weights.clip(1e-6, 1e6)
-        rows, chances = sample(
-            weights * importance(self.targets, not self.n_classes), n_wanted, self.random("sample")
-        )
+        weights, worth = self._weights_and_worth
+        rows, chances = sample(worth, n_wanted, self.random("sample"))
         weights = weights[rows] / chances
         return Sample(
             rows, self.targets[rows].astype(np.float32), (weights / weights.mean()).astype(np.float32)

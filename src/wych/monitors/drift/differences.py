@@ -3,6 +3,7 @@
 import numpy as np
 
 from wych.kernels.jit import Floats, Scalar, Singles, kernel
+from wych.kernels.simd import LANES, bits, greater, least, load
 from wych.monitors.drift.bins import MISSING, N_BINS
 
 # A cell holds a histogram, cumulative for numbers, and then these sums.
@@ -34,13 +35,15 @@ def _score(change: Scalar, total: float, old_total: float) -> float:
 
 @kernel(reorder=True)
 def _shape(new: Singles, old: Singles, rises_only: bool) -> float:
-    highest = lowest = np.float32(0)
+    n_new, n_old = new[N_PRESENT], old[N_PRESENT]
     for at in range(N_BINS):
-        new[at] = rise(new[at], new[N_PRESENT], old[at], old[N_PRESENT])
-    for at in range(MISSING):
-        highest, lowest = max(highest, new[at]), min(lowest, new[at])
-    # When values rise, the shares below each edge fall.
-    return _score(lowest if rises_only else max(highest, -lowest), new[N_PRESENT], old[N_PRESENT])
+        change = rise(new[at], n_new, old[at], n_old)
+        # When values rise, the shares below each edge fall.
+        new[at] = max(-change, np.float32(0)) if rises_only else abs(change)
+    new[MISSING] = 0
+    # As integers, floats that are not negative keep their order.
+    largest = -least(0 - greater(bits(load(new, 0)), bits(load(new, LANES))))
+    return _score(np.int32(largest).view(np.float32), n_new, n_old)
 
 
 @kernel()
@@ -57,7 +60,10 @@ def measure(new: Singles, old: Singles, is_number: bool, rises_only: bool, sizes
         sizes[aspect] = np.nan
     n_new, n_old = new[N_PRESENT], old[N_PRESENT]
     all_new, all_old = n_new + new[MISSING], n_old + old[MISSING]
-    sizes[GAPS] = _score(rise(new[MISSING], all_new, old[MISSING], all_old), all_new, all_old)
+    has_gaps = new[MISSING] + old[MISSING] > 0
+    sizes[GAPS] = (
+        _score(rise(new[MISSING], all_new, old[MISSING], all_old), all_new, all_old) if has_gaps else 0
+    )
     if min(n_new, n_old) == 0:
         return
     sizes[SHAPE] = _shape(new, old, rises_only)

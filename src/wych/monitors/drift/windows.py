@@ -31,6 +31,7 @@ _YOUTH = 256  # blocks, for which a restless column's records say little of what
 _PROBATION = 32  # blocks, at the least
 _STILL = 0.6  # of an alarm's difference, that must remain after its probation
 _BEYOND_DOUBT = 3.0  # thresholds, which end a probation at once
+_MANY_LINES, _EARLY = 32, 64  # lines, and blocks
 _MEMORY = 1 << 15  # blocks in which a record fades by a factor of e
 
 
@@ -215,6 +216,7 @@ def end_block(pinned: Any, kinds: Ints, n_blocks: int) -> bool:
     """File the block that makes `n_blocks`, test each level at which a cell ends, and tell of any alarm."""
     windows, is_alarm = pinned.state.windows, False
     cells, alarms, n_watched = windows.cells, windows.alarms, len(windows.block)
+    take_turns = n_watched > _MANY_LINES and n_blocks > _EARLY  # Then a line's windows do not overlap.
     for level in range(len(cells)):
         if n_blocks & (1 << level) - 1:
             break
@@ -226,7 +228,11 @@ def end_block(pinned: Any, kinds: Ints, n_blocks: int) -> bool:
             for at in range(0 if level else len(newest)):
                 newest[at], windows.block[line, at] = windows.block[line, at], 0
             first = max(n_cells - RING, -(-windows.learn_from[line] >> level))
-            if first > n_cells - 2 * WINDOW or kinds[line] < NUMBER:
+            if (
+                first > n_cells - 2 * WINDOW
+                or kinds[line] < NUMBER
+                or (take_turns and (n_cells + line) % WINDOW)
+            ):
                 continue
             _sum_cells(cells[level], line, n_cells - WINDOW, n_cells, windows.sums[0])
             _sum_cells(cells[level], line, first, n_cells - WINDOW, windows.sums[1])

@@ -39,6 +39,7 @@ MANY_WAITING = 200  # from which the forest and the index of words are kept
 _SETTLED, _SETTLED_FOR_TWO = 20_000, 4096  # rows without a new class, after which none is expected
 _RESTLESS = 2.5  # a bar so high that known classes must keep taking new forms, which also crowd the leaves
 _PLAIN = 1.0  # the rank below which a row of a settled stream is not looked at closely
+_MEASURE_EVERY = 32  # rows of such a stream, to keep the ranks' scale
 
 # A row's rank is its log radius on a scale with the usual median at 0 and the 90% quantile at 1.
 _ORDINARY, _FAR_RANK, _HIGHEST_RANK = -0.5, 2.5, 4.0
@@ -258,7 +259,7 @@ def _arrive(pinned: Any, buffer: Any, slot: int) -> None:
         counters[s.ROW] < counters[s.ALERT_UNTIL],
     )
     ordinary = _PLAIN if is_settled(counters) and not alert else _ORDINARY
-    is_measured = ordinary == _ORDINARY or short or counters[s.ROW] % 8 == 0
+    is_measured = ordinary == _ORDINARY or short or counters[s.ROW] % _MEASURE_EVERY == 0
     locate(state.space, values, said, state.scratch.point)
     log_radius, nearest = _radius(pinned, said, short, _ORDINARY if is_measured else ordinary)
     crowding = _crowding(pinned, values, answers)
