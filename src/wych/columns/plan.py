@@ -208,7 +208,9 @@ class Plan:
 
     def expand(self, raw: Floats, table: Table) -> Floats:
         """Give a block's features, with shape (n_rows, len(layout)), in C order."""
-        values = raw.copy() if self._is_identity else raw.take(self._sources, axis=1)
+        if self._is_identity:
+            return raw
+        values = raw.take(self._sources, axis=1)
         for time in self.times:
             for at, part in enumerate(calendar(raw[:, time.local].copy(), time.n_cycles), time.hour):
                 values[:, at] = part

@@ -39,7 +39,7 @@ class _TwinLibrary(_Library):
     codegen = SimpleNamespace(set_env=lambda *_: None)
 
     def _optimize_final_module(self) -> None:
-        """Leave loops to the caller's passes, which could vectorise an unrolled one only with slow gathers."""
+        """Leave loops to the caller, which could vectorise an unrolled one only with slow gathers."""
         options = llvm.create_pipeline_tuning_options(speed_level=1)
         options.loop_unrolling = options.loop_interleaving = options.loop_vectorization = False
         builder = llvm.create_pass_builder(self._codegen._tm, options)

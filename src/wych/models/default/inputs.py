@@ -178,7 +178,7 @@ def fit_columns(
     anew = ~suits | (len(values) < _SAMPLE)
     numbers, cells = numbers[anew], np.sort(drawn[:, numbers[anew]], axis=0)
     columns.centres[numbers], columns.inverse_scales[numbers] = centres[anew], inverse_scales[anew]
-    n_values, are_whole = (cells[1:] > cells[:-1]).sum(axis=0) + 1, ~(cells % 1 > 0).any(axis=0)
+    n_values, are_whole = (cells[1:] > cells[:-1]).sum(axis=0) + 1, ~(cells > np.floor(cells)).any(axis=0)
     columns.kinds[numbers] = np.where(are_whole, np.where(n_values <= _FEW_VALUES, FEW, WHOLE), NUMBER)
     return columns
 

@@ -154,7 +154,7 @@ def _count_values(tags: Any) -> tuple[int, float]:
 
 
 def _are_whole(cells: Floats) -> bool:
-    return not (cells % 1 > 0).any()
+    return not (cells > np.floor(cells)).any()
 
 
 def _candidates(sample: KeySample) -> dict[Parts, int]:
@@ -162,7 +162,9 @@ def _candidates(sample: KeySample) -> dict[Parts, int]:
     coded = {sample.layout[at].column for at in sample.of_kind("category")}
     numbers = [at for at in sample.of_kind("number") if sample.layout[at].column not in coded]
     head = np.sort(sample.values[-512:, np.searchsorted(sample.features, numbers)], axis=0)
-    are_codes = ~(head % 1 > 0).any(axis=0) & ((head[1:] > head[:-1]).sum(axis=0) >= _FEWEST_VALUES - 1)
+    are_codes = ~(head > np.floor(head)).any(axis=0) & (
+        (head[1:] > head[:-1]).sum(axis=0) >= _FEWEST_VALUES - 1
+    )
     whole = [at for at, is_code in zip(numbers, are_codes, strict=True) if is_code][: 2 * _MOST_CANDIDATES]
     sizes = {(at,): sample.count_values((at,))[0] for at in sample.of_kind("category")[:64] + whole}
     ranked = sorted(sizes, key=lambda parts: (not sample.layout[parts[0]].categorical, -sizes[parts]))

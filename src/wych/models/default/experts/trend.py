@@ -12,7 +12,7 @@ from wych.models.default.cache import HISTORY_WIDTH
 from wych.models.default.expert import Expert, Output, Row, Shape
 from wych.models.default.training import TrainingSet
 
-_ROWS = 16_384
+_ROWS, _TABLE_ROWS = 4096, 16_384
 _RIDGE = 1e-4  # of each column's variance
 _REACH = 3.0  # times a column's range, past which its value is taken for garbage
 
@@ -50,7 +50,8 @@ class Trend(Expert):
         return State(zeros(shape.width), zeros(shape.width), zeros(shape.width), zeros(1))
 
     def refit(self, data: TrainingSet) -> None:
-        (rows, targets, weights), columns, state = data.sample(_ROWS), data.varied, self.blank(self.shape)
+        rows, targets, weights = data.sample(_TABLE_ROWS if data.is_table else _ROWS)
+        columns, state = data.varied, self.blank(self.shape)
         if not len(columns):
             return
         X = data.matrix(rows, columns)[:, : len(columns)]

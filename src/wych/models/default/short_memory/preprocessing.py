@@ -63,7 +63,7 @@ def column_features(encoder: RobustEncoder) -> Ints:
 
 def _common_categories(cells: Floats, most: int) -> tuple[Floats, bool]:
     """The categories that get a column, and whether others are left over."""
-    kinds, counts = np.unique(np.nan_to_num(cells, nan=-1), return_counts=True)
+    kinds, counts = np.unique(np.fmax(cells, -1), return_counts=True)
     order = np.argsort(-counts, kind="stable")
     if len(kinds) <= 2:
         return kinds[order[1:]], False

@@ -244,7 +244,7 @@ def refit(replay: ReplayBuffer, layout: Layout, recipe: Recipe, threads: int) ->
         linear=linears[0].weights,
         trend_linear=linears[-1].weights,
         live_linear=Linear(aligned(linears[-1].weights), aligned(linears[-1].energy * _LIVE_ENERGY)),
-        booster=blank_table(booster_lines, max(recipe.n_classes, 1)),
+        booster=blank_table(booster_lines, 0),  # Its owner widens it for the classes that there are now.
         priors=training.priors(),
         gains=gains.astype(np.float64),
     )
