@@ -123,7 +123,7 @@ def run_command(data, *options):
         task = ["classification", "--probabilities"] if data.n_classes else ["regression"]
         run = rows, "--target", "target", "--task", *task, "--delay", data.delay, *options
         run += "--predictions", predictions
-        cost_of(*run, "--limit", data.delay + 10_000)  # compiles, if need be
+        cost_of(*run)  # Some kernels are first needed late in a stream, and would then be compiled.
         start_up, _ = cost_of(*run, "--limit", 10)
         seconds, megabytes = cost_of(*run)
         columns = [f"probability_{label}" for label in range(data.n_classes)] or "prediction"

@@ -80,3 +80,16 @@ def test_no_other_module_imports_from_numbas_core():
     private = ("from numba.core import c", "from numba.core.", "import numba.core")  # `event` is documented.
     users = [path.name for path in sources if any(line in path.read_text("utf-8") for line in private)]
     assert users == ["numba_internals.py"]
+
+
+def test_a_callee_s_loop_over_adjacent_cells_needs_no_gather():
+    @kernel()
+    def count_below(values, bound):
+        count = 0
+        for at in range(len(values)):
+            count += values[at] < bound
+        return count
+
+    caller = kernel()(lambda values: count_below(values, 0.5))
+    assert caller(np.arange(200) / 200) == 100
+    assert "llvm.masked.gather" not in caller.inspect_llvm(caller.signatures[0])

@@ -55,6 +55,16 @@ def test_columns_are_listed_by_how_much_they_moved(X, y):
     assert drift["columns"] == ["x3", "x1"]
 
 
+@pytest.mark.parametrize(("column", "onset"), [(7, 5000), (8, 5000), (8, 5040)])
+def test_each_of_many_columns_is_tested_in_its_turn(y, random, column, onset):
+    X = random.normal(size=(len(ROWS), 80))
+    X[onset:, column] += 2
+    (drift,) = of_kind(watch(DriftMonitor(), X, y)[1], "drift")
+    assert drift["columns"] == [f"x{column}"]
+    assert abs(drift["onset"] - onset) <= 32
+    assert drift["row"] < onset + 250
+
+
 def test_a_change_in_the_mix_of_categories_is_summarised(X, y, random):
     hashes = np.array([hash_text(name) for name in "abcd"], float)
     X[:, 0] = hashes[np.where(ROWS < 3000, random.integers(3, size=9000), random.integers(1, 4, 9000))]

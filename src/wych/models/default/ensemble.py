@@ -170,7 +170,8 @@ class Ensemble:
     def _review(self) -> None:
         """Bring the inputs up to date, and begin to refit the experts that are awake or due for a trial."""
         n_labels, shares = self.store.n_labels, self.weights()
-        self._schedule.note_review(n_labels, sum(shares[one.name] for one, _ in self.active if not one.learn))
+        refitted_share = sum(shares[one.name] for one, _ in self.active if not one.learn)
+        self._schedule.note_review(n_labels, refitted_share, self._preset.review_growth)
         self._refits.cancel()
         if self.store.review(bool(self.stacker.status[s.AIMS_AT_MEDIAN])):
             self._put_all_to_sleep()

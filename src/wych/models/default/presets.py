@@ -9,6 +9,7 @@ from wych.models.default.short_memory import presets as short_memory
 class Preset(NamedTuple):
     short_memory: short_memory.Preset
     highest_price: float  # An expert that must save more of the loss than this is left out.
+    review_growth: float  # of the labels between reviews, once a stream is long
     replay_share: float  # of the stored rows that an expert would learn again
     stored_rows: int  # in the reservoir
     stored_bytes: int
@@ -16,8 +17,8 @@ class Preset(NamedTuple):
 
 
 PRESETS = {
-    "fast": Preset(short_memory.LIGHT, 0.01, 0.0, 1 << 15, 8 << 20, 3),
-    "default": Preset(short_memory.Preset(), 1.0, 1.0, 1 << 18, 64 << 20, 7),
+    "fast": Preset(short_memory.LIGHT, 0.01, 4.0, 0.0, 1 << 15, 8 << 20, 3),
+    "default": Preset(short_memory.Preset(), 1.0, 2.0, 1.0, 1 << 18, 64 << 20, 7),
 }
 
 

@@ -7,7 +7,7 @@ LATE_LABELS = 8192
 
 _FIRST_REVIEW, _FIRST_TEXT_REVIEW = 256, 4
 _YOUNG = 2048
-_YOUNG_GROWTH, _GROWTH, _SLOW_GROWTH = 4.0, 2.0, 1.5  # of the labels between reviews
+_YOUNG_GROWTH, _SLOW_GROWTH = 4.0, 1.5  # of the labels between reviews
 _LONGEST_WAIT = 1 << 17
 _TRIAL_GROWTH, _LONGEST_SLEEP = 6, 1_000_000
 _JUDGE_EVERY = 1024
@@ -43,12 +43,10 @@ class Schedule:
     def review_is_near(self, n_labels: int) -> bool:
         return n_labels >= self.reviewed + min(self.reviewed * (self.growth - 1), _LONGEST_WAIT) / 2
 
-    def note_review(self, n_labels: int, refitted_share: float) -> None:
+    def note_review(self, n_labels: int, refitted_share: float, growth: float) -> None:
         """Reviews come sooner if the answer rests on experts that learn only by being refitted."""
         self.reviewed = n_labels
-        self.growth = (
-            _YOUNG_GROWTH if n_labels < _YOUNG else _SLOW_GROWTH if refitted_share > 0.5 else _GROWTH
-        )
+        self.growth = _YOUNG_GROWTH if n_labels < _YOUNG else _SLOW_GROWTH if refitted_share > 0.5 else growth
 
     def judging_is_due(self, n_labels: int) -> bool:
         return self.may_judge and n_labels >= self.judged + min(

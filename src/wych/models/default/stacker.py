@@ -37,6 +37,7 @@ COUNT, LOSS, GAIN, SQUARED_GAIN = range(4)
 _DRIFT = 3e-6  # the share of its prior variance that a weight regains at each step
 _REACH = 12.0  # of a class's score below the best
 _LEAST_DOUBT = 0.05  # below which only a sample of the right answers is learned from
+_SURE_LABELS = 65_536  # over which that rises to 1, as the weights settle
 _OUTLIER_CURVE = 0.3  # It limits the step from a sure and wrong answer.
 _BLEND_RATE = 0.05
 _BLEND_FADE = 0.0001
@@ -221,7 +222,8 @@ def _learn_class(
         return said[MAIN]
     # A sure and right answer teaches little, so only some are learned from, and count for the others.
     loss, least = said[MAIN], cache[SAID + true]
-    chance = min(max((1 - least) / _LEAST_DOUBT, 0.02), 1.0)
+    bar = min(max(_LEAST_DOUBT, stacker.status[N_SEEN] / _SURE_LABELS), 1.0)
+    chance = min(max((1 - least) / bar, 0.02), 1.0)
     own_loss, weight = 0.0, weight / chance
     for line in range(len(stacker.weights) if draw < chance else 0):
         if line == FOR_MEDIAN or not _takes_part(stacker, line):
