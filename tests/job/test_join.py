@@ -2,6 +2,7 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -156,3 +157,22 @@ def test_the_join_follows_its_rules(seed):
     fates, delivered = plain_join(zip(is_row.tolist(), ids, y, times, strict=True), 20)
     assert outcome.fates == fates
     assert [label[:2] for label in labels_in(job)] == delivered
+
+
+@pytest.mark.parametrize("waiting_mb", [1, 1000])
+def test_a_row_that_is_sent_again_keeps_its_alert_its_ask_and_reasons(waiting_mb):
+    stream = wych.streams.transactions(6000)
+    job = wych.Job(positive="fraud", alerts="3%", ask=0.1, explain=1, waiting_mb=waiting_mb)
+    job.replay(stream.X[:2000], stream.y[:2000])
+
+    def send(rows, ids):
+        return job.process(make_batch(rows, ids=ids), live=True).answers
+
+    first = send(stream.X[2000:], range(4000))
+    alerts = job.summary()["alerts"]
+    again = send(stream.X[2000:], range(4000))
+    assert first.alert.any() and (again.alert == first.alert).all() and (again.ask == first.ask).all()
+    assert [reasons is not None for reasons in again.reasons] == first.alert.tolist()
+    assert job.summary()["alerts"] == alerts
+    twice = send(stream.X.take(np.arange(1000).repeat(2)), np.arange(5000, 6000).repeat(2))
+    assert twice.alert.any() and (twice.alert[::2] == twice.alert[1::2]).all()

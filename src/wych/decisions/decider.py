@@ -50,6 +50,13 @@ class State(NamedTuple):
     asks: Asks
 
 
+def alerted_class(probabilities: Floats, positive: int, usual: float) -> int:
+    """Give the class that an alert is for: the `positive` one, or else the likeliest but the `usual`."""
+    if positive >= 0:
+        return positive
+    return np.where(np.arange(len(probabilities)) == usual, -1, probabilities).argmax().item()
+
+
 class Decider(Stateful):
     """Follows the model and the monitors over the records, and fills each row's `Decisions`."""
 
@@ -126,6 +133,10 @@ class Decider(Stateful):
         choices = np.empty(len(probabilities))
         _choose_all(np.ascontiguousarray(probabilities), self._pinned, self._choosing, choices)
         return choices
+
+    def alerted_class(self, probabilities: Floats) -> int:
+        """Give the class that an alert on a row would now be for."""
+        return alerted_class(probabilities, self._choosing.positive, self._pinned.state.rules.past[USUAL])
 
     def snapshot(self) -> Tree:
         policy = self._policy

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wych.columns.cells import check_width
 from wych.columns.schema import SchemaInferrer
 from wych.columns.table import Table
-from wych.core.buffer import PREDICTION
 from wych.core.guard import allow_interrupt
 from wych.core.ids import NO_ID
 from wych.decisions.inputs import read_inputs
@@ -101,16 +100,36 @@ class Intake:
 
     def stream(self, records: Accepted, mode: Mode, wanted: Wanted) -> Answers:
         """Take records as part of the stream, and answer the rows among them."""
-        resent = self._mark_resent(records.inputs) if mode == "live" else None
+        inputs = records.inputs
+        resent = self._mark_resent(inputs) if mode == "live" else np.zeros(0, np.int64)
+        flags = self._loop.flags_of(inputs.ids[resent]) if len(resent) else {}
         if parts := self.take(records, mode, wanted):
             answers = Answers.joined(parts)
         else:
             nothing = np.zeros((0, self._loop.store.widths.answers))
             answers = self.decide(nothing, wanted.probabilities).completed(self._loop.settings)
-        if resent is None or not len(resent):
+        if not len(resent):
             return answers
-        again = self._answer_aside(records.features[resent], wanted)
-        return Answers.gathered([answers, again], [np.flatnonzero(records.inputs.is_row), resent])
+        rows = np.flatnonzero(inputs.is_row)
+        for name, column in flags.items():  # The first time may have been in this very batch.
+            column |= np.isin(inputs.ids[resent], inputs.ids[rows[getattr(answers, name)]])
+        again = self._answer_again(records.features[resent], wanted, flags)
+        return Answers.gathered([answers, again], [rows, resent])
+
+    def _answer_again(self, features: Table, wanted: Wanted, flags: dict[str, Any]) -> Answers:
+        """Answer rows that were sent again. They keep their `flags`, as the first reply may be lost."""
+        answers = replace(self._answer_aside(features, wanted), **flags)
+        if answers.reasons is not None:
+            stages = self._loop.stages
+            for at in np.flatnonzero(flags.get("alert", ())).tolist():
+                values, spell = (
+                    self._columns.peek(features[at : at + 1]),
+                    speller(self._columns, features, at),
+                )
+                choice = stages.decider.alerted_class(stages.learner.answer(values)[0])
+                reasons = stages.learner.reasons(values[0], choice, wanted.n_reasons, spell)
+                answers.reasons[at] = [each.text for each in reasons]
+        return answers
 
     def _mark_resent(self, inputs: Inputs) -> Ints:
         """Turn the rows whose ids are known into labels, in place, and give their positions."""
@@ -229,8 +248,6 @@ class Intake:
     def decide(self, answered: Floats, probabilities: bool = False) -> Answers:
         """Turn what `Learner.answer` gave into answers, changing nothing."""
         stages, settings = self._loop.stages, self._loop.settings
-        if stages.regression and not settings.quantiles:
-            return Answers(amount=answered[:, PREDICTION].copy())
         if stages.regression or settings.balance:
             stages.drain()
         if stages.regression:

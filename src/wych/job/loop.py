@@ -42,6 +42,7 @@ learn
     They are learned at once. Nothing is scored, and no answer is given.
 """
 
+_FLAGS = "alert", "ask"
 _FIRST_SPACING = 256
 _BLOCK_BYTES, _FEWEST_ROWS = 1 << 23, 64  # A block's slots should stay in the processor's cache.
 _LAZY_ROWS = 512  # how far the join and the monitors may lag behind single rows
@@ -343,6 +344,18 @@ class Loop:
             if (column := getattr(pending, name, getattr(decisions, name, None))) is not None:
                 setattr(answers, name, column[where].copy())
         return answers
+
+    def flags_of(self, ids: Ints) -> dict[str, Bools]:
+        """Give the `alert` and `ask` that pending rows got, if the job decides those. Other ids get False."""
+        flags = {
+            name: np.zeros(len(ids), np.bool_) for name in _FLAGS if name in wanted_columns(self.settings)
+        }
+        if flags and (is_pending := (rows := self.join.needed_rows(ids)) >= 0).any():
+            distinct, inverse = np.unique(rows[is_pending], return_inverse=True)
+            slots = self.store.slots_of(distinct, self._oldest(), self.n_rows)[inverse]
+            for name, column in flags.items():
+                column[is_pending] = getattr(self.store.decisions.state, name)[slots]
+        return flags
 
     def learn_one(self, values: Floats, label: float, weight: float) -> None:
         """Do as `take` does in the mode "learn", but on a log that is prepared for many rows."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from wych.columns.schema import SchemaInferrer
 from wych.columns.table import Table
+from wych.decisions.decider import alerted_class
 from wych.job.stages import Stages
 from wych.kernels.jit import Ints
 from wych.models.protocol import Spell
@@ -87,8 +88,8 @@ class Explainer:
         (records, pending), decisions = stages.store.buffer.pinned.state, stages.store.decisions.state
         at, slot = records.row.item(record) - self._first_row, records.slot.item(record)
         answer, choice = pending.answers[slot], decisions.choice.item(slot)
-        if decisions.alert[slot] and (choice := decisions.positive.item(slot)) < 0:
-            choice = np.where(np.arange(len(answer)) == decisions.usual[slot], -1, answer).argmax().item()
+        if decisions.alert[slot]:
+            choice = alerted_class(answer, decisions.positive.item(slot), decisions.usual[slot])
         if math.isnan(choice):
             self.reasons[at] = []
             return

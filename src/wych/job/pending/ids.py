@@ -113,6 +113,14 @@ def find(entries: Entries, key: int) -> int:
 
 
 @kernel()
+def number_entries(entries: Entries, keys: Ints, numbers: Ints) -> None:
+    """Write the number of each key's entry into `numbers` (n_keys,), or -1."""
+    for at in range(len(keys)):
+        position = find(entries, keys[at])
+        numbers[at] = position + entries.span[BASE] if position >= 0 else -1
+
+
+@kernel()
 def look_up(entries: Entries, keys: Ints, states: Ints) -> None:
     """Write the state of each of `keys` (n_keys,) into `states` (n_keys,), or UNUSED."""
     for at in range(len(keys)):

@@ -18,6 +18,7 @@ from wych.job.pending.ids import (
     empty_entries,
     look_up,
     moved,
+    number_entries,
     restore_entries,
     room_in,
     snapshot_entries,
@@ -30,6 +31,7 @@ ENTRY_BYTES = 48
 """The memory for each row from the oldest that is remembered to the newest, with spare room."""
 
 _STANDINGS = (None, "waiting", "labelled", "labelled", "labelled", "defaulted", "expired")
+_MAY_BE_LEARNED = m.WAITING, m.DELAYED, m.HELD, m.ASSUMED
 _SHOWN = {str(name): at for at, name in enumerate(m.COUNTS) if name not in (None, "learned")}
 
 
@@ -105,10 +107,15 @@ class Join(Stateful):
         rows = self._state.rows
         first, base = max(first, rows.span.item(FIRST)), rows.span.item(BASE)
         states = rows.states[first - base : max(stop, first) - base]
-        return first + np.flatnonzero(np.isin(states, (m.WAITING, m.DELAYED, m.HELD, m.ASSUMED)))
+        return first + np.flatnonzero(np.isin(states, _MAY_BE_LEARNED))
 
     def knows(self, ids: Ints) -> Bools:
         return _states_of(self._state.rows, ids) != UNUSED
+
+    def needed_rows(self, ids: Ints) -> Ints:
+        """Give the number of each id's row if that may yet be learned, and else -1."""
+        number_entries(self._state.rows, np.array(ids, np.int64), rows := np.empty(len(ids), np.int64))
+        return np.where(np.isin(_states_of(self._state.rows, ids), _MAY_BE_LEARNED), rows, -1)
 
     def standings(self, ids: Ints) -> list[str | None]:
         rows, early = (_states_of(entries, ids).tolist() for entries in self._state[:2])
