@@ -28,8 +28,18 @@ def test_a_column_that_differs_from_the_first_row_is_told_once_and_so_is_its_ret
     drift, recovered = events = compare(table, X)
     assert (drift["source"], drift["onset"], drift["columns"]) == ("reference", 0, ["x1"])
     assert "differ from the reference: `x1` is typically" in drift["message"]
-    assert 4000 < recovered["row"] < 8500
+    assert 4000 < recovered["row"] < 5500
     assert compare(table, X, Reloading, chunk=777) == events
+
+
+@pytest.mark.parametrize("onset", [3970, 4000, 4060])
+def test_a_later_difference_is_told_at_its_full_size(random, onset):
+    table, X = random.lognormal(3, 0.3, (3000, 1)), random.lognormal(3, 0.3, (6000, 1))
+    X[onset:] *= 3
+    (drift,) = compare(table, X)
+    medians = {side: values[2] for side, values in drift["summaries"][0]["quantiles"].items()}
+    assert medians["after"] == pytest.approx(3 * medians["before"], rel=0.1)
+    assert abs(drift["onset"] - onset) < 128
 
 
 def test_the_references_own_cycles_are_habit_but_its_sorting_hides_nothing(random):

@@ -139,12 +139,19 @@ class ReferenceMonitor(Monitor):
         n_blocks, was_open = state.counters.item(0) // _BLOCK, state.differs.any()
         block = np.split(state.newest, 2)[(n_blocks - 1) % 2]
         state.blocks[(n_blocks - 1) % len(state.blocks)] = count_rows(state.bins, block, row)
-        distances, excess = self._excess(
-            state.blocks[np.arange(n_blocks - 1, -1, -1)[: _WINDOWS[-1]] % _WINDOWS[-1]]
-        )
+        newest_first = state.blocks[np.arange(n_blocks - 1, -1, -1)[: _WINDOWS[-1]] % _WINDOWS[-1]]
+        distances, excess = self._excess(newest_first)
         highest = excess.max(axis=0)
         is_new = (highest > 1) & ~state.differs
-        state.differs[:] = is_new | (state.differs & (highest > _BACK))
+        if is_new.any() and n_blocks > 1:  # A second look weeds out chance, and sees only changed rows.
+            is_new &= self._excess(newest_first[1:])[1].max(axis=0) > 1
+        has_faded = (excess[:-1].max(axis=0) < _BACK) & (distances[-2] < distances[-1] / 2)
+        is_back = state.differs & ((highest < _BACK) | has_faded)
+        usual = state.table[is_back]
+        state.blocks[:, is_back] = (
+            _BLOCK * usual / usual.sum(axis=1, keepdims=True)
+        )  # Or it would alarm again.
+        state.differs[:] = is_new | (state.differs & ~is_back)
         fields: Event = {"source": "reference", "error_before": None, "error_after": None}
         if was_open and not state.differs.any():
             ending = {"onset": state.counters.item(1), "outcome": "back", "error_worst": None}
@@ -154,7 +161,7 @@ class ReferenceMonitor(Monitor):
         lines = sorted(np.flatnonzero(state.differs).tolist(), key=lambda at: (not is_new[at], -highest[at]))
         window = min(_WINDOWS[int(np.argmax(excess[:, lines[0]] > 1))], n_blocks)
         state.counters[1] = onset = max(row + 1 - window * _BLOCK, 0)
-        features, rows = state.bins.features[lines].tolist(), state.newest[: n_blocks * _BLOCK]
+        features, rows = state.bins.features[lines].tolist(), block if window <= 2 else state.newest
         fields |= {"onset": onset} | compare_columns(features, state.sample, rows, self._table_layout)
         return [make_event("drift", row, 0.4 * distances[:, lines[0]].max(), fields)]
 
