@@ -135,3 +135,11 @@ def test_every_minute_of_the_day_is_written_as_it_is():
     for minute in range(24 * 60):
         text = wording.cell(0, 0, np.array([minute * 60 / 3600]), np.zeros(1), None)
         assert text == f"`when` is at {minute // 60:02}:{minute % 60:02}"
+
+
+def test_a_time_whose_year_has_not_come_round_is_never_called_missing():
+    stream, job = wych.streams.card_transactions(), wych.Job()
+    job.replay(stream.X, stream.y)
+    said = job.predict(stream.X[-300:], explain=10).reasons
+    assert sum(map(len, said)) > 300
+    assert not [text for texts in said for text in texts if "missing" in text or "time of year" in text]

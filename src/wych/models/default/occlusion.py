@@ -82,6 +82,7 @@ class Occluder:
             part
             for part, typical in self._scalars
             if (cell := cells[part.features[0]]) != typical and (cell == cell or typical == typical)
+            if not (cell < 0 and self._layout[part.features[0]].is_calendar)  # It has not come round yet.
         ]
         if len(parts) > _MOST_COLUMNS and (gains := self._queries.short.importances()) is not None:
             parts = sorted(parts, key=lambda part: -gains[part.features[0]])[:_MOST_COLUMNS]

@@ -53,7 +53,7 @@ class Wording:
         """Describe one feature of a row, or one `word` of the text that starts there."""
         feature, value = self._layout[at], values.item(at)
         name = quote(feature.column if feature.kind != "number" else feature.name.rstrip("'"))
-        if math.isnan(value) or (feature.is_calendar and value < 0):
+        if math.isnan(value):
             return f"{name} is missing"
         if word or feature.categorical:
             spelled = spell(feature.column, word or int(value))
