@@ -284,3 +284,21 @@ assert stopwatch.seconds < seconds_compiling()
         subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stderr for _ in range(2)
     ]
     assert [text.count(b"compiling") for text in said] == [1, 0]
+
+
+def test_a_loaded_models_id_is_no_new_feature():
+    write("ids.csv", [record | {"tx": f"t{row}"} for row, record in enumerate(plain_records())])
+    wych("run ids.csv --target y --id tx --save m.wych")
+    wych("run ids.csv --load m.wych --save n.wych")
+    assert load("n.wych").columns.layout == load("m.wych").columns.layout
+
+
+def test_predict_gives_an_amount_its_interval():
+    write("s.csv", plain_records(amounts=True))
+    wych("run s.csv --target y --save m.wych")
+    wych("predict s.csv --load m.wych --predictions p.jsonl")
+    held = [
+        row["lower"] <= record["y"] <= row["upper"]
+        for row, record in zip(read("p.jsonl"), plain_records(amounts=True), strict=True)
+    ]
+    assert np.mean(held) > 0.8

@@ -148,10 +148,10 @@ class Run:
         self._unsaved = partial(read.position, reached)
 
     def _checked(self, read: SourceBatch, faults: list[DataError]) -> Batch:
-        """Split off the columns that are no features. The time stays, as its hour may well matter."""
+        """Split off the columns that are no features, here or in a loaded model. The time stays one."""
         fields, by = Fields(**self.request.labels.fields()), self.request.by
         return make_batch(
-            read.table.without([fields.id, fields.weight, by]),
+            read.table.without([self._fields.get("id"), self._fields.get("weight"), by]),
             read.target,
             weights=read.table.cells(fields.weight) if fields.weight else None,
             ids=read.written[fields.id] if fields.id else None,
