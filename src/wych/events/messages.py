@@ -82,11 +82,14 @@ def _recovered(event: Event) -> str:
         phrases = _change_phrases(event)
         return f"{subject} has settled: {'; '.join(phrases)}." if phrases else f"{subject} is over."
     name, after = _error_name(event), _error(event, "error_after", "error_before")
+    segment = event.get("segment") or {}
+    phrases = _change_phrases(event | {"segment": segment if "target" in segment else None})
+    remains = f" What has stayed different: {'; '.join(phrases)}." if phrases else ""
     if outcome == "lasting":
         before = _error(event, "error_before", "error_after")
-        return f"{subject} has lasted: {name} is now {after}, against {before} before."
+        return f"{subject} has lasted: {name} is now {after}, against {before} before.{remains}"
     worst = _error(event, "error_worst", "error_after")
-    return f"{subject} is over: {name} reached {worst} and is back at {after}."
+    return f"{subject} is over: {name} reached {worst} and is back at {after}.{remains}"
 
 
 def _schema(event: Event) -> str:

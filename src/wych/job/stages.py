@@ -128,6 +128,10 @@ class Stages:
         if start < stop:
             self._n_followed = stop
             self._new_events += chain(*(each.process(store.buffer, start, stop) for each in self.monitors))
+            if self.baseline:
+                self._new_events += self.baseline.process(
+                    store.buffer, store.decisions.state.baseline, start, stop
+                )
             # Last, since a monitor may move a row's probabilities to a class that its group was just given.
             self.decider.process(store.buffer, store.decisions, start, stop)
 

@@ -40,12 +40,13 @@ def resized(history: History, n_windows: int, regression: bool) -> History:
 def halved(history: History) -> History:
     """Merge the windows in pairs."""
     span, weights, losses, times, samples = history
+    firsts = np.arange(0, len(samples), 2)
     return History(
         span=span * np.array([1, 2]),
         weights=weights[::2] + weights[1::2],
         losses=losses[::2] + losses[1::2],
         times=times[::2].copy(),
-        samples=samples[1::2].copy(),
+        samples=samples[firsts + np.random.default_rng(span[1]).integers(2, size=len(firsts))],
     )
 
 

@@ -15,6 +15,8 @@ RARE = 0.1
 
 Figures = dict[str, Any]
 
+_MOST_STRAYS = 0.05  # in a baseline column
+
 
 def _ratio(part: float, whole: float) -> float | None:
     value = float(part) / float(whole) if whole > 0 else math.nan
@@ -42,12 +44,24 @@ def metrics_of(tally: t.Tally, labels: Sequence[Any], policy: Policy) -> Figures
         metrics["asked"] = int(sums[t.ASKED])
     if policy.baseline is not None:
         theirs, ours = _of_baseline(tally, len(labels), policy.regression)
+        if is_foreign := _is_foreign(sums):
+            theirs, ours = dict.fromkeys(theirs), dict.fromkeys(ours)
         rules = metrics["baselines"]
         metrics["baselines"] = {name + "_rule" * (name == policy.baseline): rules[name] for name in rules}
         metrics["baselines"][policy.baseline] = theirs
-        share = _ratio(sums[t.COMPARED], sums[t.WEIGHT])
-        metrics["baseline"] = {"column": policy.baseline, "share": share, "wych": ours}
+        metrics["baseline"] = {
+            "column": policy.baseline,
+            "share": _ratio(0 if is_foreign else sums[t.COMPARED], sums[t.WEIGHT]),
+            "unreadable": _ratio(sums[t.UNREADABLE], sums[t.WEIGHT]),
+            "wych": ours,
+        }
     return metrics
+
+
+def _is_foreign(sums: Any) -> bool:
+    """Whether a baseline is in other words or on another scale, so that its readable rows would mislead."""
+    is_scaled = sums[t.OVER_ONE] > 0.5 and sums[t.FRACTIONS] > 0.5
+    return bool(is_scaled or sums[t.UNREADABLE] > _MOST_STRAYS * sums[t.COMPARED])
 
 
 def _errors(tally: t.Tally, predictor: int, weight: float) -> Figures:

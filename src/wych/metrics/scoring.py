@@ -6,6 +6,7 @@ import numpy as np
 
 from wych.core.buffer import LOWER, UPPER
 from wych.decisions.rows import Decisions
+from wych.kernels.hashing import mix
 from wych.kernels.jit import Floats, Ints, kernel
 from wych.kernels.pinned import Pinned
 from wych.metrics import tally as t
@@ -16,6 +17,7 @@ from wych.metrics.tally import LEAST_PROBABILITY, Tally, rank_bin
 # one; and how far a baseline's probabilities have leaned to the model's second class rather than its first.
 ASKED_LABELS, UNASKED_LABELS, ROWS_PASSED, NEWEST_ROW, LEAN = range(N_HABITS := 5)
 _NEARLY_ALL = 0.6
+_LEAST_HASH = 1e7  # A word is held as a hash of 48 bits.
 _KEEP = 0.9995  # of the counts of labels, at each one
 
 
@@ -173,15 +175,20 @@ def _add_baseline(
     labelling: Labelling,
     spellings: Floats,
     weight: float,
-) -> None:
-    """Score a baseline column's label, or its probability of the positive class."""
+) -> bool:
+    """Score a baseline column's label, or its probability of the positive class. Tell if it was either."""
     said, usual, n_known = decisions.baseline[slot], int(decisions.usual[slot]), decisions.n_classes[slot]
     number, positive = labelling.numbers[code], _is_positive(decisions, slot, code, labelling)
     named = code if spellings[code] == said else -1
     for known in labelling.codes[:n_known]:
         if spellings[known] == said:
             named = known
-    if named >= 0 or not 0 <= said <= 1:
+    is_label = named >= 0 or not 0 <= said <= 1
+    if is_label and named < 0 and n_known > 1:  # Until then it is likely to be the second class.
+        books.tally.sums[t.UNREADABLE] += weight
+        books.tally.sums[t.OVER_ONE] += weight * (1 < said < _LEAST_HASH)
+        return False
+    if is_label:
         risk = 1.0 if named >= 0 and _is_positive(decisions, slot, named, labelling) else 0.0
         right = named == code
     else:
@@ -198,6 +205,7 @@ def _add_baseline(
     books.losses[t.BASELINE, t.SHARP] = -np.log(max(risk if positive else 1 - risk, LEAST_PROBABILITY))
     for side, given in enumerate((np.float64(risk), np.float64(decisions.risk[slot]))):
         books.tally.compared_ranks[side, int(positive), rank_bin(given, 1 - given)] += weight
+    return True
 
 
 @kernel()
@@ -247,14 +255,16 @@ def score(
         compared = not np.isnan(decisions.baseline[slot])
         if len(history.samples):
             covered = _add_amount(books, answers[slot], decisions, slot, truth, weight)
-            sample = place * SAMPLES_A_WINDOW // history.span[1]
-            history.samples[sample, 0], history.samples[sample, 1] = truth, decisions.choice[slot]
+            sample, offset = divmod(place, history.span[1] // SAMPLES_A_WINDOW)
+            # Each row has the same chance to stay, so that the sample cannot keep step with a cycle.
+            if np.isnan(history.samples[sample, 0]) or mix(place, 0) % (offset + 1) == 0:
+                history.samples[sample, 0], history.samples[sample, 1] = truth, decisions.choice[slot]
         else:
             code, compared = int(truth), compared and spellings is not None
             new = _add_class(books, answers[slot], decisions, slot, code, labelling, weight)
             _add_alert(sums, decisions, slot, _is_positive(decisions, slot, code, labelling), weight)
             if spellings is not None and compared:
-                _add_baseline(books, decisions, slot, code, labelling, spellings, weight)
+                compared = _add_baseline(books, decisions, slot, code, labelling, spellings, weight)
             if decisions.tested[slot] and rows[at] >= labelling.first_counted:
                 sums[t.SETTLED] += sign
                 sums[t.SETTLED_CONFIDENCE] += sign * answers[slot, int(decisions.choice[slot])]

@@ -27,7 +27,9 @@ KEYED, FRACTIONS = range(8, 10)  # with a known key; with a baseline's probabili
 POSITIVES, ALERTS_SCORED, CAUGHT, VALUE, VALUE_CAUGHT = range(10, 15)
 WEIGHT_SQUARE, SCORED, UNANSWERED = range(15, 18)  # The last two are plain counts.
 # These count rows as they arrive, and SETTLED ones again as they are scored.
-ARRIVED, NOVEL, ALERTS, ASKED, ANSWERED, CONFIDENCE, SETTLED, SETTLED_CONFIDENCE = range(18, N_SUMS := 26)
+ARRIVED, NOVEL, ALERTS, ASKED, ANSWERED, CONFIDENCE, SETTLED, SETTLED_CONFIDENCE = range(18, 26)
+# Scored rows whose baseline was neither a known class nor a probability, and those with a number over 1.
+UNREADABLE, OVER_ONE = range(26, N_SUMS := 28)
 
 CALIBRATION_BINS = 10
 RANK_BINS = 1024

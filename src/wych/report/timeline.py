@@ -86,6 +86,7 @@ class Timeline:
         }
         baseline = card.against_baseline
         drawn = baseline and baseline.measure.series == measure.series and "baseline_error" in history
+        drawn = drawn and card.summary["baseline"]["share"]
         others = [smooth(history[f"baseline_{measure.series}"])] if drawn else []
         # A hopeless rule may leave the chart, rather than flatten the lines that matter.
         top = 1.15 * _height([*curves.values(), next(iter(rules.values())), *others]) or 1

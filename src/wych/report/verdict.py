@@ -111,6 +111,14 @@ def beside_baseline(card: Scorecard) -> list[str]:
         return []
     measure, own, rival, standing = duel
     column, part = quote(rival.title), card.summary["baseline"]["share"]
+    unreadable = card.summary["baseline"].get("unreadable")
+    strays = (
+        f"In {share(unreadable)} of rows, {column} is neither a known class nor a probability"
+        if unreadable
+        else ""
+    )
+    if not part and strays:
+        return [f"{strays}, so it was not compared. Give it the target's labels, or values from 0 to 1."]
     if not part:
         return [f"The baseline {column} had no value in any scored row."]
     outcome = {
@@ -122,7 +130,8 @@ def beside_baseline(card: Scorecard) -> list[str]:
     rows = "the same rows" if part > 1 - 1e-9 else f"the {share(part)} of rows where that has a value"
     flags = ", with as many rows flagged," if measure.key == "recall" else ""
     figures = f"{measure.show(own)}, against {measure.show(rival.figure)}"
-    return [f"{outcome}: on {rows}{flags} its {measure.name} is {figures}."]
+    sentence = f"{outcome}: on {rows}{flags} its {measure.name} is {figures}."
+    return [sentence, f"{strays}, and counts as empty."] if strays else [sentence]
 
 
 def worst_keys(cards: Sequence[Scorecard]) -> list[str]:

@@ -37,7 +37,9 @@ class _Notice(event.Listener):
     def on_start(self, _: event.Event) -> None:
         if not self.given:
             print(
-                "wych is compiling its kernels. This takes about a minute, once.", file=sys.stderr, flush=True
+                "wych is compiling kernels for later runs, which takes up to a minute.",
+                file=sys.stderr,
+                flush=True,
             )
         self.given = True
 

@@ -16,6 +16,7 @@ from wych.monitors.drift.incident import Incident
 from wych.monitors.drift.records import ANSWER, FEATURES, SCORE, TARGET
 
 _DEPENDS = 5.0  # standard errors
+_FEWEST_LABELS = 32  # Fewer may be one group of rows, which does not speak for the target.
 _MOST_CANDIDATES = 64  # columns
 _MOST_SEVERE = 0.8  # for a shift that has not raised the error
 
@@ -100,7 +101,7 @@ def tell(incident: Incident, rows: Floats, labelled: Floats, layout: Layout, cla
     is_clear = (
         evidence.shift_score(old_labelled[:, TARGET], labelled[:, TARGET], categorical=bool(classes)) > 3.5
     )
-    incident.target_moved |= is_clear and incident.error_worst is not None
+    incident.target_moved |= is_clear and incident.error_worst is not None and len(labelled) >= _FEWEST_LABELS
     if incident.target_moved and (incident.is_open or is_clear):
         fields["target"] = _summarise_target(old_labelled, labelled, classes)
         incident.severity = max(incident.severity, _MOST_SEVERE * max(size, 0.1))
