@@ -138,3 +138,13 @@ def test_a_full_disk_loses_no_row(monkeypatch):
     database.connection.execute("PRAGMA max_page_count = 9999")
     job.replay(numbered(job.n_rows, 6000), [1] * (6000 - job.n_rows))
     assert [entry[:2] for entry in job.learner.recalled] == [(row, [np.sin(row)]) for row in range(3000)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_class_is_not_overrated_while_late_labels_are_still_few(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=11_000)
+    fraud = rng.random(len(x)) < 1 / (1 + np.exp(5.6 - 1.5 * x))
+    answers = wych.Job(delay=9000, watch=False).replay({"x": x}, fraud)
+    said = answers.probabilities[9000:, answers.classes.index(True)]
+    assert said.reshape(-1, 200).mean(axis=1).max() < 0.06  # The true rate is 1%.

@@ -168,9 +168,10 @@ def _learn(state: State, row: Row, target: float, weight: float) -> None:
     _descend(state, middle, end, N_NODES, floor)
     _descend(state, 0, middle, 0, floor)
     counters[N_STEPS] += 1
-    if int(counters[N_STEPS]) % _AVERAGE_EVERY == 0:
+    is_due = int(counters[N_STEPS]) % _AVERAGE_EVERY == 0
+    if is_due or counters[N_STEPS] < _AVERAGE_EVERY:  # Where a class is rare, the first steps take many rows.
         share = min(_AVERAGE_EVERY / min(_AVERAGE_SHARE * counters[N_STEPS], _LONGEST_AVERAGE), 1.0)
-        kept = 1 - _AVERAGE_EVERY * _DECAY * np.sqrt(counters[SQUARED_GRADIENT]) * min(
+        kept = 1 - is_due * _AVERAGE_EVERY * _DECAY * np.sqrt(counters[SQUARED_GRADIENT]) * min(
             100 / counters[N_STEPS] ** _DECAY_POWER, 10
         )
         _average(state.weights, 0, TOKENS + int(counters[N_TOKENS]) + 1, share, kept)
