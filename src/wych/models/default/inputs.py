@@ -269,7 +269,8 @@ def _column_tokens(inputs: Inputs, values: Floats, z: Singles, tokens: Indices) 
             np.floor(values[column] * inverse_scales[column]) if kinds[column] == CALENDAR else values[column]
         )
         tokens[np.uint32(n_tokens)] = _value_token(value, features[column]) + inputs.are_codes[column]
-        n_tokens += 1
+        # A cycle that has not come round would hold part of the bias, and take it away once it has.
+        n_tokens += not (kinds[column] == CALENDAR and value < 0)
     return n_tokens
 
 
