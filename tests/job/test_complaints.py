@@ -140,11 +140,23 @@ def test_a_full_disk_loses_no_row(monkeypatch):
     assert [entry[:2] for entry in job.learner.recalled] == [(row, [np.sin(row)]) for row in range(3000)]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_rare_class_is_not_overrated_while_late_labels_are_still_few(seed):
+@pytest.mark.parametrize(("seed", "n_clean"), [(0, 0), (1, 0), (2, 0), (0, 1100)])
+def test_a_rare_class_is_not_overrated_while_late_labels_are_still_few(seed, n_clean):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=11_000)
     fraud = rng.random(len(x)) < 1 / (1 + np.exp(5.6 - 1.5 * x))
+    fraud[:n_clean] = False
     answers = wych.Job(delay=9000, watch=False).replay({"x": x}, fraud)
     said = answers.probabilities[9000:, answers.classes.index(True)]
     assert said.reshape(-1, 200).mean(axis=1).max() < 0.06  # The true rate is 1%.
+
+
+def test_a_week_that_comes_round_before_its_labels_do_inflates_no_probability():
+    rng, n_rows = np.random.default_rng(0), 28_000
+    x, times = (
+        rng.normal(size=n_rows),
+        np.datetime64("2027-01-01") + np.arange(n_rows) * np.timedelta64(123, "s"),
+    )
+    chance = 1 / (1 + np.exp(5.6 - 1.5 * x))
+    answers = wych.Job(delay=21_000, watch=False).replay({"time": times, "x": x}, rng.random(n_rows) < chance)
+    assert answers.probabilities[21_000:, answers.classes.index(True)].mean() < 1.7 * chance.mean()

@@ -190,6 +190,11 @@ class Network(Expert):
     starts_afresh = False
     predict, learn = staticmethod(_predict), staticmethod(_learn)
 
+    @classmethod
+    def suits(cls, shape: Shape) -> bool:
+        """From one class it would learn nothing, and then give the second even odds."""
+        return shape.n_classes != 1
+
     def blank(self, shape: Shape) -> State:
         n_lines, n_scores = DENSE + shape.width, class_room(shape.n_scores)
         n_inputs = shape.width + shape.n_tokens + N_NODES + LANES
@@ -219,6 +224,9 @@ class Network(Expert):
             state.weights[:, DENSE + new] = rng.normal(0, spread, (len(new), N_NODES))
             state.weights[:, :N_NODES] = rng.normal(0, N_NODES**-0.5, (N_NODES, N_NODES))
             state.readout[:, :, : 2 * N_NODES] = rng.normal(0, 0.05, (state.readout.shape[1], 2 * N_NODES))
+            if data.n_classes:  # Nodes that had to carry a rare class's odds would lose them on a shift.
+                counts = np.bincount(data.targets.astype(np.int64), minlength=data.n_classes) + 1
+                state.readout[:, : data.n_classes, 2 * N_NODES] = np.log(counts / counts.mean())
         state.counters[N_TOKENS] = data.inputs.state.vocabulary.numbers.max()
         if self.asleep:
             self.relearn(data, rng.integers(data.n_rows, size=min(3 * data.n_rows, _CATCH_UP_ROWS)))
