@@ -115,6 +115,10 @@ def cost_of(*arguments):
     return seconds, megabytes
 
 
+def median_cost(*arguments):
+    return sorted(cost_of(*arguments) for _ in range(3))[1]
+
+
 def run_command(data, *options):
     """wych's figures. It is told the target, the task and the delay. Its speed leaves out start-up."""
     with TemporaryDirectory() as folder:
@@ -123,9 +127,8 @@ def run_command(data, *options):
         task = ["classification", "--probabilities"] if data.n_classes else ["regression"]
         run = rows, "--target", "target", "--task", *task, "--delay", data.delay, *options
         run += "--predictions", predictions
-        cost_of(*run)  # Some kernels are first needed late in a stream, and would then be compiled.
-        start_up, _ = cost_of(*run, "--limit", 10)
-        seconds, megabytes = cost_of(*run)
+        start_up, _ = median_cost(*run, "--limit", 10)
+        seconds, megabytes = median_cost(*run)  # The slowest run may have had to compile.
         columns = [f"probability_{label}" for label in range(data.n_classes)] or "prediction"
         answers = np.nan_to_num(pd.read_parquet(predictions)[columns].to_numpy(float))
     speed = len(answers) / (seconds - start_up)

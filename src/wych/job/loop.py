@@ -45,6 +45,7 @@ learn
 _FLAGS = "alert", "ask"
 _FIRST_SPACING = 256
 _BLOCK_BYTES, _FEWEST_ROWS = 1 << 23, 64  # A block's slots should stay in the processor's cache.
+_LONG_STREAM = 1 << 16  # rows
 _LAZY_ROWS = 512  # how far the join and the monitors may lag behind single rows
 
 
@@ -143,7 +144,9 @@ class Loop:
         return rows, min(max(1 << rows.bit_length() >> 2, _FIRST_SPACING), self._longest_spacing)
 
     def _block_rows(self) -> int:
-        return max(_BLOCK_BYTES // self.store.slot_bytes, _FEWEST_ROWS)
+        """A short stream would spend more on touching fresh memory than on the calls of small blocks."""
+        n_bytes = _BLOCK_BYTES if self.n_rows >= _LONG_STREAM else _BLOCK_BYTES // 4
+        return max(n_bytes // self.store.slot_bytes, _FEWEST_ROWS)
 
     def _next_block(self) -> int:
         """Count the rows that may be taken together."""
