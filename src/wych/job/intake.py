@@ -120,14 +120,8 @@ class Intake:
         """Answer rows that were sent again. They keep their `flags`, as the first reply may be lost."""
         answers = replace(self._answer_aside(features, wanted), **flags)
         if answers.reasons is not None:
-            stages = self._loop.stages
             for at in np.flatnonzero(flags.get("alert", ())).tolist():
-                values, spell = (
-                    self._columns.peek(features[at : at + 1]),
-                    speller(self._columns, features, at),
-                )
-                choice = stages.decider.alerted_class(stages.learner.answer(values)[0])
-                reasons = stages.learner.reasons(values[0], choice, wanted.n_reasons, spell)
+                reasons = self.reasons(features, answers, at, wanted.n_reasons, for_alert=True)
                 answers.reasons[at] = [each.text for each in reasons]
         return answers
 
@@ -230,15 +224,18 @@ class Intake:
                 ]
         return answers
 
-    def reasons(self, table: Table, answers: Answers, at: int, n_reasons: int) -> list[Reason]:
-        """Explain one row of what `predict` gave."""
+    def reasons(
+        self, table: Table, answers: Answers, at: int, n_reasons: int, for_alert: bool = False
+    ) -> list[Reason]:
+        """Explain one row of what `predict` gave: its prediction, or the class that an alert is for."""
         if answers[at : at + 1].predictions == [None]:
             return []
-        values, choice = (
-            self._columns.peek(table[at : at + 1])[0],
-            0 if answers.choice is None else answers.choice.item(at),
-        )
-        return self._loop.stages.learner.reasons(values, choice, n_reasons, speller(self._columns, table, at))
+        stages, values = self._loop.stages, self._columns.peek(table[at : at + 1])
+        if for_alert:
+            choice = stages.decider.alerted_class(stages.learner.answer(values)[0])
+        else:
+            choice = 0 if answers.choice is None else answers.choice.item(at)
+        return stages.learner.reasons(values[0], choice, n_reasons, speller(self._columns, table, at))
 
     def _answer_aside(self, features: Table, wanted: Wanted) -> Answers:
         """Answer rows that are no part of the stream, with all the columns of those that are."""

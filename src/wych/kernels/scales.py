@@ -79,6 +79,11 @@ def column_scales(values: Floats, columns: Ints, sample: Floats) -> tuple[Ints, 
     return columns[varied], centres[varied], 1 / scales[varied]
 
 
+def are_whole(cells: Floats) -> Any:
+    """Tell for each column, or for the one given, whether it holds only whole numbers and NaN."""
+    return ~(cells > np.floor(cells)).any(axis=0)
+
+
 def squash(scaled: Floats) -> Floats:
     """Nearly unchanged near 0 and logarithmic far from it, which tames outliers."""
     return 2 * np.arcsinh(scaled / 2)

@@ -161,7 +161,7 @@ class ReferenceMonitor(Monitor):
         lines = sorted(np.flatnonzero(state.differs).tolist(), key=lambda at: (not is_new[at], -highest[at]))
         window = min(_WINDOWS[int(np.argmax(excess[:, lines[0]] > 1))], n_blocks)
         state.counters[1] = onset = max(row + 1 - window * _BLOCK, 0)
-        features, rows = state.bins.features[lines].tolist(), block if window <= 2 else state.newest
+        features, rows = state.bins.features[lines].tolist(), block if window <= _WINDOWS[0] else state.newest
         fields |= {"onset": onset} | compare_columns(features, state.sample, rows, self._table_layout)
         return [make_event("drift", row, 0.4 * distances[:, lines[0]].max(), fields)]
 

@@ -148,7 +148,7 @@ class Run:
         self._unsaved = partial(read.position, reached)
 
     def _checked(self, read: SourceBatch, faults: list[DataError]) -> Batch:
-        """Split off the columns that are no features, here or in a loaded model. The time stays one."""
+        """Split off what is no feature, here or in a loaded model. The time stays, as its hour may matter."""
         fields, by = Fields(**self.request.labels.fields()), self.request.by
         return make_batch(
             read.table.without([self._fields.get("id"), self._fields.get("weight"), by]),

@@ -113,16 +113,9 @@ def find(entries: Entries, key: int) -> int:
 
 
 @kernel()
-def number_entries(entries: Entries, keys: Ints, numbers: Ints) -> None:
-    """Write the number of each key's entry into `numbers` (n_keys,), or -1."""
-    for at in range(len(keys)):
-        position = find(entries, keys[at])
-        numbers[at] = position + entries.span[BASE] if position >= 0 else -1
-
-
-@kernel()
-def look_up(entries: Entries, keys: Ints, states: Ints) -> None:
-    """Write the state of each of `keys` (n_keys,) into `states` (n_keys,), or UNUSED."""
+def look_up(entries: Entries, keys: Ints, states: Ints, numbers: Ints) -> None:
+    """Write the state and the number of each key's entry, or UNUSED and -1. All have shape (n_keys,)."""
     for at in range(len(keys)):
         position = find(entries, keys[at])
         states[at] = entries.states[position] if position >= 0 else UNUSED
+        numbers[at] = position + entries.span[BASE] if position >= 0 else -1

@@ -18,7 +18,6 @@ from wych.job.pending.ids import (
     empty_entries,
     look_up,
     moved,
-    number_entries,
     restore_entries,
     room_in,
     snapshot_entries,
@@ -110,15 +109,15 @@ class Join(Stateful):
         return first + np.flatnonzero(np.isin(states, _MAY_BE_LEARNED))
 
     def knows(self, ids: Ints) -> Bools:
-        return _states_of(self._state.rows, ids) != UNUSED
+        return _states_and_numbers(self._state.rows, ids)[0] != UNUSED
 
     def needed_rows(self, ids: Ints) -> Ints:
         """Give the number of each id's row if that may yet be learned, and else -1."""
-        number_entries(self._state.rows, np.array(ids, np.int64), rows := np.empty(len(ids), np.int64))
-        return np.where(np.isin(_states_of(self._state.rows, ids), _MAY_BE_LEARNED), rows, -1)
+        states, rows = _states_and_numbers(self._state.rows, ids)
+        return np.where(np.isin(states, _MAY_BE_LEARNED), rows, -1)
 
     def standings(self, ids: Ints) -> list[str | None]:
-        rows, early = (_states_of(entries, ids).tolist() for entries in self._state[:2])
+        rows, early = (_states_and_numbers(entries, ids)[0].tolist() for entries in self._state[:2])
         return ["early" if kept else _STANDINGS[state] for state, kept in zip(rows, early, strict=True)]
 
     def counts(self) -> dict[str, int]:
@@ -214,9 +213,10 @@ def _with_room(entries: Entries, n_more: int) -> Entries:
     return moved(entries, n_more + max((stop - first) // 6, min(stop, 1 << 14)))  # So that moves are rare.
 
 
-def _states_of(entries: Entries, ids: Ints) -> Ints:
-    look_up(entries, np.array(ids, np.int64), states := np.empty(len(ids), np.int64))
-    return states
+def _states_and_numbers(entries: Entries, ids: Ints) -> tuple[Ints, Ints]:
+    states, numbers = np.empty(len(ids), np.int64), np.empty(len(ids), np.int64)
+    look_up(entries, np.array(ids, np.int64), states, numbers)
+    return states, numbers
 
 
 def _empty_steps(n_steps: int) -> Pinned[Steps]:

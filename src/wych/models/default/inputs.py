@@ -14,7 +14,7 @@ from wych.core.state import grown
 from wych.kernels.hashing import mix, mix_float
 from wych.kernels.jit import Bools, Floats, Indices, Ints, Singles, kernel
 from wych.kernels.pinned import Pinned
-from wych.kernels.scales import ABSURD, column_scales, squash_lanes
+from wych.kernels.scales import ABSURD, are_whole, column_scales, squash_lanes
 from wych.kernels.simd import LANES, convert, load, padded, prefetch, prefetch_line, store, zeros
 from wych.kernels.tokens import unpack_tokens
 from wych.models.default.cache import HISTORY_WIDTH, MAX_KEYS
@@ -178,8 +178,8 @@ def fit_columns(
     anew = ~suits | (len(values) < _SAMPLE)
     numbers, cells = numbers[anew], np.sort(drawn[:, numbers[anew]], axis=0)
     columns.centres[numbers], columns.inverse_scales[numbers] = centres[anew], inverse_scales[anew]
-    n_values, are_whole = (cells[1:] > cells[:-1]).sum(axis=0) + 1, ~(cells > np.floor(cells)).any(axis=0)
-    columns.kinds[numbers] = np.where(are_whole, np.where(n_values <= _FEW_VALUES, FEW, WHOLE), NUMBER)
+    n_values = (cells[1:] > cells[:-1]).sum(axis=0) + 1
+    columns.kinds[numbers] = np.where(are_whole(cells), np.where(n_values <= _FEW_VALUES, FEW, WHOLE), NUMBER)
     return columns
 
 

@@ -11,6 +11,7 @@ from wych.errors import UsageError
 from wych.kernels.hashing import hash_text
 from wych.kernels.jit import Floats, Indices, Ints, Singles, kernel
 from wych.kernels.ridge import solve_ridge
+from wych.kernels.scales import are_whole
 from wych.models.default.cache import MAX_KEYS
 from wych.models.default.history import (
     DENSE_RATE,
@@ -153,18 +154,12 @@ def _count_values(tags: Any) -> tuple[int, float]:
     return len(counts), float(counts @ (counts - 1.0) + 0.5) / max(len(tags) * (len(tags) - 1), 1)
 
 
-def _are_whole(cells: Floats) -> bool:
-    return not (cells > np.floor(cells)).any()
-
-
 def _candidates(sample: KeySample) -> dict[Parts, int]:
     """Columns that may be codes, with their numbers of values, most first."""
     coded = {sample.layout[at].column for at in sample.of_kind("category")}
     numbers = [at for at in sample.of_kind("number") if sample.layout[at].column not in coded]
     head = np.sort(sample.values[-512:, np.searchsorted(sample.features, numbers)], axis=0)
-    are_codes = ~(head > np.floor(head)).any(axis=0) & (
-        (head[1:] > head[:-1]).sum(axis=0) >= _FEWEST_VALUES - 1
-    )
+    are_codes = are_whole(head) & ((head[1:] > head[:-1]).sum(axis=0) >= _FEWEST_VALUES - 1)
     whole = [at for at, is_code in zip(numbers, are_codes, strict=True) if is_code][: 2 * _MOST_CANDIDATES]
     sizes = {(at,): sample.count_values((at,))[0] for at in sample.of_kind("category")[:64] + whole}
     ranked = sorted(sizes, key=lambda parts: (not sample.layout[parts[0]].categorical, -sizes[parts]))
@@ -325,7 +320,7 @@ def set_amounts(keys: Keys, sample: KeySample, chosen: list[Parts]) -> None:
         for at in sample.of_kind("number")[:128]
         if (at,) not in chosen and sample.layout[at].part != ".age"
     ]
-    sizes = {at: len(np.unique(cells := head.column(at))) / (1 + 3 * _are_whole(cells)) for at in numbers}
+    sizes = {at: len(np.unique(cells := head.column(at))) / (1 + 3 * are_whole(cells)) for at in numbers}
     keys.amounts[:] = -1
     for which, feature in enumerate(sorted(numbers, key=lambda at: -sizes[at])[:N_AMOUNTS]):
         cells = head.column(feature)

@@ -82,12 +82,10 @@ class TrainingSet:
         return np.random.default_rng([self._seed, self.n_labels, hash_text(purpose)])
 
     @cached_property
-    def targets(self) -> Floats:
-        return self.scaled(self.inputs.state.reservoir.targets[: self.n_rows])
-
     @np.errstate(over="ignore")
-    def scaled(self, targets: Floats) -> Floats:
-        scale = self.inputs.state.target_scale
+    def targets(self) -> Floats:
+        """Class numbers, or scaled amounts."""
+        targets, scale = self.inputs.state.reservoir.targets[: self.n_rows], self.inputs.state.target_scale
         return np.clip((targets - scale[CENTRE]) / scale[UNIT], scale[LOWEST], scale[HIGHEST])
 
     def independence(self, n_rows: int) -> float:
